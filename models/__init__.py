@@ -1,0 +1,1 @@
+"""Layers, backbones and each method's network, targets, loss and decoding, in pure JAX."""

@@ -1,0 +1,1 @@
+"""CenterNet (Zhou, Wang and Krähenbühl, "Objects as Points", 2019)."""

@@ -1,0 +1,33 @@
+"""CenterNet's maps to boxes, batched and on the device."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from models.centernet.network import STRIDE, Maps
+from models.layers import max_pool
+
+
+class Peaks(NamedTuple):
+    """The K best detections of each image, best first."""
+
+    boxes: jax.Array  # [N, K, 4] as (x0, y0, x1, y1) in input pixels, not clipped.
+    scores: jax.Array  # [N, K]; 0 where the image had fewer than K peaks.
+    labels: jax.Array  # [N, K]
+
+
+def decode(maps: Maps, k: int) -> Peaks:
+    """Reads a box at each of the `k` highest cells that top their 3x3 neighbourhood and class."""
+    n, _, columns, classes = maps.heatmap.shape
+    heat = jax.nn.sigmoid(maps.heatmap)
+    peaks = jnp.where(heat == max_pool(heat, size=3, stride=1, padding=1), heat, 0).reshape(n, -1)
+    scores, index = jax.lax.top_k(peaks, min(k, peaks.shape[1]))
+    cell, labels = jnp.divmod(index, classes)
+
+    def at_peaks(values: jax.Array) -> jax.Array:
+        return jnp.take_along_axis(values.reshape(n, -1, 2), cell[..., None], axis=1)
+
+    centre = jnp.stack([cell % columns, cell // columns], axis=-1) + at_peaks(maps.offset)
+    half = at_peaks(maps.size) / 2
+    return Peaks(STRIDE * jnp.concatenate([centre - half, centre + half], -1), scores, labels)

@@ -1,0 +1,52 @@
+"""Normalisation of images and of activations."""
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jax.typing import DTypeLike
+
+from models.layers import ops
+
+IMAGENET_MEAN = (0.485, 0.456, 0.406)
+IMAGENET_STD = (0.229, 0.224, 0.225)
+
+
+def standardise(
+    images: jax.Array,
+    dtype: DTypeLike,
+    mean: tuple[float, ...] = IMAGENET_MEAN,
+    std: tuple[float, ...] = IMAGENET_STD,
+) -> jax.Array:
+    """RGB `images [..., 3]` in 0..255 to network input; `mean` and `std` are on a scale of 0..1."""
+    return ((images / 255 - jnp.array(mean)) / jnp.array(std)).astype(dtype)
+
+
+class BatchNorm(nn.Module):
+    """Batch normalisation over the global batch.
+
+    It uses and tracks the batch's statistics when the `batch_stats` collection is mutable, unless
+    the `frozen` collection marks this layer. Otherwise it uses the stored ones.
+    """
+
+    momentum: float = 0.9
+    epsilon: float = 1e-5
+
+    @nn.compact
+    def __call__(self, x: jax.Array) -> jax.Array:
+        shape = x.shape[-1:]
+        scale = self.param("scale", nn.initializers.ones, shape, jnp.float32)
+        bias = self.param("bias", nn.initializers.zeros, shape, jnp.float32)
+        mean = self.variable("batch_stats", "mean", jnp.zeros, shape, jnp.float32)
+        var = self.variable("batch_stats", "var", jnp.ones, shape, jnp.float32)
+        wide = ops.at_least_float32(x)
+        learning = self.is_mutable_collection("batch_stats") and not self.is_initializing()
+        if learning and not self.has_variable("frozen", "mean"):
+            axes = tuple(range(x.ndim - 1))
+            centre = wide.mean(axes)
+            spread = jnp.maximum(jnp.square(wide).mean(axes) - jnp.square(centre), 0)
+            mean.value += (1 - self.momentum) * (centre - mean.value)
+            var.value += (1 - self.momentum) * (spread - var.value)
+        else:
+            centre, spread = mean.value, var.value
+        gain = scale * jax.lax.rsqrt(spread + self.epsilon)
+        return ((wide - centre) * gain + bias).astype(x.dtype)

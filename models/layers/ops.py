@@ -1,0 +1,77 @@
+"""The one place that picks an implementation of each operation for the backend.
+
+Accelerators get XLA's stock operations. On CPU several of those, or their gradients, are many times
+slower than they need be, so equal ones from `cpu` and `winograd` stand in.
+"""
+
+import contextlib
+import contextvars
+from collections.abc import Iterator
+
+import jax
+import jax.numpy as jnp
+
+from models.layers import cpu, stock, winograd
+from models.layers.stock import Window
+
+_ALLOW_TUNED = contextvars.ContextVar("allow_tuned", default=True)
+# Below these, Winograd's transforms cost more than the multiplications that they save.
+_WINOGRAD_MIN_CHANNELS = 32
+_WINOGRAD_MIN_CELLS = 256
+
+
+@contextlib.contextmanager
+def tuned_layers(allowed: bool) -> Iterator[None]:
+    """Allows or forbids the tuned operations in whatever is traced inside the block."""
+    token = _ALLOW_TUNED.set(allowed and _ALLOW_TUNED.get())
+    try:
+        yield
+    finally:
+        _ALLOW_TUNED.reset(token)
+
+
+def _tuned() -> bool:
+    return _ALLOW_TUNED.get() and jax.default_backend() == "cpu"
+
+
+def at_least_float32(x: jax.Array) -> jax.Array:
+    """Widens half precision and leaves float32 and float64 alone."""
+    return x.astype(jnp.promote_types(x.dtype, jnp.float32))
+
+
+def conv(x: jax.Array, kernel: jax.Array, window: Window, depthwise: bool = False) -> jax.Array:
+    """Correlates `x [N, H, W, C]` with `kernel [k, k, C, O]`, or `[k, k, 1, C]` if depthwise."""
+    if not _tuned():
+        return stock.conv(x, kernel, window, depthwise)
+    # CPUs gain nothing from half precision, and Winograd's transforms need the digits.
+    dtype, x, kernel = x.dtype, at_least_float32(x), at_least_float32(kernel)
+    keeps_size = window.stride == 1 and window.padding == window.dilation
+    large = (
+        min(kernel.shape[2:]) >= _WINOGRAD_MIN_CHANNELS
+        and x.size // x.shape[-1] >= _WINOGRAD_MIN_CELLS
+    )
+    if depthwise:
+        y = cpu.depthwise_conv(x, kernel, window)
+    elif window.size == 1 and window.padding == 0:
+        y = x[:, :: window.stride, :: window.stride] @ kernel[0, 0]
+    elif window.size == 3 and keeps_size and large:
+        y = winograd.dilated_conv(x, kernel, window.dilation)
+    else:
+        y = cpu.conv(x, kernel, window)
+    return y.astype(dtype)
+
+
+def conv_transpose(x: jax.Array, kernel: jax.Array, window: Window) -> jax.Array:
+    """The transpose of `conv`: `x [N, H, W, C]`, `kernel [k, k, O, C]`.
+
+    A side of n becomes `(n - 1) * stride - 2 * padding + k`.
+    """
+    if not _tuned():
+        return stock.conv_transpose(x, kernel, window)
+    return cpu.conv_transpose(at_least_float32(x), at_least_float32(kernel), window).astype(x.dtype)
+
+
+def max_pool(x: jax.Array, size: int, stride: int, padding: int = 0) -> jax.Array:
+    """Maximum over square windows of `x [N, H, W, C]`. In a tie the first gets the gradient."""
+    window = Window(size, stride, padding)
+    return cpu.max_pool(x, window) if _tuned() else stock.max_pool(x, window)

@@ -1,0 +1,55 @@
+"""XLA's own operations, which define what the tuned ones must compute."""
+
+from typing import NamedTuple
+
+import flax.linen as nn
+import jax
+from jax import lax
+
+_LAYOUT = ("NHWC", "HWIO", "NHWC")
+
+
+class Window(NamedTuple):
+    """A square sliding window, in cells. The padding is the same on every side."""
+
+    size: int
+    stride: int = 1
+    padding: int = 0
+    dilation: int = 1
+
+    def positions(self, side: int) -> int:
+        """How many times the window fits along a side."""
+        return (side + 2 * self.padding - self.dilation * (self.size - 1) - 1) // self.stride + 1
+
+
+def conv(x: jax.Array, kernel: jax.Array, window: Window, depthwise: bool = False) -> jax.Array:
+    return lax.conv_general_dilated(
+        x,
+        kernel,
+        window_strides=(window.stride,) * 2,
+        padding=[(window.padding,) * 2] * 2,
+        rhs_dilation=(window.dilation,) * 2,
+        dimension_numbers=_LAYOUT,
+        feature_group_count=x.shape[-1] if depthwise else 1,
+    )
+
+
+def conv_transpose(x: jax.Array, kernel: jax.Array, window: Window) -> jax.Array:
+    border = window.size - 1 - window.padding
+    return lax.conv_transpose(
+        x,
+        kernel,
+        strides=(window.stride,) * 2,
+        padding=[(border, border)] * 2,
+        dimension_numbers=_LAYOUT,
+        transpose_kernel=True,
+    )
+
+
+def max_pool(x: jax.Array, window: Window) -> jax.Array:
+    return nn.max_pool(
+        x,
+        window_shape=(window.size,) * 2,
+        strides=(window.stride,) * 2,
+        padding=[(window.padding,) * 2] * 2,
+    )
