@@ -1,0 +1,1 @@
+"""Files to `Example`s to padded batches, in NumPy and OpenCV."""

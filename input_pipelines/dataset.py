@@ -1,0 +1,143 @@
+"""A data set's classes and splits, and the rules that pick what to train and validate on."""
+
+import dataclasses
+import hashlib
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from input_pipelines.errors import DataError
+from input_pipelines.example import IGNORE, Example, Record
+
+#: The one split of a data set that has none of its own.
+UNSPLIT = "all"
+_VALIDATION_SHARE = 0.15
+_SPLIT_NAMES = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("val", "valid", "validation"), "val"),
+    **dict.fromkeys(("test", "testing"), "test"),
+    "trainval": "trainval",
+}
+
+
+class Category(NamedTuple):
+    """A class under the user's own name and id. Its label is its place in `Dataset.classes`."""
+
+    name: str
+    id: int
+
+
+def numbered(names: Sequence[str]) -> tuple[Category, ...]:
+    """Classes for a format that has no ids of its own."""
+    return tuple(Category(name, index) for index, name in enumerate(names))
+
+
+def split_named_in(*names: str) -> str | None:
+    """The split in the first of these file or folder names that has one, as in `val2017`."""
+    words = (word for name in names for word in re.findall("[a-z]+", name.lower()))
+    return next((_SPLIT_NAMES[word] for word in words if word in _SPLIT_NAMES), None)
+
+
+@dataclasses.dataclass(frozen=True)
+class Dataset:
+    source: str  # Its path, for messages.
+    format: str
+    classes: tuple[Category, ...]
+    splits: dict[str, Sequence[Record]]
+    notes: tuple[str, ...] = ()  # What the reader mended or skipped.
+
+    def split(self, name: str) -> Sequence[Record]:
+        """The records of a split, which must exist and hold some."""
+        records = self.splits.get(_SPLIT_NAMES.get(name.lower(), name))
+        if records is None:
+            raise DataError(f"{self.source} has no split {name!r}, only {', '.join(self.splits)}.")
+        if not records:
+            raise DataError(f"The {name} split of {self.source} holds no images.")
+        return records
+
+    def held_out(self) -> str | None:
+        """The name of the split to score on, if the set has one."""
+        return next((name for name in ("val", "test") if self.splits.get(name)), None)
+
+    def for_training(self, train: str | None, val: str | None, validate: bool) -> "Dataset":
+        """The set with just `train` and, if `validate`, `val`. None picks the usual split."""
+        usual = [name for name in ("train", "trainval", UNSPLIT) if name in self.splits]
+        train = train or (usual or ["train"])[0]
+        records = self.split(train)
+        if not validate:
+            return dataclasses.replace(self, splits={"train": records})
+        if val is None and train == "trainval":
+            val = "test" if self.splits.get("test") else None
+        else:
+            val = val or self.held_out()
+        if val is not None:
+            return dataclasses.replace(self, splits={"train": records, "val": self.split(val)})
+        if len(records) < 2:
+            raise DataError(
+                f"{self.source} holds one image, too few to set any aside for validation. "
+                "Add images, or pass --config.eval.enabled=False."
+            )
+        splits = _split_by_name(records)
+        note = f"It has no validation split, so {len(splits['val'])} images, chosen by name, serve."
+        return dataclasses.replace(self, splits=splits, notes=(*self.notes, note))
+
+    def with_classes(self, classes: tuple[Category, ...]) -> "Dataset":
+        """The set labelled with `classes`, matched by name. Other classes are left out."""
+        wanted = {category.name: label for label, category in enumerate(classes)}
+        own = [category.name for category in self.classes]
+        if own == list(wanted):
+            return self
+        unknown = [name for name in own if name not in wanted]
+        if len(unknown) == len(own):
+            raise DataError(
+                f"None of the classes in {self.source} ({', '.join(own)}) is one of the run's "
+                f"({', '.join(wanted)})."
+            )
+        table = np.array([wanted.get(name, -1) for name in own])
+        splits: dict[str, Sequence[Record]] = {
+            name: [_Relabelled(record, table) for record in records]
+            for name, records in self.splits.items()
+        }
+        note = (f"Left out, as the run does not know them: {', '.join(unknown)}.",) * bool(unknown)
+        return Dataset(self.source, self.format, classes, splits, self.notes + note)
+
+
+def _split_by_name(records: Sequence[Record]) -> dict[str, Sequence[Record]]:
+    """An image's side depends on its name alone, so adding images moves none across."""
+    draws = [
+        int.from_bytes(hashlib.sha256(record.name.encode(errors="replace")).digest()[:4]) / 2**32
+        for record in records
+    ]
+    # In a tiny set, move the line just enough that neither side is empty.
+    line = min(max(_VALIDATION_SHARE, sorted(draws)[1]), max(draws))
+    return {
+        "train": [record for record, draw in zip(records, draws, strict=True) if draw >= line],
+        "val": [record for record, draw in zip(records, draws, strict=True) if draw < line],
+    }
+
+
+@dataclasses.dataclass(frozen=True)
+class _Relabelled:
+    record: Record
+    table: np.ndarray  # The new label for each old one; -1 drops it.
+
+    @property
+    def name(self) -> str:
+        return self.record.name
+
+    def digest(self, max_bytes: int) -> int:
+        return self.record.digest(max_bytes)
+
+    def load(self) -> Example:
+        example = self.record.load()
+        labels = self.table[example.objects.labels].astype(np.int32)
+        objects = dataclasses.replace(example.objects, labels=labels).select(labels >= 0)
+        mask, instances = example.mask, example.instances
+        if mask is not None:
+            pixels = np.full(256, IGNORE, np.uint8)
+            pixels[: len(self.table)] = np.where(self.table < 0, IGNORE, self.table)
+            mask = pixels[mask]
+        instances = None if instances is None else instances[labels >= 0]
+        return Example(example.name, example.image, objects, mask, instances)

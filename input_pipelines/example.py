@@ -1,0 +1,79 @@
+"""The data contract: what every reader yields, whatever the format on disk."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Protocol, Self
+
+import numpy as np
+
+#: The value of unlabelled pixels in a class mask.
+IGNORE = 255
+
+#: Arrays of fixed shapes, for one image or stacked for a batch.
+Sample = dict[str, np.ndarray]
+
+
+@dataclasses.dataclass(frozen=True)
+class Objects:
+    """The M labelled objects of one image."""
+
+    boxes: np.ndarray  # [M, 4] as (x0, y0, x1, y1) in pixels; the first pixel spans 0 to 1.
+    labels: np.ndarray  # [M] classes from 0.
+    areas: np.ndarray  # [M] in pixels: of the outline where known, else of the box.
+    crowd: np.ndarray  # [M] whether the box holds many objects, not told apart.
+    difficult: np.ndarray  # [M] whether scoring neither demands nor punishes finding it.
+
+    @classmethod
+    def of(
+        cls,
+        boxes: Sequence[Sequence[float]] | np.ndarray = (),
+        labels: Sequence[int] | np.ndarray = (),
+        areas: Sequence[float] | None = None,
+        crowd: Sequence[bool] | None = None,
+        difficult: Sequence[bool] | None = None,
+    ) -> Self:
+        """Builds the arrays; by default objects are ordinary and as large as their boxes."""
+        corners = np.array(boxes, np.float64).reshape(-1, 4)
+        box_areas = (corners[:, 2:] - corners[:, :2]).prod(-1)
+        none = [False] * len(corners)
+        return cls(
+            boxes=corners,
+            labels=np.array(labels, np.int32),
+            areas=box_areas if areas is None else np.array(areas, np.float64),
+            crowd=np.array(none if crowd is None else crowd, bool),
+            difficult=np.array(none if difficult is None else difficult, bool),
+        )
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def select(self, keep: np.ndarray) -> Self:
+        """The objects that an index or boolean array picks."""
+        return type(self)(*(values[keep] for values in vars(self).values()))
+
+    def to_bytes(self) -> bytes:
+        return b"".join(values.tobytes() for values in vars(self).values())
+
+
+@dataclasses.dataclass(frozen=True)
+class Example:
+    """One image with whichever labels it has."""
+
+    name: str
+    image: np.ndarray  # [H, W, 3] uint8 RGB.
+    objects: Objects = dataclasses.field(default_factory=Objects.of)
+    mask: np.ndarray | None = None  # [H, W] uint8 classes from 0, or IGNORE.
+    instances: np.ndarray | None = None  # [M, H, W] bool, one per object.
+
+
+class Record(Protocol):
+    """An example that has not been loaded yet. Records are small, and can be pickled."""
+
+    @property
+    def name(self) -> str:
+        """Identifies the example within its data set, wherever that is stored."""
+
+    def load(self) -> Example: ...
+
+    def digest(self, max_bytes: int) -> int:
+        """A checksum of the labels and pixels that reads at most `max_bytes` of each file."""

@@ -1,0 +1,77 @@
+"""Finding, reading and checksumming the files of a data set."""
+
+import dataclasses
+import os
+import zlib
+from collections.abc import Collection
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from input_pipelines.errors import DataError
+from input_pipelines.example import Example, Objects
+
+IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp")
+
+
+def find_files(root: Path, suffixes: Collection[str]) -> list[Path]:
+    """The files under `root` with one of the suffixes in any letter case, sorted, none hidden."""
+    found, seen = [], set()
+    for folder, subfolders, names in os.walk(root, followlinks=True):
+        real = os.path.realpath(folder)
+        if real in seen:  # A link back to a folder above would never end.
+            subfolders.clear()
+            continue
+        seen.add(real)
+        subfolders[:] = sorted(s for s in subfolders if not s.startswith((".", "__MACOSX")))
+        wanted = (name for name in names if os.path.splitext(name)[1].lower() in suffixes)
+        found += [Path(folder, name) for name in wanted if not name.startswith(".")]
+    return sorted(found)
+
+
+def read_bytes(path: Path, limit: int = -1) -> bytes:
+    try:
+        with path.open("rb") as file:
+            return file.read(limit)
+    except OSError as error:
+        raise DataError(f"Cannot read {path}: {error.strerror}.") from error
+
+
+def read_lines(path: Path) -> list[str]:
+    """A text file's lines, stripped; blank ones stay, so that line numbers hold."""
+    data = read_bytes(path)
+    encoding = "utf-16" if data.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig"
+    try:
+        return [line.strip() for line in data.decode(encoding).splitlines()]
+    except UnicodeDecodeError as error:
+        raise DataError(f"{path} is not UTF-8 text: {error}. Save it as UTF-8.") from error
+
+
+def read_image(path: Path) -> np.ndarray:
+    """Any ordinary image file as uint8 RGB `[H, W, 3]`, turned as its EXIF tag says."""
+    data = np.frombuffer(read_bytes(path), np.uint8)
+    image = cv2.imdecode(data, cv2.IMREAD_COLOR_RGB) if data.size else None
+    if image is None:
+        raise DataError(f"{path} is damaged, or is not an image.")
+    return image
+
+
+def file_digest(path: Path, max_bytes: int) -> int:
+    """A checksum of a file's size and its first `max_bytes`."""
+    return zlib.crc32(read_bytes(path, max_bytes), path.stat().st_size % 2**32)
+
+
+@dataclasses.dataclass(frozen=True)
+class ImageRecord:
+    """An image file and the objects in it."""
+
+    name: str
+    path: Path
+    objects: Objects = dataclasses.field(default_factory=Objects.of)
+
+    def load(self) -> Example:
+        return Example(self.name, read_image(self.path), self.objects)
+
+    def digest(self, max_bytes: int) -> int:
+        return zlib.crc32(self.objects.to_bytes(), file_digest(self.path, max_bytes))

@@ -1,0 +1,107 @@
+"""The training stream, in which a batch is a pure function of the seed and the step."""
+
+import contextlib
+import dataclasses
+import functools
+import multiprocessing
+import multiprocessing.resource_tracker
+import os
+import signal
+import threading
+from collections.abc import Callable, Iterator, Sequence
+
+import cv2
+import grain
+import numpy as np
+
+from input_pipelines.example import Example, Record, Sample
+
+Transform = Callable[[Example, np.random.Generator], Sample]
+_ORDER, _AUGMENTATION = range(2)
+
+
+@functools.lru_cache(maxsize=4)
+def _epoch_order(seed: int, epoch: int, size: int) -> np.ndarray:
+    return np.random.default_rng([seed, _ORDER, epoch]).permutation(size)
+
+
+def stack(samples: Sequence[Sample]) -> Sample:
+    return {key: np.stack([sample[key] for sample in samples]) for key in samples[0]}
+
+
+@dataclasses.dataclass(frozen=True)
+class Stream:
+    """Sample i of step s is position `s * batch_size + i` in a stream reshuffled each epoch."""
+
+    records: Sequence[Record]
+    transform: Transform
+    batch_size: int
+    seed: int
+    shuffle: bool = True
+    host: int = 0
+    hosts: int = 1
+
+    def sample(self, position: int) -> Sample:
+        epoch, index = divmod(position, len(self.records))
+        if self.shuffle:
+            index = _epoch_order(self.seed, epoch, len(self.records))[index]
+        rng = np.random.default_rng([self.seed, _AUGMENTATION, position])
+        return self.transform(self.records[index].load(), rng)
+
+    def batch(self, step: int) -> Sample:
+        """This host's slice of the batch that follows `step` finished steps."""
+        share = self.batch_size // self.hosts
+        first = step * self.batch_size + self.host * share
+        return stack([self.sample(position) for position in range(first, first + share)])
+
+
+@contextlib.contextmanager
+def batches(stream: Stream, steps: range, workers: int) -> Iterator[Iterator[Sample]]:
+    """The batches of `steps`, made ahead by `workers` processes, or by a thread if that is 0."""
+    cv2.setNumThreads(0)  # Its idle threads spin, on cores that the step needs.
+    # Grain deals out whole batches here, so the number of workers cannot change them.
+    source = grain.MapDataset.source(steps).map(stream.batch)
+    ahead = grain.ReadOptions(num_threads=1, prefetch_buffer_size=2)
+    dataset = source.to_iter_dataset(ahead)
+    if workers and steps:
+        options = grain.MultiprocessingOptions(num_workers=workers, per_worker_buffer_size=2)
+        dataset = dataset.mp_prefetch(options, worker_init_fn=_start_worker)
+    iterator = iter(dataset)
+    try:
+        with _children_sheltered():
+            iterator.start_prefetch()
+        yield iterator
+    finally:
+        iterator.close()
+
+
+@contextlib.contextmanager
+def _children_sheltered() -> Iterator[None]:
+    """Processes started inside see no accelerator and no stop signal sent to the whole group.
+
+    They have to outlive such a signal, because the trainer finishes its step first.
+    """
+    # Started later, the tracker would unblock the signals as a side effect.
+    multiprocessing.resource_tracker.ensure_running()
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT, signal.SIGTERM, signal.SIGUSR1})
+    platforms = os.environ.get("JAX_PLATFORMS")
+    os.environ["JAX_PLATFORMS"] = "cpu"
+    try:
+        yield
+    finally:
+        if platforms is None:
+            del os.environ["JAX_PLATFORMS"]
+        else:
+            os.environ["JAX_PLATFORMS"] = platforms
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+
+
+def _start_worker(index: int, count: int) -> None:
+    cv2.setNumThreads(0)
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+
+
+def _end_with_parent() -> None:
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)

@@ -1,0 +1,23 @@
+"""One reader per format on disk. Each returns a `Dataset`, or None if the path is not its kind."""
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+from input_pipelines.dataset import Dataset
+from input_pipelines.errors import DataError
+
+Reader = Callable[[Path], Dataset | None]
+
+
+def recognise(path: str, readers: Mapping[str, Reader]) -> Dataset:
+    """Opens a folder or annotation file with the first of the named readers that knows it."""
+    location = Path(path).expanduser()
+    if not location.exists():
+        raise DataError(f"data.path: {location} does not exist.")
+    for reader in readers.values():
+        if (dataset := reader(location)) is not None:
+            return dataset
+    raise DataError(
+        f"Found no labels in {location}. This task reads: {', '.join(readers)}. "
+        "The layouts are in docs/data.md."
+    )

@@ -1,0 +1,58 @@
+"""Geometry and colour changes. Geometry is one affine matrix, so an image is resampled once."""
+
+import cv2
+import numpy as np
+
+_GREY = np.array([0.299, 0.587, 0.114])
+
+
+def placement(
+    centre: np.ndarray,
+    scale: float,
+    size: tuple[int, int],
+    flip: tuple[bool, bool] = (False, False),
+) -> np.ndarray:
+    """The `[2, 3]` matrix that magnifies by `scale` and puts `centre` in the middle of `size`.
+
+    `centre` is (x, y) in pixels, `size` is (height, width), and `flip` is (left-right, up-down).
+    """
+    gain = np.where(flip, -scale, scale)
+    return np.column_stack([np.diag(gain), np.array(size[::-1]) / 2 - gain * centre])
+
+
+def warp(
+    image: np.ndarray,
+    matrix: np.ndarray,
+    size: tuple[int, int],
+    fill: float,
+    nearest: bool = False,
+) -> np.ndarray:
+    """`image [H, W, ...]` under `matrix`, on a canvas of `size` (height, width)."""
+    linear, shift = matrix[:, :2], matrix[:, 2]
+    shrink = int(1 / np.sqrt(abs(np.linalg.det(linear))) / 1.5)
+    if shrink > 1 and not nearest:
+        # Bilinear sampling would skip most pixels of a large photo, so average them first.
+        full = np.array(image.shape[1::-1])
+        reduced = np.maximum(full // shrink, 1)
+        image = cv2.resize(image, reduced.tolist(), interpolation=cv2.INTER_AREA)
+        linear = linear * full / reduced
+    # OpenCV puts whole coordinates at pixel centres, and we at their corners.
+    centred = np.column_stack([linear, shift + linear.sum(1) / 2 - 0.5])
+    method = cv2.INTER_NEAREST if nearest else cv2.INTER_LINEAR
+    return cv2.warpAffine(image, centred, size[::-1], flags=method, borderValue=(fill,) * 4)
+
+
+def warp_boxes(boxes: np.ndarray, matrix: np.ndarray) -> np.ndarray:
+    """Boxes `[M, 4]` as (x0, y0, x1, y1) under a matrix that does not rotate."""
+    corners = boxes.reshape(-1, 2, 2) @ matrix[:, :2].T + matrix[:, 2]
+    return np.concatenate([corners.min(1), corners.max(1)], -1)
+
+
+def jitter_colour(image: np.ndarray, rng: np.random.Generator, strength: float) -> np.ndarray:
+    """Scales brightness, contrast and saturation of uint8 RGB, each within 1 ± `strength`."""
+    if not strength:
+        return image
+    brightness, contrast, saturation = rng.uniform(1 - strength, 1 + strength, 3)
+    mixing = contrast * (saturation * np.eye(3) + (1 - saturation) * _GREY)
+    offset = np.full(3, (1 - contrast) * (_GREY @ cv2.mean(image)[:3]))
+    return cv2.transform(image, brightness * np.column_stack([mixing, offset]))
