@@ -1,0 +1,1 @@
+"""One config per task. They hold values only; `base` has the keys that all share."""

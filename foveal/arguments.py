@@ -1,0 +1,118 @@
+"""The command line's grammar. It imports nothing heavy, so that `--help` answers at once."""
+
+import argparse
+import ast
+import difflib
+from collections.abc import Sequence
+from typing import Any
+
+import foveal
+
+_OVERRIDE = "--config."
+_WORDS = {"true": True, "false": False, "none": None, "null": None}
+# These hold the user's own words, even when those look like a number or a list.
+_TEXT_KEYS = ("description", "data.path", "data.train_split", "data.val_split", "model.init_from")
+_COMMANDS = {
+    "train": "train a model, or resume its run (the default command)",
+    "eval": "score a trained run",
+    "predict": "run a trained model on images",
+    "describe": "show a config's settings, parameters, FLOPs and memory; trains nothing",
+    "fetch": "download a config's pretrained weights, for machines that are offline later",
+}
+
+
+def parse(argv: Sequence[str]) -> argparse.Namespace:
+    """The flags, with the `--config.KEY=VALUE` ones as the dictionary `overrides`."""
+    parser, commands = _parsers()
+    words = list(argv) or ["--help"]
+    if words[0].startswith("-") and words[0] not in ("-h", "--help", "--version"):
+        words.insert(0, "train")
+    flags, overrides, remaining = [], {}, iter(words)
+    for word in remaining:
+        if not word.startswith(_OVERRIDE):
+            flags.append(word)
+            continue
+        key, equals, text = word.removeprefix(_OVERRIDE).partition("=")
+        if not equals and (text := next(remaining, "--")).startswith("--"):
+            parser.error(f"{word} needs a value, as in {word}=VALUE")
+        overrides[key] = text if key in _TEXT_KEYS and text != "None" else _value(text)
+    arguments, unknown = parser.parse_known_args(flags)
+    if unknown:
+        command, flag = commands[arguments.command], unknown[0].partition("=")[0]
+        known = [word.strip("[]") for word in command.format_usage().split() if "--" in word]
+        near = difflib.get_close_matches(flag, known, 1, 0.7)
+        advice = f"Did you mean {near[0]}?" if near else f"Config keys start with {_OVERRIDE}"
+        command.error(f"there is no flag {flag}. {advice}")
+    arguments.overrides = overrides
+    return arguments
+
+
+def _value(text: str) -> Any:
+    """A Python literal, or else the text itself."""
+    if text.lower() in _WORDS:
+        return _WORDS[text.lower()]
+    try:
+        return ast.literal_eval(text)
+    except (ValueError, SyntaxError, TypeError, RecursionError):
+        return text
+
+
+def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParser]]:
+    parser = argparse.ArgumentParser(
+        prog="foveal",
+        description="Train vision models on a folder of labelled images.",
+        epilog="Start with: foveal --config=centernet [--config.data.path=DIR]",
+    )
+    parser.add_argument("--version", action="version", version=foveal.__version__)
+    chooser = parser.add_subparsers(dest="command", required=True)
+    epilog = f"{_OVERRIDE}KEY=VALUE changes a setting, as in {_OVERRIDE}data.path=DIR."
+    commands = {
+        name: chooser.add_parser(
+            name, help=text, description=text, epilog=epilog, allow_abbrev=False
+        )
+        for name, text in _COMMANDS.items()
+    }
+
+    def flag(name: str, users: str, text: str, **options: Any) -> None:
+        for user in users.split():
+            commands[user].add_argument(name, help=text, **options)
+
+    config_help = "a config file, or a packaged config's name"
+    flag("--config", "train describe fetch", config_help, required=True, metavar="FILE[:PRESET]")
+    flag("--workdir", "train", "the run's folder (default: under runs/)", metavar="DIR")
+    flag("--workdir", "eval predict", "the run's folder", required=True, metavar="DIR")
+    flag("--restart", "train", "set an earlier run in the workdir aside", action="store_true")
+    flag(
+        "--resume_from",
+        "train",
+        "go on from this checkpoint, in a new workdir",
+        metavar="CHECKPOINT",
+    )
+    flag("--checkpoint", "eval predict", "which weights (default: best)", metavar="best|last|STEP")
+    flag("--split", "eval", "which split (default: the validation split)", metavar="NAME")
+    flag("--input", "predict", "an image, or a folder of them", required=True, metavar="FILE|DIR")
+    flag("--output", "predict", "for predictions.json and pictures", required=True, metavar="DIR")
+    flag(
+        "--threshold",
+        "predict",
+        "the least score to keep (default: the task's)",
+        type=float,
+        metavar="X",
+    )
+    flag("--json", "eval describe", "print one JSON object and nothing else", action="store_true")
+    flag("--coordinator", "train eval", "with several hosts: the first one", metavar="HOST:PORT")
+    flag("--num_processes", "train eval", "with several hosts: how many", type=int, metavar="N")
+    flag(
+        "--process_id", "train eval", "with several hosts: this one, from 0", type=int, metavar="I"
+    )
+    import_help = "import this module or file first, to register your own task"
+    flag(
+        "--import",
+        " ".join(_COMMANDS),
+        import_help,
+        action="append",
+        default=[],
+        dest="imports",
+        metavar="MODULE",
+    )
+    return parser, commands

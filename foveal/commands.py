@@ -1,0 +1,57 @@
+"""Runs a parsed command, and prints its result."""
+
+import argparse
+import contextlib
+import importlib
+import os
+import sys
+from pathlib import Path
+
+from foveal import describing, predicting, scoring
+from trainers import hosts, training
+from trainers.config.loading import load_recipe
+from trainers.errors import ConfigError
+from trainers.runs import storage
+
+
+def run(options: argparse.Namespace) -> None:
+    as_json = getattr(options, "json", False)
+    with contextlib.redirect_stdout(sys.stderr) if as_json else contextlib.nullcontext():
+        for module in options.imports:
+            _import(module)
+        result = _dispatch(options)
+    if as_json and hosts.is_primary():
+        sys.stdout.write(storage.to_json(result, indent=2))
+
+
+def _dispatch(o: argparse.Namespace) -> object:
+    cluster = (
+        hosts.Cluster(o.coordinator, o.num_processes, o.process_id) if "coordinator" in o else None
+    )
+    match o.command:
+        case "train":
+            return training.train(
+                load_recipe(o.config), o.overrides, o.workdir, o.restart, o.resume_from, cluster
+            )
+        case "eval":
+            return scoring.evaluate(o.workdir, o.checkpoint, o.split, o.overrides, cluster)
+        case "predict":
+            return predicting.predict(
+                o.workdir, o.input, o.output, o.checkpoint, o.threshold, o.overrides
+            )
+        case "describe":
+            return describing.describe(load_recipe(o.config), o.overrides)
+        case _:
+            describing.fetch(load_recipe(o.config), o.overrides)
+            return None
+
+
+def _import(module: str) -> None:
+    """By name even if given as a file, since loader workers must import it again."""
+    file = Path(module)
+    folder, name = (file.parent, file.stem) if file.suffix == ".py" else (Path(), module)
+    sys.path.append(os.path.abspath(folder))
+    try:
+        importlib.import_module(name)
+    except ModuleNotFoundError as error:
+        raise ConfigError(f"--import={module}: {error}.") from error

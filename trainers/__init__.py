@@ -1,0 +1,1 @@
+"""The one trainer. It knows no task: those live in `trainers.tasks`."""

@@ -1,0 +1,72 @@
+"""Process-wide settings that must be made before JAX first computes anything."""
+
+import contextlib
+import ctypes
+import importlib.metadata
+import logging
+import os
+import platform
+import zlib
+from pathlib import Path
+
+import jax
+
+from trainers.config.values import Values
+
+_M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
+
+
+def prepare(values: Values) -> None:
+    """Applies a config's `train.deterministic`, `train.all_reduce_mb` and `train.compile_cache`."""
+    flags = []
+    if values["train.deterministic"]:
+        flags += ["--xla_gpu_deterministic_ops=true", "--xla_gpu_autotune_level=0"]
+    if megabytes := values["train.all_reduce_mb"]:
+        flags.append(f"--xla_gpu_all_reduce_combine_threshold_bytes={int(megabytes * 2**20)}")
+    present = os.environ.get("XLA_FLAGS", "").split()
+    if missing := [flag for flag in flags if flag not in present]:
+        os.environ["XLA_FLAGS"] = " ".join(present + missing)
+    _use_compile_cache(values["train.compile_cache"])
+    if not _has_accelerator_plugin():
+        keep_freed_memory()
+    # Orbax logs every save through absl.
+    logging.getLogger("absl").setLevel(logging.ERROR)
+
+
+def keep_freed_memory() -> None:
+    """Stops glibc from returning large buffers, which each CPU step would fault in anew."""
+    if platform.libc_ver()[0] == "glibc":
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_M_MMAP_MAX, 0)
+        mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
+        mallopt(_M_ARENA_MAX, 1)
+
+
+def _has_accelerator_plugin() -> bool:
+    """Asking JAX would start its threads, and the allocator must be set before them."""
+    if os.environ.get("JAX_PLATFORMS") == "cpu":
+        return False
+    with contextlib.suppress(importlib.metadata.PackageNotFoundError):
+        return bool(importlib.metadata.version("libtpu"))
+    return bool(importlib.metadata.entry_points(group="jax_plugins"))
+
+
+def _use_compile_cache(setting: bool | str) -> None:
+    jax.config.update("jax_enable_compilation_cache", bool(setting))
+    if isinstance(setting, str):
+        jax.config.update("jax_compilation_cache_dir", os.path.expanduser(setting))
+    elif setting and not jax.config.values["jax_compilation_cache_dir"]:
+        home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+        folder = home / "foveal" / f"compiled-{_processor_tag()}"
+        # A read-only home folder is no reason to stop, nor to warn at every compilation.
+        with contextlib.suppress(OSError):
+            folder.mkdir(parents=True, exist_ok=True)
+            jax.config.update("jax_compilation_cache_dir", str(folder))
+
+
+def _processor_tag() -> str:
+    """Nodes that share a home folder may differ in their instruction sets."""
+    features = platform.machine()
+    with contextlib.suppress(OSError), open("/proc/cpuinfo") as lines:
+        features += next((line for line in lines if line.startswith(("flags", "Features"))), "")
+    return f"{zlib.crc32(features.encode()):08x}"

@@ -1,0 +1,132 @@
+"""Filling and cross-checking the settings that no task has an opinion on."""
+
+import inspect
+import math
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from trainers.config.settings import Settings
+from trainers.devices import Hardware
+from trainers.errors import ConfigError
+from trainers.optim.optimizers import OPTIMIZERS
+from trainers.optim.schedules import SCHEDULES
+
+
+def suggest_steps(settings: Settings, steps: int, examples: int) -> int:
+    """Sets the run's length unless the config gives one, in steps or epochs, and returns it."""
+    if settings["train.epochs"] is not None:
+        settings.values["train.steps"] = _steps(
+            settings.values, examples, settings["train.batch_size"]
+        )
+    return settings.suggest("train.steps", steps)
+
+
+def complete(settings: Settings, examples: int, hardware: Hardware) -> None:
+    """Fills what the task left open, for a training set of `examples`."""
+    settings.suggest("train.precision", hardware.precision)
+    batch = settings.suggest("train.batch_size", 8 * hardware.devices)
+    steps = suggest_steps(settings, 1000, examples)
+    settings.suggest("optimizer.learning_rate", 1e-3)
+    settings.suggest("optimizer.average_decay", 0.0)
+    settings.suggest("model.pretrained", False)
+    settings.suggest("log.every", min(100, _round_interval(steps / 20)))
+    settings.suggest("checkpoint.every", min(2000, _round_interval(steps / 4)))
+    if settings["eval.enabled"]:
+        settings.suggest("eval.every", min(5000, max(100, _round_interval(steps / 3))))
+    settings.suggest("eval.batch_size", min(batch // settings["train.accumulate"], 64) or 1)
+    if settings["train.precision"] == "float16":
+        settings.suggest("train.loss_scale", "dynamic")
+    if settings["data.workers"] is None:  # Follows the machine, so it is not kept on resume.
+        settings.values["data.workers"] = settings.derived["data.workers"] = hardware.workers
+    _drop_unused(settings, "optimizer", OPTIMIZERS)
+    _drop_unused(settings, "schedule", SCHEDULES)
+    _schedule_in_steps(settings, examples)
+    _cross_check(settings, hardware)
+
+
+def _round_interval(steps: float) -> int:
+    """The next of 1, 2, 5, 10, 20, ... so that the intervals tend to divide one another."""
+    return next(m * 10**e for e in range(12) for m in (1, 2, 5) if m * 10**e >= steps)
+
+
+def _steps(values: Mapping[str, Any], examples: int, batch: int) -> int | None:
+    epochs = values["train.epochs"]
+    return values["train.steps"] if epochs is None else math.ceil(epochs * examples / batch)
+
+
+def _drop_unused(settings: Settings, section: str, kinds: Mapping[str, Callable[..., Any]]) -> None:
+    """Refuses options that belong to another optimizer or schedule than the chosen one."""
+
+    def options(kind: Callable[..., Any]) -> dict[str, inspect.Parameter]:
+        parameters = inspect.signature(kind).parameters.values()
+        return {f"{section}.{p.name}": p for p in parameters if p.kind == p.KEYWORD_ONLY}
+
+    name = settings[f"{section}.name"]
+    own = options(kinds[name])
+    for key in {key for kind in kinds.values() for key in options(kind)} - own.keys():
+        replaced_by_user = f"{section}.name" in settings.overrides and key not in settings.overrides
+        if settings[key] is not None and not replaced_by_user:
+            raise ConfigError(f"{key} would have no effect, because {section}.name is {name}.")
+        settings.values[key] = None
+    for key, parameter in own.items():
+        if settings[key] is None:
+            if parameter.default is parameter.empty:
+                raise ConfigError(f"{section}.name={name} needs {key}.")
+            settings.values[key] = parameter.default
+
+
+def _schedule_in_steps(settings: Settings, examples: int) -> None:
+    """Rewrites the schedule's times as steps; the recipe's own stretch with the run's length."""
+    values, batch = settings.values, settings["train.batch_size"]
+    span = settings.suggest("schedule.steps", values["train.steps"])
+    stretch = span / (_steps(settings.recipe, examples, batch) or span)
+
+    def in_steps(key: str, time: float, unit: str) -> int:
+        steps = time * (examples / batch if unit == "epochs" else 1)
+        return round(steps * (1 if key in settings.overrides else stretch))
+
+    for unit in ("steps", "epochs"):
+        if (warmup := values[key := f"schedule.warmup_{unit}"]) is not None:
+            values["schedule.warmup_epochs"] = None
+            values["schedule.warmup_steps"] = in_steps(key, warmup, unit)
+    if values["schedule.warmup_steps"] is None:
+        values["schedule.warmup_steps"] = min(span // 20, 1000)
+    unit, values["schedule.unit"] = values["schedule.unit"], "steps"
+
+    def interval(key: str, time: float) -> int:
+        return max(1, in_steps(key, time, unit))
+
+    if values[key := "schedule.milestones"]:
+        values[key] = tuple(interval(key, time) for time in values[key])
+    if values[key := "schedule.every"]:
+        values[key] = interval(key, values[key])
+    if values[key := "schedule.phases"]:
+        values[key] = tuple(
+            phase
+            | {part: interval(key, phase[part]) for part in ("length", "every") if phase.get(part)}
+            for phase in values[key]
+        )
+
+
+def _cross_check(settings: Settings, hardware: Hardware) -> None:
+    batch, parts = settings["train.batch_size"], settings["train.accumulate"]
+    if batch % (multiple := hardware.devices * parts):
+        raise ConfigError(
+            f"train.batch_size={batch} does not divide among {hardware.devices} device(s) times "
+            f"train.accumulate={parts}. Use a multiple of {multiple}."
+        )
+    if settings["train.precision"] != "float16":
+        settings.refuse(("train.loss_scale",), "train.precision is not float16")
+    if not settings["eval.enabled"]:
+        settings.refuse(("eval.every", "data.val_split"), "eval.enabled is False")
+    if not settings["checkpoint.enabled"]:
+        keys = ("checkpoint.every", "checkpoint.every_minutes", "checkpoint.keep")
+        settings.refuse(keys, "checkpoint.enabled is False")
+    if not settings["model.init_from"]:
+        settings.refuse(("model.init_only",), "model.init_from is not set")
+    if hardware.platform != "gpu":
+        settings.refuse(("train.all_reduce_mb",), "the run has no GPU")
+    if (window := settings["log.profile"]) and not window[0] <= window[1] <= settings[
+        "train.steps"
+    ]:
+        raise ConfigError(f"log.profile={window} must lie within {settings['train.steps']} steps.")

@@ -1,0 +1,63 @@
+"""Configs as flat dictionaries such as `{"train.steps": 100}`, which are easy to compare."""
+
+import difflib
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from ml_collections import ConfigDict
+
+from trainers.errors import ConfigError
+
+Values = dict[str, Any]
+
+
+def canonical(value: Any) -> Any:
+    """Makes lists tuples, so that a value equals itself after a trip through JSON."""
+    if isinstance(value, list | tuple):
+        return tuple(map(canonical, value))
+    if isinstance(value, Mapping | ConfigDict):
+        return {key: canonical(item) for key, item in value.items()}
+    return value
+
+
+def flatten(config: Mapping[str, Any] | ConfigDict, prefix: str = "") -> Values:
+    values: Values = {}
+    for key, value in config.items():
+        if isinstance(value, Mapping | ConfigDict):
+            values |= flatten(value, f"{prefix}{key}.")
+        else:
+            values[prefix + key] = canonical(value)
+    return values
+
+
+def nest(values: Values) -> dict[str, Any]:
+    tree: dict[str, Any] = {}
+    for key, value in values.items():
+        *parents, leaf = key.split(".")
+        branch = tree
+        for parent in parents:
+            branch = branch.setdefault(parent, {})
+        branch[leaf] = value
+    return tree
+
+
+def to_config(values: Values) -> ConfigDict:
+    """For attribute access, as in `config.train.steps`."""
+    return ConfigDict(nest(values), type_safe=False).lock()
+
+
+def overridden(values: Values, overrides: Values) -> Values:
+    """Applies overrides, refusing keys that the config lacks."""
+    for key in overrides:
+        if key not in values:
+            raise ConfigError(f"The config has no key {key}.{did_you_mean(key, values)}")
+    return values | canonical(overrides)
+
+
+def did_you_mean(word: str, choices: Iterable[str]) -> str:
+    """A sentence naming the nearest choice, with a space before it; empty if none is near."""
+    choices = list(choices)
+    leaf = word.rpartition(".")[2]
+    misplaced = [choice for choice in choices if choice.endswith(f".{leaf}")]
+    nearest = difflib.get_close_matches(word, misplaced or choices, 1, 0 if misplaced else 0.5)
+    return f" Did you mean {nearest[0]}?" if nearest else ""

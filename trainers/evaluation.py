@@ -1,0 +1,63 @@
+"""Scoring a split: each host takes its share of the examples, and the counts are merged."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import jax
+import numpy as np
+
+from input_pipelines.example import Record
+from trainers import hosts
+from trainers.devices import Layout
+from trainers.inference import Inference, Result, ahead
+from trainers.reporting import drawing
+from trainers.state import Weights
+from trainers.tasks.base import Task
+
+_PICTURED = 4
+
+
+class Evaluation(NamedTuple):
+    values: dict[str, float]  # Under their names in `metrics.jsonl`.
+    picture: np.ndarray | None  # Input, target and prediction of a few examples.
+
+
+class Validator:
+    def __init__(self, task: Task, records: Sequence[Record], layout: Layout) -> None:
+        self._task = task
+        self._records = records
+        self._inference = Inference(task, layout, task.config.eval.batch_size, with_losses=True)
+
+    def __call__(
+        self, weights: Weights, give_up: Callable[[], bool] = lambda: False
+    ) -> Evaluation | None:
+        """All hosts must call this together. All get None if any gave up."""
+        indices = range(jax.process_index(), len(self._records), jax.process_count())
+        pictured = (
+            indices[:: math.ceil(len(indices) / _PICTURED) or 1] if hosts.is_primary() else ()
+        )
+        evaluator, losses, rows = self._task.evaluator(), [], []
+        examples = ahead(lambda index: self._records[index].load(), indices)
+        for index, result in zip(indices, self._inference(weights, examples), strict=True):
+            if give_up():
+                break
+            evaluator.add(index, self._task.truth(result.example), result.prediction)
+            losses.append(result.losses)
+            if index in pictured:
+                rows.append(self._pictures(result))
+        (evaluator, losses), *others = hosts.gather((evaluator, losses))
+        for other_evaluator, other_losses in others:
+            evaluator.merge(other_evaluator)
+            losses += other_losses
+        if len(losses) < len(self._records):
+            return None
+        means = {name: float(np.mean([terms[name] for terms in losses])) for name in losses[0]}
+        values = evaluator.compute() | {"loss": sum(means.values())}
+        values |= {f"loss/{name}": mean for name, mean in means.items()}
+        picture = drawing.sheet(rows, ("input", "target", "prediction")) if rows else None
+        return Evaluation({f"val/{name}": value for name, value in values.items()}, picture)
+
+    def _pictures(self, result: Result) -> list[np.ndarray]:
+        predicted = self._task.draw(result.example, result.prediction, None)
+        return [result.example.image, self._task.draw_truth(result.example), predicted]

@@ -1,0 +1,95 @@
+"""Working with the other hosts of a run. With one host, all of this does nothing."""
+
+import dataclasses
+import os
+import pickle
+from collections.abc import Callable
+from typing import TypeVar, cast
+
+import jax
+import numpy as np
+from jax.experimental import multihost_utils
+
+from trainers.errors import ConfigError
+
+T = TypeVar("T")
+# A host that stays silent this long is taken for dead, and the others exit.
+_HEARTBEAT_TIMEOUT_S = 60
+
+
+@dataclasses.dataclass(frozen=True)
+class Cluster:
+    """The `--coordinator`, `--num_processes` and `--process_id` flags."""
+
+    coordinator: str | None = None
+    num_processes: int | None = None
+    process_id: int | None = None
+
+    def join(self) -> None:
+        """Connects to the hosts that flags or a launcher name. Call it before JAX runs."""
+        given = [value is not None for value in dataclasses.astuple(self)]
+        if jax.distributed.is_initialized() or not (any(given) or _launched_as_several()):
+            return
+        if any(given) and not all(given):
+            raise ConfigError("--coordinator, --num_processes and --process_id go together.")
+        # Foveal answers SIGTERM itself, and JAX's service would take over the signal.
+        jax.config.update("jax_enable_preemption_service", False)
+        if self.coordinator is None:
+            jax.distributed.initialize(heartbeat_timeout_seconds=_HEARTBEAT_TIMEOUT_S)
+            return
+        host, _, port = self.coordinator.rpartition(":")
+        if not (host and port.isdigit()):
+            raise ConfigError(f"--coordinator must be HOST:PORT, not {self.coordinator}.")
+        if self.process_id not in range(self.num_processes or 0):
+            raise ConfigError("--process_id must be from 0 to --num_processes less 1.")
+        jax.distributed.initialize(
+            self.coordinator,
+            self.num_processes,
+            self.process_id,
+            cluster_detection_method="deactivate",
+            coordinator_bind_address=self.coordinator
+            if host in ("localhost", "127.0.0.1")
+            else None,
+            heartbeat_timeout_seconds=_HEARTBEAT_TIMEOUT_S,
+        )
+
+
+def _launched_as_several() -> bool:
+    """By the environment alone, as JAX's own detection may query a cloud's metadata server."""
+    counts = ("SLURM_STEP_NUM_TASKS", "OMPI_COMM_WORLD_SIZE")
+    tpu_lists = ("TPU_WORKER_HOSTNAMES", "TPU_PROCESS_ADDRESSES")
+    return any(os.environ.get(name, "1") not in ("", "1") for name in counts) or any(
+        "," in os.environ.get(name, "") for name in tpu_lists
+    )
+
+
+def is_primary() -> bool:
+    """Whether this is the host that prints and writes."""
+    return not jax.distributed.is_initialized() or jax.process_index() == 0
+
+
+def gather(value: T) -> list[T]:
+    """Every host's `value`, in the hosts' order. All hosts must call this together."""
+    if jax.process_count() == 1:
+        return [value]
+    data = np.frombuffer(pickle.dumps(value), np.uint8)
+    longest = int(multihost_utils.process_allgather(np.int32(len(data))).max())
+    # Powers of two keep the number of compiled shapes small; unpickling ignores the padding.
+    padded = np.pad(data, (0, 2 ** longest.bit_length() - len(data)))
+    return [pickle.loads(row.tobytes()) for row in multihost_utils.process_allgather(padded)]
+
+
+def on_primary(action: Callable[[], T]) -> T:
+    """Runs `action` on the primary host. Every host gets its result, or raises its error."""
+    if jax.process_count() == 1:
+        return action()
+    result, failure = None, None
+    if is_primary():
+        try:
+            result = action()
+        except Exception as error:
+            failure = error
+    result, failure = gather((result, failure))[0]
+    if failure is not None:
+        raise failure
+    return cast(T, result)

@@ -1,0 +1,101 @@
+"""Running a network over examples of any sizes, in batches, on one host's devices."""
+
+import collections
+import dataclasses
+import math
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, NamedTuple, TypeVar
+
+import jax
+
+from input_pipelines.example import Example
+from input_pipelines.loader import stack
+from trainers.devices import Layout
+from trainers.state import Weights
+from trainers.tasks.base import Batch, Task, View
+
+T = TypeVar("T")
+U = TypeVar("U")
+_LOADING_THREADS = 4
+
+
+class Result(NamedTuple):
+    example: Example
+    prediction: Any
+    losses: dict[str, float]  # Of this example alone; empty unless asked for.
+
+
+@dataclasses.dataclass
+class _Job:
+    example: Example
+    views: list[View]
+    outputs: dict[int, Any] = dataclasses.field(default_factory=dict)
+
+
+class Inference:
+    """Compiles once per shape of view. A short batch is filled with repeats, later dropped."""
+
+    def __init__(self, task: Task, layout: Layout, batch_size: int, with_losses: bool) -> None:
+        self._task = task
+        self._layout = layout.local()
+        self._batch_size = math.ceil(batch_size / layout.mesh.size) * self._layout.mesh.size
+        self._with_losses = with_losses
+        self._compiled = jax.jit(self._forward)
+
+    def __call__(self, weights: Weights, examples: Iterable[Example]) -> Iterator[Result]:
+        """One result per example, in order. `weights` are host arrays."""
+        weights = self._layout.put_state(weights)
+        jobs: collections.deque[_Job] = collections.deque()
+        waiting: dict[Any, list[tuple[_Job, int]]] = {}
+        for job in ahead(lambda example: _Job(example, self._task.views(example)), examples):
+            jobs.append(job)
+            for index, view in enumerate(job.views):
+                shapes = tuple(values.shape for values in view.sample.values())
+                waiting.setdefault(shapes, []).append((job, index))
+                if len(waiting[shapes]) == self._batch_size:
+                    self._run(weights, waiting.pop(shapes))
+            # A rare shape must not hold back, and so keep in memory, all that follow it.
+            if len(jobs) > 8 * self._batch_size:
+                self._run(weights, waiting.pop(next(iter(waiting))))
+            while jobs and len(jobs[0].outputs) == len(jobs[0].views):
+                yield self._finish(jobs.popleft())
+        for places in waiting.values():
+            self._run(weights, places)
+        yield from map(self._finish, jobs)
+
+    def _forward(self, weights: Weights, batch: Batch) -> tuple[Any, dict[str, jax.Array]]:
+        outputs = self._task.model.apply(weights.variables(), *self._task.inputs(batch))
+
+        def losses_of_one(*example: Any) -> dict[str, jax.Array]:
+            output, sample = jax.tree.map(lambda x: x[None], example)
+            return self._task.losses(output, sample, jax.random.key(0))
+
+        losses = jax.vmap(losses_of_one)(outputs, batch) if self._with_losses else {}
+        return self._task.decode(outputs), losses
+
+    def _run(self, weights: Weights, places: list[tuple[_Job, int]]) -> None:
+        samples = [job.views[index].sample for job, index in places]
+        batch = stack(samples + samples[-1:] * (self._batch_size - len(samples)))
+        outputs = jax.device_get(
+            self._compiled(weights, jax.device_put(batch, self._layout.batches))
+        )
+        for row, (job, index) in enumerate(places):
+            job.outputs[index] = jax.tree.map(lambda x, row=row: x[row].copy(), outputs)
+
+    def _finish(self, job: _Job) -> Result:
+        decoded = [job.outputs[index][0] for index in range(len(job.views))]
+        losses = {name: float(value) for name, value in job.outputs[0][1].items()}
+        return Result(job.example, self._task.merge(job.example, job.views, decoded), losses)
+
+
+def ahead(function: Callable[[T], U], items: Iterable[T]) -> Iterator[U]:
+    """Like `map`, but a few items ahead in threads."""
+    with ThreadPoolExecutor(_LOADING_THREADS) as pool:
+        futures: collections.deque[Future[U]] = collections.deque()
+        for item in items:
+            futures.append(pool.submit(function, item))
+            if len(futures) > 2 * _LOADING_THREADS:
+                yield futures.popleft().result()
+        while futures:
+            yield futures.popleft().result()

@@ -1,0 +1,132 @@
+"""One job's dealings with its run folder: what it starts from, and what it leaves there."""
+
+from typing import Any
+
+from input_pipelines import fingerprint
+from trainers import hosts, start
+from trainers.config.loading import Recipe
+from trainers.config.settings import Settings
+from trainers.errors import ConfigError
+from trainers.loop import Loop
+from trainers.plan import Plan, training_data
+from trainers.reporting import console, display, overview
+from trainers.runs import provenance, resume, storage
+from trainers.runs.folder import RunFolder, RunRecord
+from trainers.runs.interrupts import Interrupts
+
+
+class Job:
+    """Nothing in the run folder changes until `prepare`, so a refusal leaves it as it was."""
+
+    def __init__(
+        self,
+        recipe: Recipe,
+        settings: Settings,
+        folder: RunFolder,
+        restart: bool,
+        resume_from: str | None,
+    ) -> None:
+        self._recipe, self._folder = recipe, folder
+        existing = hosts.on_primary(folder.record)
+        self._set_aside = restart and existing is not None
+        # A run that never got to save or log, for lack of memory say, has nothing to protect.
+        begun = hosts.on_primary(folder.has_results)
+        self._own = existing if begun and not restart else None
+        self._resume_from = str(storage.absolute(resume_from)) if resume_from else None
+        self._origin = self._find_origin()
+        saved = self._own or (self._origin and self._origin.folder.record())
+        if saved:
+            settings.resume(saved.values)
+        self.plan = Plan.make(settings, training_data(settings))
+        self._fingerprint = hosts.on_primary(lambda: fingerprint.take(self.plan.dataset))
+        if saved:
+            resume.announce_changes(saved, self.plan, folder if self._own else None)
+        if self._own:
+            resume.require_same_data(folder, self._own, self.plan, self._fingerprint)
+
+    def _find_origin(self) -> resume.Origin | None:
+        if self._own is not None:
+            first = self._own.about.get("resumed_from")
+            if self._resume_from not in (None, first):
+                raise ConfigError(
+                    f"{self._folder} holds a run already. --resume_from needs a new --workdir."
+                )
+            self._resume_from = first
+            if hosts.on_primary(lambda: resume.latest(self._folder)[0] if first else None):
+                return None
+        if self._resume_from is None:
+            return None
+        origin = resume.Origin.find(self._resume_from)
+        if origin.folder.path == self._folder.path:
+            raise ConfigError("--resume_from needs another --workdir than the checkpoint's own.")
+        return origin
+
+    def earlier_summary(self) -> dict[str, Any] | None:
+        if self._own is None or not self._folder.summary.exists():
+            return None
+        summary = storage.read_json(self._folder.summary)
+        return summary if summary["step"] == self.plan.config.train.steps else None
+
+    def prepare(self, interrupts: Interrupts) -> Loop:
+        plan, folder = self.plan, self._folder
+        console.say(overview.introduction(plan))
+        checkpoint = self._origin.checkpoint if self._origin else None
+        if self._own and not checkpoint:
+            checkpoint, _ = hosts.on_primary(lambda: resume.latest(folder))
+        step = checkpoint.step if checkpoint else 0
+        if step > plan.config.train.steps:
+            raise ConfigError(
+                f"train.steps={plan.config.train.steps} is behind the checkpoint's step {step}."
+            )
+        state = start.restored_state(plan, checkpoint) if checkpoint else start.fresh_state(plan)
+        hosts.on_primary(lambda: self._write_folder(step))
+        _, progress = hosts.on_primary(lambda: resume.latest(folder))
+        console.say(
+            f"Resuming {folder} from step {step}." if checkpoint else f"Training in {folder}."
+        )
+        return Loop(plan, folder, state, progress, interrupts)
+
+    def _write_folder(self, step: int) -> None:
+        plan, folder = self.plan, self._folder
+        if self._set_aside:
+            console.say(f"The old run is now in {folder.set_aside()}.")
+        folder.create()
+        derived = set(plan.settings.derived).union(self._own.about["derived"] if self._own else ())
+        about = {
+            "derived": sorted(derived),
+            "resumed_from": self._resume_from,
+            **provenance.environment(),
+        }
+        folder.write_record(RunRecord(plan.settings.values, plan.dataset.classes, about))
+        folder.summary.unlink(missing_ok=True)
+        storage.write_json(folder.fingerprint, self._fingerprint, indent=None)
+        storage.write(folder.parameters, overview.parameter_table(plan))
+        provenance.copy_source(
+            folder, step, self._recipe.file, type(plan.task), type(plan.task.model)
+        )
+        if plan.config.log.graph:
+            storage.write(folder.graph, plan.lower().as_text())
+        if self._origin:
+            self._origin.carry_to(folder)
+
+    def summarise(self, loop: Loop, seconds: float) -> dict[str, Any]:
+        progress, took = loop.progress, console.duration(seconds)
+        summary = {
+            "step": progress.step,
+            **loop.scores,
+            "best": progress.best,
+            "images_seen": progress.images_seen,
+            "skipped": progress.skipped,
+            "params_sha256": self.plan.layout.fetch(loop.state.weights).sha256(),
+        }
+        hosts.on_primary(lambda: storage.write_json(self._folder.summary, summary))
+        if table := display.class_table(loop.scores):
+            console.say(table)
+        console.say(f"Finished after {progress.images_seen:,} images. This job took {took}.")
+        if progress.best:
+            key = f"val/{self.plan.task.score}"
+            console.say(
+                f"The best {key} was {progress.best[key]:.4f}, at step {progress.best['step']}."
+            )
+            console.say(f"Pictures of the predictions are in {self._folder}/pictures.")
+        return summary

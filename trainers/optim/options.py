@@ -1,0 +1,14 @@
+"""Passing a config section to the optimizer or schedule that it names."""
+
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+from ml_collections import ConfigDict
+
+
+def options_for(kind: Callable[..., Any], section: ConfigDict) -> dict[str, Any]:
+    """A kind's keyword-only arguments are the config keys of the same names."""
+    parameters = inspect.signature(kind).parameters.values()
+    names = [parameter.name for parameter in parameters if parameter.kind == parameter.KEYWORD_ONLY]
+    return {name: section[name] for name in names if section[name] is not None}

@@ -1,0 +1,96 @@
+"""The learning rate as a function of the number of finished steps."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax.typing import ArrayLike
+from ml_collections import ConfigDict
+
+from trainers.optim.options import options_for
+
+Schedule = Callable[[ArrayLike], jax.Array]
+
+
+class Clock(NamedTuple):
+    """All in steps."""
+
+    now: jax.Array
+    warmup: int
+    span: int
+
+    def remaining(self, after_warmup: bool) -> jax.Array:
+        """The share of the decay that is still to come."""
+        start = self.warmup if after_warmup else 0
+        return jnp.clip((self.span - self.now) / max(self.span - start, 1), 0, 1)
+
+
+def constant(rate: float, clock: Clock) -> ArrayLike:
+    return rate
+
+
+def cosine(
+    rate: float, clock: Clock, *, end_rate: float = 0.0, after_warmup: bool = True
+) -> ArrayLike:
+    return end_rate + (rate - end_rate) * jnp.sin(jnp.pi / 2 * clock.remaining(after_warmup)) ** 2
+
+
+def polynomial(
+    rate: float,
+    clock: Clock,
+    *,
+    power: float = 0.9,
+    end_rate: float = 0.0,
+    after_warmup: bool = True,
+) -> ArrayLike:
+    return end_rate + (rate - end_rate) * clock.remaining(after_warmup) ** power
+
+
+def multistep(
+    rate: float, clock: Clock, *, milestones: Sequence[int], factor: float = 0.1
+) -> ArrayLike:
+    return rate * factor ** (clock.now >= jnp.array(milestones)).sum()
+
+
+def exponential(rate: float, clock: Clock, *, every: int, factor: float = 0.1) -> ArrayLike:
+    return rate * factor ** (clock.now // every)
+
+
+def phased(rate: float, clock: Clock, *, phases: Sequence[Mapping[str, Any]]) -> ArrayLike:
+    """Each phase ramps to its rate, or jumps and holds, changing only every `every` steps."""
+    value, start = jnp.asarray(rate), 0
+    for phase in phases:
+        every, length = phase.get("every") or 1, phase["length"]
+        elapsed = clock.now // every * every - start
+        share = jnp.clip(elapsed / length, 0, 1) if phase["kind"] == "ramp" else elapsed > 0
+        share = jnp.where(clock.now >= start + length, 1, share)
+        value = jnp.where(clock.now > start, (1 - share) * rate + share * phase["rate"], value)
+        rate, start = phase["rate"], start + length
+    return value
+
+
+SCHEDULES: dict[str, Callable[..., ArrayLike]] = {
+    "constant": constant,
+    "cosine": cosine,
+    "polynomial": polynomial,
+    "multistep": multistep,
+    "exponential": exponential,
+    "phases": phased,
+}
+
+
+def make_schedule(config: ConfigDict) -> Schedule:
+    """The schedule of a resolved config, in which every time is in steps."""
+    schedule, rate = config.schedule, config.optimizer.learning_rate
+    kind, warmup = SCHEDULES[schedule.name], schedule.warmup_steps
+    batch = config.train.batch_size
+    scale = batch / (config.optimizer.base_batch_size or batch)
+
+    def rate_after(steps: ArrayLike) -> jax.Array:
+        now = jnp.asarray(steps)
+        rising = schedule.warmup_rate + (rate - schedule.warmup_rate) * now / max(warmup, 1)
+        main = kind(rate, Clock(now, warmup, schedule.steps), **options_for(kind, schedule))
+        return scale * jnp.where(now < warmup, rising, main)
+
+    return rate_after

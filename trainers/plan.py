@@ -1,0 +1,115 @@
+"""Everything about a run that is settled before anything compiles or is written."""
+
+import dataclasses
+import functools
+import os
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from ml_collections import ConfigDict
+
+from input_pipelines.dataset import Dataset
+from input_pipelines.loader import Stream
+from models.layers.ops import tuned_layers
+from trainers.config import derive, rules
+from trainers.config.loading import Recipe
+from trainers.config.settings import Settings
+from trainers.config.values import Values, to_config
+from trainers.devices import Layout
+from trainers.errors import ConfigError
+from trainers.optim import patterns
+from trainers.state import TrainState, Weights
+from trainers.step import TrainStep
+from trainers.tasks import find_task
+from trainers.tasks.base import Task
+
+
+def read_settings(recipe: Recipe, overrides: Values) -> Settings:
+    """The recipe with the overrides, checked key by key. It touches neither data nor devices."""
+    settings = Settings(recipe.values, overrides)
+    if not isinstance(settings.values.get("task"), str):
+        raise ConfigError("The config names no task. Start yours from a packaged config.")
+    rules.check(settings.values, find_task(settings["task"]).rules)
+    if settings["data.path"] == "":
+        raise ConfigError("data.path is empty. Leave it out to train on generated scenes.")
+    if (path := settings["data.path"]) and "://" not in path:
+        settings.values["data.path"] = os.path.abspath(os.path.expanduser(path))
+    return settings
+
+
+def training_data(settings: Settings) -> Dataset:
+    splits = (settings["data.train_split"], settings["data.val_split"], settings["eval.enabled"])
+    return find_task(settings["task"]).open_data(settings).for_training(*splits)
+
+
+@dataclasses.dataclass(frozen=True)
+class Plan:
+    settings: Settings
+    config: ConfigDict
+    dataset: Dataset  # With the splits `train` and, unless evaluation is off, `val`.
+    layout: Layout
+    task: Task
+    step: TrainStep
+
+    @classmethod
+    def make(cls, settings: Settings, dataset: Dataset) -> "Plan":
+        layout = Layout.choose(settings["train.devices"], settings["train.shard_state"])
+        kind, hardware = find_task(settings["task"]), layout.hardware()
+        kind.suggest(settings, dataset, hardware)
+        derive.complete(settings, len(dataset.splits["train"]), hardware)
+        kind.check(settings)
+        config = to_config(settings.values)
+        task = kind(config, dataset.classes)
+        plan = cls(settings, config, dataset, layout, task, TrainStep(task, config))
+        plan._check_patterns()
+        return plan
+
+    @functools.cached_property
+    def stream(self) -> Stream:
+        config, records = self.config, self.dataset.splits["train"]
+        basics = (config.train.batch_size, config.seed, config.data.shuffle)
+        return Stream(
+            records, self.task.augment(), *basics, jax.process_index(), jax.process_count()
+        )
+
+    @functools.cached_property
+    def _first_sample(self) -> dict[str, np.ndarray]:
+        return self.stream.sample(0)
+
+    def batch_shapes(self, size: int | None = None) -> dict[str, jax.ShapeDtypeStruct]:
+        rows = size or self.config.train.batch_size
+        return {
+            key: jax.ShapeDtypeStruct((rows, *x.shape), jax.dtypes.canonicalize_dtype(x.dtype))
+            for key, x in self._first_sample.items()
+        }
+
+    def random_weights(self, key: jax.Array) -> Weights:
+        batch = {name: jnp.zeros(x.shape, x.dtype) for name, x in self.batch_shapes(1).items()}
+        with tuned_layers(False):  # Only the shapes matter, and the stock layers trace faster.
+            return Weights.of(self.task.model.init(key, *self.task.inputs(batch)))
+
+    @functools.cached_property
+    def state_shapes(self) -> TrainState:
+        return jax.eval_shape(lambda: self.step.first_state(self.random_weights(jax.random.key(0))))
+
+    def lower(self, steps: int = 1) -> Any:
+        """The traced program for `steps` steps per dispatch, with the state donated."""
+        state = self.layout.state_shardings(self.state_shapes)
+        return jax.jit(
+            self.step.several,
+            in_shardings=(state, self.layout.batches),
+            out_shardings=(state, self.layout.replicated),
+            donate_argnums=0,
+        ).lower(self.state_shapes, [self.batch_shapes()] * steps)
+
+    def _check_patterns(self) -> None:
+        params, optimizer = self.state_shapes.weights.params, self.config.optimizer
+        patterns.require_matches("optimizer.freeze", optimizer.freeze, params)
+        multiplied = [pattern for pattern, _ in optimizer.rate_multipliers]
+        patterns.require_matches("optimizer.rate_multipliers", multiplied, params)
+        if "optimizer.no_decay" in self.settings.overrides:
+            patterns.require_matches("optimizer.no_decay", optimizer.no_decay, params)
+        if not self.step.trainable(params):
+            raise ConfigError("optimizer.freeze leaves nothing to train.")

@@ -1,0 +1,83 @@
+"""A progress bar on a terminal, and plain lines everywhere."""
+
+import collections
+import sys
+from collections.abc import Mapping
+
+import rich.progress
+
+from trainers.reporting import console
+
+_NOT_TERMS = ("loss", "lr", "skipped", "loss_scale", "gradient_norm")
+
+
+class Display:
+    def __init__(self, step: int, total: int, batch_size: int) -> None:
+        self._total = total
+        self._batch_size = batch_size
+        self._bar = rich.progress.Progress(
+            rich.progress.BarColumn(),
+            rich.progress.MofNCompleteColumn(),
+            rich.progress.TextColumn("{task.description}", markup=False),
+            rich.progress.TimeRemainingColumn(),
+            refresh_per_second=2,
+            transient=True,
+            disable=not sys.stdout.isatty(),
+        )
+        self._task = self._bar.add_task("", total=total, completed=step)
+        if not self._bar.disable:
+            self._bar.start()
+
+    def advance_to(self, step: int) -> None:
+        self._bar.update(self._task, completed=step)
+
+    def show(self, step: int, row: Mapping[str, float]) -> None:
+        if "train/lr" in row:
+            console.say(
+                f"step {step:>{len(str(self._total))}}/{self._total}  {self._line(step, row)}"
+            )
+        if "train/loss" in row:
+            self._bar.update(self._task, description=f"loss {row['train/loss']:.3f}")
+        if "val/loss" in row:
+            console.say(f"validation at step {step}: {headline(row)}")
+
+    def close(self) -> None:
+        if not self._bar.disable:
+            self._bar.stop()
+
+    def _line(self, step: int, row: Mapping[str, float]) -> str:
+        train = {
+            key.removeprefix("train/"): x for key, x in row.items() if key.startswith("train/")
+        }
+        terms = ", ".join(f"{name} {x:.3f}" for name, x in train.items() if name not in _NOT_TERMS)
+        parts = [f"loss {train['loss']:.4f} ({terms})" if terms else "no finite loss"]
+        parts.append(f"lr {train['lr']:.2e}")
+        if train["skipped"]:
+            parts.append(f"skipped {train['skipped']}")
+        if speed := row.get("time/images_per_s"):
+            remaining = (self._total - step) * self._batch_size / speed
+            parts.append(f"{speed:.1f} images/s  data wait {row['time/data_wait']:.0%}")
+            parts.append(f"ETA {console.duration(remaining)}")
+        return "  ".join(parts)
+
+
+def headline(row: Mapping[str, float]) -> str:
+    """The validation values that are for neither one class nor one loss term."""
+    keys = [key for key in row if key.startswith("val/") and key.count("/") == 1]
+    return "  ".join(f"{key.removeprefix('val/')} {row[key]:.4f}" for key in keys)
+
+
+def class_table(row: Mapping[str, float]) -> str:
+    """The values named `val/<score>/<class>`, one class per line."""
+    table: dict[str, dict[str, float]] = collections.defaultdict(dict)
+    for key, value in row.items():
+        parts = key.split("/", 2)
+        if len(parts) == 3 and parts[0] == "val" and parts[1] != "loss":
+            table[parts[2]][parts[1]] = value
+    scores = list(dict.fromkeys(score for values in table.values() for score in values))
+    width = max(map(len, ["class", *table]))
+    lines = ["class".ljust(width) + "".join(f"{score:>11}" for score in scores)]
+    for name, values in table.items():
+        cells = (f"{values[score]:11.4f}" if score in values else f"{'-':>11}" for score in scores)
+        lines.append(name.ljust(width) + "".join(cells))
+    return "\n".join(lines) if table else ""

@@ -1,0 +1,77 @@
+"""Drawing labels and predictions. Every picture is uint8 RGB `[H, W, 3]`."""
+
+import colorsys
+import io
+from collections.abc import Sequence
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont, ImageOps
+
+Colour = tuple[int, int, int]
+_MIN_SIDE = 384  # Smaller images are enlarged, to leave room for captions.
+_SHEET_ROW_HEIGHT = 384
+_GAP = 6
+
+
+def colour_of(label: int) -> Colour:
+    """Steps of the golden angle keep neighbouring classes' hues far apart."""
+    red, green, blue = colorsys.hsv_to_rgb(
+        (0.13 + label * 0.381966) % 1, 0.8 - label // 8 % 2 * 0.35, 1
+    )
+    return round(255 * red), round(255 * green), round(255 * blue)
+
+
+def canvas(image: np.ndarray) -> tuple[Image.Image, float]:
+    """The image, enlarged if it is small, and the factor."""
+    height, width = image.shape[:2]
+    scale = max(1, _MIN_SIDE / max(height, width))
+    return Image.fromarray(image).resize((round(width * scale), round(height * scale))), scale
+
+
+def caption(picture: Image.Image, text: str, x: float, y: float, colour: Colour) -> float:
+    """Writes on a tag whose top left is near (x, y) but inside the picture. Returns its height."""
+    pen, font = ImageDraw.Draw(picture), ImageFont.load_default(_font_size(picture))
+    text = " ".join(text.split())
+    width, height = pen.textlength(text, font) + 4, _font_size(picture) + 3
+    x, y = max(0, min(x, picture.width - width)), max(0, y)
+    pen.rectangle((x, y, x + width, y + height), fill=colour)
+    pen.text((x + 2, y), text, fill="black", font=font)
+    return height
+
+
+def _font_size(picture: Image.Image) -> int:
+    return max(12, max(picture.size) // 45)
+
+
+def boxes(
+    image: np.ndarray, corners: np.ndarray, labels: np.ndarray, captions: Sequence[str]
+) -> np.ndarray:
+    """`corners [K, 4]` are (x0, y0, x1, y1) in pixels. The first box ends up on top."""
+    picture, scale = canvas(image)
+    pen = ImageDraw.Draw(picture)
+    for box, label, text in reversed(list(zip(corners * scale, labels, captions, strict=True))):
+        pen.rectangle(
+            box.tolist(), outline=colour_of(label), width=max(2, max(picture.size) // 300)
+        )
+        caption(picture, text, box[0], box[1] - _font_size(picture) - 3, colour_of(label))
+    return np.asarray(picture)
+
+
+def sheet(rows: Sequence[Sequence[np.ndarray]], titles: Sequence[str]) -> np.ndarray:
+    """A grid of pictures, with a title on each column."""
+    widest = max(image.shape[1] / image.shape[0] for row in rows for image in row)
+    width, height = round(_SHEET_ROW_HEIGHT * min(widest, 2)), _SHEET_ROW_HEIGHT
+    page = Image.new("RGB", (len(titles) * (width + _GAP), len(rows) * (height + _GAP)), "white")
+    for y, row in enumerate(rows):
+        for x, (image, title) in enumerate(zip(row, titles, strict=True)):
+            tile = ImageOps.contain(Image.fromarray(image), (width, height))
+            if y == 0:
+                caption(tile, title, 0, tile.height - _font_size(tile) - 4, (255, 255, 255))
+            page.paste(tile, (x * (width + _GAP), y * (height + _GAP)))
+    return np.asarray(page)
+
+
+def encode(picture: np.ndarray, kind: str = "PNG") -> bytes:
+    buffer = io.BytesIO()
+    Image.fromarray(picture).save(buffer, kind, quality=92, compress_level=3)
+    return buffer.getvalue()

@@ -1,0 +1,33 @@
+"""`metrics.jsonl`: one JSON object per line, and one line per step that has any."""
+
+import contextlib
+import json
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from etils import epath
+
+from trainers.runs import storage
+
+
+def read(path: epath.Path) -> list[dict[str, Any]]:
+    rows = []
+    for line in path.read_bytes().splitlines() if path.exists() else ():
+        with contextlib.suppress(ValueError):  # A kill can cut the last line short.
+            rows.append(json.loads(line))
+    return rows
+
+
+def rewrite(path: epath.Path, rows: Iterable[Mapping[str, Any]]) -> None:
+    storage.write(path, "".join(storage.to_json(dict(row)) for row in rows))
+
+
+def append(path: epath.Path, row: Mapping[str, Any]) -> None:
+    if not storage.is_local(path):  # An object in a bucket cannot grow.
+        rewrite(path, [*read(path), row])
+        return
+    with (
+        storage.writing(path),
+        open(path, "a", encoding="utf-8", errors="backslashreplace") as file,
+    ):
+        file.write(storage.to_json(dict(row)))

@@ -1,0 +1,56 @@
+"""TensorBoard's event file, kept as a mirror of `metrics.jsonl` and `pictures/`.
+
+clu's writer imports TensorFlow, which is slow and noisy and would claim the GPUs. So it runs in a
+process of its own: `tensorboard_writer`. Rewriting the mirror at each start shows each step once.
+"""
+
+import contextlib
+import importlib.util
+import os
+import subprocess
+import sys
+import tempfile
+
+from trainers.reporting import console
+from trainers.runs.folder import RunFolder
+
+_CLOSE_TIMEOUT_S = 120
+
+
+class TensorBoardMirror:
+    def __init__(self, folder: RunFolder) -> None:
+        self._process = None
+        if not all(map(importlib.util.find_spec, ("tensorflow", "tensorboard"))):
+            console.say("TensorBoard is off, as it needs the tensorflow and tensorboard packages.")
+            return
+        self._noise = tempfile.TemporaryFile()  # noqa: SIM115 - closed by `close`
+        script = os.path.join(os.path.dirname(__file__), "tensorboard_writer.py")
+        paths = map(str, (folder.path, folder.metrics, folder.pictures))
+        self._process = subprocess.Popen(
+            # -P keeps this file from shadowing the tensorboard package.
+            [sys.executable, "-P", script, str(os.getpid()), *paths],
+            stdin=subprocess.PIPE,
+            stdout=self._noise,
+            stderr=self._noise,
+            bufsize=0,
+            env=os.environ | {"CUDA_VISIBLE_DEVICES": "", "JAX_PLATFORMS": "cpu"},
+            start_new_session=True,
+        )
+
+    def refresh(self) -> None:
+        if self._process and self._process.stdin:
+            with contextlib.suppress(BrokenPipeError):
+                self._process.stdin.write(b"\n")
+
+    def close(self, wait: bool = True) -> None:
+        """Without `wait`, the writer finishes what it has on its own, if it has started by then."""
+        if self._process is None or self._process.stdin is None:
+            return
+        self._process.stdin.close()
+        with self._noise, contextlib.suppress(subprocess.TimeoutExpired):
+            if self._process.wait(_CLOSE_TIMEOUT_S if wait else 1):
+                self._noise.seek(0)
+                cause = self._noise.read().decode(errors="replace").strip().rpartition("\n")[2]
+                console.warn(
+                    f"TensorBoard's events are incomplete; metrics.jsonl is whole. {cause}"
+                )

@@ -1,0 +1,128 @@
+"""One checkpoint on disk: Orbax's arrays, the loop's progress, and a checksum of each file.
+
+The checksums are written last, so a checkpoint that has them was written in full.
+"""
+
+import dataclasses
+import json
+import re
+import zlib
+from typing import TYPE_CHECKING, Any
+
+import jax
+from etils import epath
+
+from trainers.errors import ConfigError
+from trainers.runs import storage
+from trainers.state import Tensors
+
+if TYPE_CHECKING:
+    import orbax.checkpoint as ocp
+
+_ARRAYS, _PROGRESS, _CHECKSUMS = "arrays", "progress.json", "checksums.json"
+_NAME = re.compile(r"step_(\d+)")
+
+
+@dataclasses.dataclass(frozen=True)
+class Checkpoint:
+    path: epath.Path
+
+    @classmethod
+    def at(cls, shelf: epath.Path, step: int) -> "Checkpoint":
+        return cls(shelf / f"step_{step}")
+
+    @classmethod
+    def all_in(cls, shelf: epath.Path) -> list["Checkpoint"]:
+        """Whole or not, newest first."""
+        paths = shelf.iterdir() if shelf.exists() else ()
+        steps = [int(match[1]) for path in paths if (match := _NAME.fullmatch(path.name))]
+        return [cls.at(shelf, step) for step in sorted(steps, reverse=True)]
+
+    @property
+    def step(self) -> int:
+        match = _NAME.fullmatch(self.path.name)
+        return int(match[1]) if match else self.progress()["step"]
+
+    @property
+    def committed(self) -> bool:
+        return (self.path / _CHECKSUMS).exists()
+
+    def write(self, arrays: Tensors, progress: dict[str, Any]) -> None:
+        try:
+            with storage.writing(self.path):
+                self.remove()
+                self.path.mkdir(parents=True)
+                with _checkpointer() as checkpointer:
+                    checkpointer.save(self.path / _ARRAYS, arrays)
+                (self.path / _PROGRESS).write_text(json.dumps(progress))
+                self._commit()
+        except BaseException:
+            self.remove()  # On a full disk, give the space back.
+            raise
+
+    def copy_to(self, shelf: epath.Path) -> None:
+        copy = Checkpoint.at(shelf, self.step)
+        with storage.writing(copy.path):
+            for name in storage.read_json(self.path / _CHECKSUMS):
+                (copy.path / name).parent.mkdir(parents=True, exist_ok=True)
+                (self.path / name).copy(copy.path / name, overwrite=True)
+            copy._commit()
+
+    def remove(self) -> None:
+        (self.path / _CHECKSUMS).unlink(missing_ok=True)
+        if self.path.exists():
+            self.path.rmtree()
+
+    def damage(self) -> str | None:
+        """What is wrong with it, or None if it is whole."""
+        if not self.committed:
+            return "it was not written to the end"
+        try:
+            checksums = dict(json.loads((self.path / _CHECKSUMS).read_bytes()))
+        except (ValueError, TypeError):
+            return f"{_CHECKSUMS} is unreadable"
+        for name in {_PROGRESS, *checksums}:
+            file = self.path / name
+            if ".." in name or not file.exists() or _checksum(file) != checksums.get(name):
+                return f"{name} is missing or has changed"
+        return None
+
+    def progress(self) -> dict[str, Any]:
+        return storage.read_json(self.path / _PROGRESS)
+
+    def arrays(self) -> Tensors:
+        """As NumPy arrays, which fit any number of devices."""
+        with _checkpointer() as checkpointer:
+            return checkpointer.restore(self.path / _ARRAYS)
+
+    def require_whole(self) -> "Checkpoint":
+        if damage := self.damage():
+            raise ConfigError(f"The checkpoint {self.path} is damaged: {damage}. Choose another.")
+        return self
+
+    def _commit(self) -> None:
+        files = storage.files_under(self.path)
+        for file in files:
+            storage.flush_to_disk(file)
+        checksums = {storage.relative(file, self.path): _checksum(file) for file in files}
+        checksums.pop(_CHECKSUMS, None)
+        storage.write_json(self.path / _CHECKSUMS, checksums)
+
+
+def _checksum(file: epath.Path) -> int:
+    value = 0
+    with file.open("rb") as stream:
+        while chunk := stream.read(2**24):
+            value = zlib.crc32(chunk, value)
+    return value
+
+
+def _checkpointer() -> "ocp.Checkpointer":
+    """For this host alone. It holds the whole state, so a save depends on no other host."""
+    import orbax.checkpoint as ocp  # Takes a second, which refusals need not wait for.
+
+    host = jax.process_index()
+    alone = ocp.options.MultiprocessingOptions(primary_host=host, active_processes={host})
+    # Weights hardly compress, and trying would take a core from the training.
+    handler = ocp.PyTreeCheckpointHandler(use_compression=False, multiprocessing_options=alone)
+    return ocp.Checkpointer(handler, multiprocessing_options=alone)

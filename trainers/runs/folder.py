@@ -1,0 +1,108 @@
+"""The files of a run folder. docs/runs.md describes them."""
+
+import dataclasses
+import os
+import time
+from typing import Any
+
+from etils import epath
+
+from input_pipelines.dataset import Category
+from trainers.config.values import Values, flatten, nest
+from trainers.errors import ConfigError
+from trainers.runs import storage
+from trainers.runs.lock import Lock
+
+FORMAT_VERSION = 1
+
+
+@dataclasses.dataclass(frozen=True)
+class RunRecord:
+    """The content of `config.json`."""
+
+    values: Values
+    classes: tuple[Category, ...]
+    about: dict[str, Any]  # What was derived, versions, command line and the like.
+
+
+class RunFolder:
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.name = os.fspath(path)
+        self.path = storage.absolute(path)
+        self.config = self.path / "config.json"
+        self.fingerprint = self.path / "data.json"
+        self.metrics = self.path / "metrics.jsonl"
+        self.summary = self.path / "summary.json"
+        self.parameters = self.path / "parameters.txt"
+        self.graph = self.path / "train_step.mlir"
+        self.checkpoints = self.path / "checkpoints"
+        self.best = self.path / "best"
+        self.pictures = self.path / "pictures"
+        self.source = self.path / "source"
+        self.lock = Lock(self.path)
+
+    def __str__(self) -> str:
+        return self.name
+
+    def claim(self) -> None:
+        """Locks the folder if it exists, and refuses a path where a run would destroy something."""
+        for place in (self.path, *self.path.parents) if storage.is_local(self.path) else ():
+            if place.exists() and not place.is_dir():
+                raise ConfigError(
+                    f"{place} is a file, and a run needs a folder. Pick another --workdir."
+                )
+        if not self.path.exists():
+            return
+        if not self.config.exists():
+            ours = [x for x in vars(self).values() if isinstance(x, epath.Path) and x != self.path]
+            taken = [x for x in ours if x.exists()] + list(self.path.glob("events.out.tfevents.*"))
+            if taken:
+                raise ConfigError(
+                    f"{self} holds {taken[0].name} but is not a Foveal run. Pick another --workdir."
+                )
+        self.lock.acquire()
+
+    def has_results(self) -> bool:
+        shelves = (shelf for shelf in (self.checkpoints, self.best) if shelf.exists())
+        logged = self.metrics.exists() and self.metrics.stat().length > 0
+        return logged or any(list(shelf.iterdir()) for shelf in shelves)
+
+    def create(self) -> None:
+        with storage.writing(self.path):
+            self.path.mkdir(parents=True, exist_ok=True)
+        self.lock.acquire()
+
+    def set_aside(self) -> epath.Path:
+        """Renames the folder, for `--restart`."""
+        stamp = time.strftime("%Y%m%d-%H%M%S")
+        names = (f"{self.path.name}.old-{stamp}{'+' * count}" for count in range(100))
+        target = next(path for name in names if not (path := self.path.parent / name).exists())
+        with storage.writing(target):
+            self.path.rename(target)
+        self.lock.release()
+        return target
+
+    def record(self) -> RunRecord | None:
+        if not self.config.exists():
+            return None
+        saved = storage.read_json(self.config)
+        if (
+            not isinstance(saved, dict)
+            or not {"format_version", "config", "classes"} <= saved.keys()
+        ):
+            raise ConfigError(f"{self.config} is not that of a Foveal run. Pick another --workdir.")
+        if (version := saved.pop("format_version")) > FORMAT_VERSION:
+            raise ConfigError(
+                f"{self} has format {version}, from a newer Foveal. Upgrade to open it."
+            )
+        classes = tuple(Category(**category) for category in saved.pop("classes"))
+        return RunRecord(flatten(saved.pop("config")), classes, saved)
+
+    def write_record(self, record: RunRecord) -> None:
+        content = {
+            "format_version": FORMAT_VERSION,
+            "config": nest(record.values),
+            "classes": [category._asdict() for category in record.classes],
+            **record.about,
+        }
+        storage.write_json(self.config, content)

@@ -1,0 +1,88 @@
+"""Signals and clocks that ask a run to save, or to save and stop, agreed among all hosts."""
+
+import contextlib
+import enum
+import signal
+import threading
+import time
+from collections.abc import Iterator
+from types import FrameType
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from trainers.devices import Layout
+
+_SIGNALS = (signal.SIGTERM, signal.SIGUSR1, signal.SIGINT)
+# Launchers such as `make` and `srun` may pass one Ctrl-C on, so that it arrives twice.
+_ECHO_SECONDS = 1.0
+
+
+class Request(enum.IntEnum):
+    NOTHING = 0
+    SAVE = 1
+    STOP = 2
+
+
+class Interrupts:
+    def __init__(
+        self, layout: Layout, max_minutes: float | None, save_minutes: float | None, started: float
+    ) -> None:
+        """`started` is when the job began, by `time.monotonic`."""
+        self._layout = layout
+        self._deadline = started + 60 * (max_minutes or np.inf)
+        self._save_seconds = 60 * (save_minutes or np.inf)
+        self._last_save = time.monotonic()
+        self._signalled: tuple[str, float] | None = None
+        self._vote: jax.Array | None = None
+        self._just_saved = False
+        self._most_urgent = jax.jit(jnp.max, out_shardings=layout.replicated)
+
+    @contextlib.contextmanager
+    def listening(self) -> Iterator[None]:
+        """Inside, the first signal only asks to stop. A second Ctrl-C stops without saving."""
+        on_main_thread = threading.current_thread() is threading.main_thread()
+        previous = {
+            number: signal.signal(number, self._hear) for number in _SIGNALS if on_main_thread
+        }
+        try:
+            yield
+        finally:
+            for number, handler in previous.items():
+                signal.signal(number, handler or signal.SIG_DFL)
+
+    def _hear(self, number: int, frame: FrameType | None) -> None:
+        if self._signalled is None:
+            self._signalled = (signal.Signals(number).name, time.monotonic())
+        elif number == signal.SIGINT and time.monotonic() > self._signalled[1] + _ECHO_SECONDS:
+            raise KeyboardInterrupt
+
+    def stop_wanted(self) -> bool:
+        """On this host; the others may not know yet."""
+        return self._signalled is not None or time.monotonic() > self._deadline
+
+    @property
+    def reason(self) -> str:
+        if self._signalled:
+            return self._signalled[0]
+        return "train.max_minutes" if self.stop_wanted() else "another host"
+
+    def saved(self) -> None:
+        self._last_save, self._just_saved = time.monotonic(), True
+
+    def poll(self) -> Request:
+        """Call it once per dispatch on every host, and all get the same answer."""
+        request = Request.NOTHING
+        if self.stop_wanted():
+            request = Request.STOP
+        elif time.monotonic() > self._last_save + self._save_seconds:
+            request = Request.SAVE
+        if jax.process_count() == 1:
+            return request
+        # Reading the previous dispatch's vote, and not this one's, leaves the devices busy.
+        ballots = np.full(len(self._layout.mesh.local_devices), request, np.int32)
+        previous, self._vote = self._vote, self._most_urgent(self._layout.put_batch(ballots))
+        agreed = Request.NOTHING if previous is None else Request(int(previous))
+        outdated, self._just_saved = self._just_saved and agreed == Request.SAVE, False
+        return Request.NOTHING if outdated else agreed

@@ -1,0 +1,132 @@
+"""Saving, rotating and finding a run's checkpoints."""
+
+import collections
+import time
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any
+
+from etils import epath
+
+from trainers import hosts
+from trainers.errors import ConfigError
+from trainers.reporting import console
+from trainers.runs import storage
+from trainers.runs.checkpoint import Checkpoint
+from trainers.runs.folder import RunFolder
+from trainers.state import Tensors
+
+# Each waiting save holds a copy of the state in memory.
+_MAX_WAITING = 3
+
+
+class Keeper:
+    """Writes in the background and in order, on the primary host. `keep=0` keeps them all."""
+
+    def __init__(self, folder: RunFolder, keep: int) -> None:
+        self._folder = folder
+        self._keep = keep
+        self._writer = ThreadPoolExecutor(1, thread_name_prefix="checkpoints")
+        self._jobs: collections.deque[Future[None]] = collections.deque()
+        self._failed = False
+
+    def save(self, arrays: Tensors, progress: dict[str, Any]) -> None:
+        checkpoint = Checkpoint.at(self._folder.checkpoints, progress["step"])
+        self._submit(lambda: checkpoint.write(arrays, progress))
+
+    def save_best(self, arrays: Tensors, progress: dict[str, Any]) -> None:
+        self._submit(
+            lambda: Checkpoint.at(self._folder.best, progress["step"]).write(arrays, progress)
+        )
+        self._submit(lambda: _remove_old(self._folder.best, keep=1))
+
+    def rotate(self) -> None:
+        if self._keep:
+            self._submit(lambda: _remove_old(self._folder.checkpoints, self._keep))
+
+    def check(self) -> None:
+        """Raises the error of a write that has failed."""
+        while self._jobs and self._jobs[0].done():
+            self._jobs.popleft().result()
+
+    def wait(self) -> None:
+        while self._jobs:
+            self._jobs.popleft().result()
+
+    def close(self) -> None:
+        self._writer.shutdown()
+
+    def _submit(self, job: Callable[[], None]) -> None:
+        def unless_one_failed() -> None:
+            # After a failed save, a rotation would remove what it was meant to replace.
+            if not self._failed:
+                self._failed = True
+                job()
+                self._failed = False
+
+        if hosts.is_primary():
+            while len(self._jobs) > _MAX_WAITING:
+                self._jobs.popleft().result()
+            self._jobs.append(self._writer.submit(unless_one_failed))
+
+
+def _remove_old(shelf: epath.Path, keep: int) -> None:
+    with storage.writing(shelf):
+        for checkpoint in Checkpoint.all_in(shelf)[keep:]:
+            checkpoint.remove()
+
+
+def recover(shelf: epath.Path) -> Checkpoint | None:
+    """The newest whole checkpoint. Newer ones that are not are cleared away, with a warning."""
+    for checkpoint in Checkpoint.all_in(shelf):
+        if not (damage := checkpoint.damage()):
+            return checkpoint
+        console.warn(f"Passing over the checkpoint {checkpoint.path}: {damage}.")
+        with storage.writing(shelf):
+            if checkpoint.committed:  # Its owner may still want to salvage it.
+                checkpoint.path.rename(shelf / f"{checkpoint.path.name}.damaged-{time.time_ns()}")
+            else:
+                checkpoint.remove()
+    return None
+
+
+def locate(path: str, which: str | int | None = None) -> tuple[RunFolder, Checkpoint]:
+    """A whole checkpoint and its run, without changing either.
+
+    Args:
+        path: A run folder, its `best` or `checkpoints` folder, or one checkpoint.
+        which: `best`, `last` or a step. By default the best, or the last if none was scored.
+    """
+    place = storage.absolute(path)
+    if not place.exists():
+        raise ConfigError(f"{path} does not exist.")
+    if Checkpoint(place).committed or (
+        place.name.startswith("step_") and place.parent.name in ("best", "checkpoints")
+    ):
+        if which is not None:
+            raise ConfigError(f"{path} is one checkpoint, so --checkpoint={which} has no say.")
+        return RunFolder(place.parent.parent), Checkpoint(place).require_whole()
+    folder = RunFolder(path)
+    if not folder.config.exists() and place.name in ("best", "checkpoints"):
+        folder, which = (
+            RunFolder(place.parent),
+            which or ("best" if place.name == "best" else "last"),
+        )
+    if not folder.config.exists():
+        raise ConfigError(f"{path} is not a run folder: it has no config.json.")
+    best, recent = Checkpoint.all_in(folder.best), Checkpoint.all_in(folder.checkpoints)
+    if which in (None, "best"):
+        candidates = best + recent
+    elif which == "last":
+        candidates = recent
+    else:
+        candidates = [c for c in recent + best if str(c.step) == str(which)]
+    for checkpoint in candidates:
+        if not (damage := checkpoint.damage()):
+            return folder, checkpoint
+        console.warn(f"Passing over the checkpoint {checkpoint.path}: {damage}.")
+    steps = ", ".join(str(step) for step in sorted({c.step for c in recent + best}))
+    raise ConfigError(
+        f"{folder} has no whole checkpoint {which or 'yet'}."
+        + (f" Choose best, last or one of the steps {steps}." if steps else "")
+    )

@@ -1,0 +1,79 @@
+"""Deciding where a run starts, and refusing to resume over what has changed."""
+
+import dataclasses
+
+from input_pipelines import fingerprint
+from trainers.config import changes
+from trainers.errors import ConfigError
+from trainers.plan import Plan
+from trainers.reporting import console, metrics_log
+from trainers.runs import keeper, storage
+from trainers.runs.checkpoint import Checkpoint
+from trainers.runs.folder import RunFolder, RunRecord
+from trainers.runs.progress import Progress
+
+
+@dataclasses.dataclass(frozen=True)
+class Origin:
+    """The checkpoint that `--resume_from` names."""
+
+    folder: RunFolder
+    checkpoint: Checkpoint
+
+    @classmethod
+    def find(cls, path: str) -> "Origin":
+        is_run = RunFolder(path).config.exists()
+        return cls(*keeper.locate(path, "last" if is_run else None))
+
+    def carry_to(self, folder: RunFolder) -> None:
+        """Copies the run as it stood at the checkpoint, after which it resumes like any other."""
+        step = self.checkpoint.step
+        rows = metrics_log.read(self.folder.metrics)
+        metrics_log.rewrite(folder.metrics, [row for row in rows if row["step"] <= step])
+        for best in Checkpoint.all_in(self.folder.best):
+            if best.step <= step and not best.damage():
+                best.copy_to(folder.best)
+                break
+        self.checkpoint.copy_to(folder.checkpoints)
+
+
+def require_same_data(
+    folder: RunFolder, record: RunRecord, plan: Plan, now: fingerprint.Fingerprint
+) -> None:
+    lines = []
+    if record.classes != plan.dataset.classes:
+        old, new = ([c.name for c in classes] for classes in (record.classes, plan.dataset.classes))
+        lines.append(f"classes: {old} -> {new}")
+    if folder.fingerprint.exists():
+        lines += fingerprint.changes(storage.read_json(folder.fingerprint), now)
+    if lines:
+        raise ConfigError(
+            f"The data are not those that the run in {folder} began on:\n  "
+            + "\n  ".join(lines)
+            + "\nRestore them, or start afresh with another --workdir or with --restart. "
+            "--config.model.init_from starts a new run from this one's weights."
+        )
+
+
+def announce_changes(saved: RunRecord, plan: Plan, folder: RunFolder | None) -> None:
+    """Lists the config's differences. Within one `folder`, those that alter the run are refused."""
+    values = plan.settings.values
+    if folder is not None:
+        changes.require_harmless(saved.values, values, str(folder))
+    for line in changes.differences(saved.values, values).values():
+        console.say(f"Changed: {line}")
+    if values["train.steps"] > max(values["schedule.steps"], saved.values["train.steps"]):
+        console.say(
+            f"The schedule still ends at step {values['schedule.steps']}, and later steps keep its "
+            f"course. To stretch it, add --config.schedule.steps={values['train.steps']}."
+        )
+
+
+def latest(folder: RunFolder) -> tuple[Checkpoint | None, Progress]:
+    """The checkpoint to resume from, if there is one, with its progress."""
+    best = keeper.recover(folder.best)
+    checkpoint = keeper.recover(folder.checkpoints) or best
+    progress = Progress.from_json(checkpoint.progress()) if checkpoint else Progress()
+    # The best is saved after its step's ordinary checkpoint, so only it knows its own score.
+    progress.best = best.progress()["best"] if best else None
+    return checkpoint, progress

@@ -1,0 +1,93 @@
+"""Writing files so that a crash leaves the old content or the new, on disks and in buckets."""
+
+import contextlib
+import json
+import math
+import os
+from collections.abc import Iterator
+from typing import Any
+
+from etils import epath
+
+from trainers.errors import ConfigError, RunError
+
+
+def is_local(path: epath.Path) -> bool:
+    return "://" not in str(path)
+
+
+def absolute(path: str | os.PathLike[str]) -> epath.Path:
+    text = os.fspath(path)
+    return epath.Path(text if "://" in text else os.path.abspath(os.path.expanduser(text)))
+
+
+def files_under(folder: epath.Path) -> list[epath.Path]:
+    found = []
+    for child in sorted(folder.iterdir(), key=str):
+        found += files_under(child) if child.is_dir() else [child]
+    return found
+
+
+def relative(file: epath.Path, folder: epath.Path) -> str:
+    return str(file).removeprefix(f"{folder}/")
+
+
+@contextlib.contextmanager
+def writing(path: epath.Path) -> Iterator[None]:
+    """Turns a failure to write into advice. TensorStore reports its own as `ValueError`."""
+    try:
+        yield
+    except (OSError, ValueError) as error:
+        text = str(error)
+        full = any(sign in text for sign in ("No space left", "quota", "File too large"))
+        cause = "the disk is full, or a quota is used up" if full else text.splitlines()[0][:300]
+        raise RunError(
+            f"Could not write {path}: {cause}. Earlier checkpoints are whole. "
+            "Mend that, and the same command resumes."
+        ) from error
+
+
+def flush_to_disk(path: epath.Path) -> None:
+    if is_local(path):
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+def write(path: epath.Path, content: str | bytes) -> None:
+    data = content.encode(errors="backslashreplace") if isinstance(content, str) else content
+    with writing(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if not is_local(path):  # An object in a bucket appears whole or not at all.
+            path.write_bytes(data)
+            return
+        draft = path.with_name(f".{path.name}.draft")
+        draft.write_bytes(data)
+        flush_to_disk(draft)
+        draft.replace(path)
+
+
+def to_json(value: Any, indent: int | None = None) -> str:
+    """Strict JSON, in which a number that is not finite becomes null."""
+
+    def finite(item: Any) -> Any:
+        if isinstance(item, dict):
+            return {key: finite(inner) for key, inner in item.items()}
+        if isinstance(item, list | tuple):
+            return [finite(inner) for inner in item]
+        return None if isinstance(item, float) and not math.isfinite(item) else item
+
+    return json.dumps(finite(value), indent=indent, ensure_ascii=False) + "\n"
+
+
+def write_json(path: epath.Path, value: Any, indent: int | None = 2) -> None:
+    write(path, to_json(value, indent))
+
+
+def read_json(path: epath.Path) -> Any:
+    try:
+        return json.loads(path.read_bytes())
+    except (OSError, ValueError) as error:
+        raise ConfigError(f"Cannot read {path}: {error}.") from error

@@ -1,0 +1,147 @@
+"""The train step: a pure function from a state and a batch to the next state and its metrics."""
+
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeVar
+
+import jax
+import jax.numpy as jnp
+import optax
+from ml_collections import ConfigDict
+
+from trainers.optim import patterns
+from trainers.optim.loss_scale import LossScale
+from trainers.optim.optimizers import make_optimizer
+from trainers.optim.schedules import make_schedule
+from trainers.state import Tensors, TrainState, Weights, nested
+from trainers.tasks.base import Batch, Task
+
+Carry = TypeVar("Carry")
+
+
+class Metrics(NamedTuple):
+    """Scalars of one step."""
+
+    terms: dict[str, jax.Array]  # The weighted loss terms.
+    rate: jax.Array
+    gradient_norm: jax.Array
+    loss_scale: jax.Array
+    applied: jax.Array  # False if the update was skipped for not being finite.
+
+
+class Gradients(NamedTuple):
+    grads: Tensors
+    terms: dict[str, jax.Array]
+    batch_stats: Tensors
+
+
+class TrainStep:
+    def __init__(self, task: Task, config: ConfigDict) -> None:
+        self._task = task
+        self._config = config
+        self._schedule = make_schedule(config)
+
+    def trainable(self, tensors: Tensors) -> Tensors:
+        frozen = self._config.optimizer.freeze
+        return {name: x for name, x in tensors.items() if not patterns.matches(name, frozen)}
+
+    def first_state(self, weights: Weights) -> TrainState:
+        params, optimizer = self.trainable(weights.params), self._config.optimizer
+        return TrainState(
+            step=jnp.zeros((), jnp.int32),
+            weights=weights,
+            optimizer=make_optimizer(optimizer, params, rate=0.0).init(params),
+            average=weights if optimizer.average_decay else None,
+            loss_scale=LossScale.create(self._config.train.loss_scale),
+        )
+
+    def __call__(self, state: TrainState, batch: Batch) -> tuple[TrainState, Metrics]:
+        grads, terms, batch_stats = self.gradients(state, batch)
+        params, rate = self.trainable(state.weights.params), self._schedule(state.step)
+        optimizer = make_optimizer(self._config.optimizer, params, rate)
+        updates, optimizer_state = optimizer.update(grads, state.optimizer, params)
+        weights = Weights(state.weights.params | optax.apply_updates(params, updates), batch_stats)
+        updated = state._replace(
+            weights=weights, optimizer=optimizer_state, average=self._averaged(state, weights)
+        )
+        norm = optax.tree.norm(grads)
+        finite = jnp.isfinite(norm + sum(terms.values()) + optax.tree.sum(batch_stats))
+        kept = jax.tree.map(
+            lambda new, old: new if new is old else jnp.where(finite, new, old), updated, state
+        )
+        scale = state.loss_scale
+        if self._config.train.loss_scale == "dynamic":
+            kept = kept._replace(loss_scale=scale.adapted(finite))
+        return kept._replace(step=state.step + 1), Metrics(terms, rate, norm, scale.value, finite)
+
+    def several(
+        self, state: TrainState, batches: Sequence[Batch]
+    ) -> tuple[TrainState, list[Metrics]]:
+        """One step per batch, in a single dispatch."""
+        if len(batches) == 1:
+            state, metrics = self(state, batches[0])
+            return state, [metrics]
+        state, stacked = _scan(self, state, jax.tree.map(lambda *x: jnp.stack(x), *batches))
+        return state, [jax.tree.map(operator.itemgetter(i), stacked) for i in range(len(batches))]
+
+    def gradients(self, state: TrainState, batch: Batch) -> Gradients:
+        """Of the trainable tensors, as the mean over the `train.accumulate` parts of the batch."""
+        parts = self._config.train.accumulate
+        key = jax.random.fold_in(jax.random.key(self._config.seed), state.step)
+        if parts == 1:
+            return self._gradients(state.weights, state.loss_scale, batch, key)
+
+        def add_part(carry: tuple[Tensors, Tensors], part: tuple[Batch, jax.Array]) -> Any:
+            # Without the barrier XLA may compute all the parts at once, and save no memory.
+            (total, batch_stats), part = jax.lax.optimization_barrier((carry, part))
+            weights = state.weights._replace(batch_stats=batch_stats)
+            grads, terms, batch_stats = self._gradients(weights, state.loss_scale, *part)
+            return (optax.tree.add_scale(total, 1 / parts, grads), batch_stats), terms
+
+        # Every `parts`-th image goes together, so each device keeps the images that it has.
+        split = jax.tree.map(lambda x: x.reshape(-1, parts, *x.shape[1:]).swapaxes(0, 1), batch)
+        start = (
+            optax.tree.zeros_like(self.trainable(state.weights.params)),
+            state.weights.batch_stats,
+        )
+        (grads, batch_stats), terms = _scan(add_part, start, (split, jax.random.split(key, parts)))
+        return Gradients(grads, jax.tree.map(jnp.mean, terms), batch_stats)
+
+    def _gradients(
+        self, weights: Weights, scale: LossScale, batch: Batch, key: jax.Array
+    ) -> Gradients:
+        model_key, loss_key = jax.random.split(key)
+        frozen = weights.batch_stats.keys() - self.trainable(weights.batch_stats).keys()
+
+        def scaled_loss(params: Tensors) -> tuple[jax.Array, Any]:
+            variables = weights._replace(params=weights.params | params).variables()
+            variables["frozen"] = nested(dict.fromkeys(frozen, True))
+            outputs, changed = self._task.model.apply(
+                variables,
+                *self._task.inputs(batch),
+                mutable=["batch_stats"],
+                rngs={"dropout": model_key},
+            )
+            terms = self._task.losses(outputs, batch, loss_key)
+            return scale.value * sum(terms.values()), (terms, Weights.of(changed).batch_stats)
+
+        grads, extras = jax.grad(scaled_loss, has_aux=True)(self.trainable(weights.params))
+        return Gradients(optax.tree.scale(1 / scale.value, grads), *extras)
+
+    def _averaged(self, state: TrainState, weights: Weights) -> Weights | None:
+        if state.average is None:
+            return None
+        # A short memory at first, or the starting weights would linger through a short run.
+        decay = jnp.minimum(
+            self._config.optimizer.average_decay, (1 + state.step) / (10 + state.step)
+        )
+        return jax.tree.map(
+            lambda old, new: old + (1 - decay) * (new - old), state.average, weights
+        )
+
+
+def _scan(
+    body: Callable[[Carry, Any], tuple[Carry, Any]], carry: Carry, xs: Any
+) -> tuple[Carry, Any]:
+    # On CPU, convolution gradients inside a loop run about 50 times slower than unrolled.
+    return jax.lax.scan(body, carry, xs, unroll=jax.default_backend() == "cpu")

@@ -1,0 +1,125 @@
+"""What the trainer asks of a task."""
+
+import abc
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, ClassVar, NamedTuple
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+from ml_collections import ConfigDict
+
+from evaluators import Evaluator
+from input_pipelines.dataset import Category, Dataset
+from input_pipelines.example import Example, Sample
+from input_pipelines.loader import Transform
+from trainers.config.rules import Rule
+from trainers.config.settings import Settings
+from trainers.devices import Hardware
+from trainers.errors import ConfigError
+
+#: Stacked samples on the devices.
+Batch = dict[str, jax.Array]
+REGISTERED: dict[str, type["Task"]] = {}
+
+
+class View(NamedTuple):
+    """One pass of the network over an example at test time."""
+
+    sample: Sample  # With its targets, for the validation loss. Each new shape compiles anew.
+    context: Any = None  # Whatever `merge` needs to undo the view.
+
+
+class Task(abc.ABC):
+    """Joins one method's data, network, loss, score and pictures.
+
+    `class Mine(Task, name="mine")` registers a task for configs whose `task` is `mine`. An instance
+    needs only the resolved config and the classes, so that a run can predict without its data.
+    """
+
+    #: The evaluator's key that picks the best checkpoint. Higher is better.
+    score: ClassVar[str]
+    #: A rule for each config key that the task adds or narrows.
+    rules: ClassVar[Mapping[str, Rule]] = {}
+
+    def __init_subclass__(cls, name: str | None = None) -> None:
+        if name is not None:
+            REGISTERED[name] = cls
+
+    def __init__(self, config: ConfigDict, classes: Sequence[Category]) -> None:
+        self.config = config
+        self.classes = tuple(classes)
+        self.class_names = [category.name for category in classes]
+        self.dtype = jnp.dtype(config.train.precision)
+
+    @classmethod
+    @abc.abstractmethod
+    def open_data(cls, settings: Settings) -> Dataset:
+        """The set at `data.path`, or a generated one if there is no path."""
+
+    @classmethod
+    @abc.abstractmethod
+    def suggest(cls, settings: Settings, dataset: Dataset, hardware: Hardware) -> None:
+        """Fills open settings to suit the data and the hardware."""
+
+    @classmethod
+    def check(cls, settings: Settings) -> None:
+        """Refuses complete settings that cannot work together."""
+
+    @property
+    @abc.abstractmethod
+    def model(self) -> nn.Module:
+        """The network. In training its `batch_stats` are mutable and it has a `dropout` key."""
+
+    def pretrained(self) -> Mapping[str, np.ndarray]:
+        """The tensors that `model.pretrained` stands for, by name."""
+        raise ConfigError(
+            f"{self.config.task} has no pretrained weights: set model.pretrained=False."
+        )
+
+    @abc.abstractmethod
+    def augment(self) -> Transform:
+        """Makes a training sample. It is pickled for the loader's workers, and must not use JAX."""
+
+    def inputs(self, batch: Batch) -> tuple[jax.Array, ...]:
+        """The network's arguments."""
+        return (batch["image"],)
+
+    @abc.abstractmethod
+    def losses(self, outputs: Any, batch: Batch, key: jax.Array) -> dict[str, jax.Array]:
+        """Named scalar terms over the whole batch, already weighted. Their sum is minimised."""
+
+    @abc.abstractmethod
+    def views(self, example: Example) -> list[View]:
+        """What the network sees of an example at test time. The first gives the validation loss."""
+
+    @abc.abstractmethod
+    def decode(self, outputs: Any) -> Any:
+        """The part of prediction that runs on the device. Every array keeps the batch axis."""
+
+    @abc.abstractmethod
+    def merge(self, example: Example, views: Sequence[View], decoded: Sequence[Any]) -> Any:
+        """The prediction, in the example's own pixels, from what was decoded of each view."""
+
+    @abc.abstractmethod
+    def evaluator(self) -> Evaluator: ...
+
+    @abc.abstractmethod
+    def truth(self, example: Example) -> Any:
+        """What the evaluator compares a prediction with."""
+
+    @abc.abstractmethod
+    def draw_truth(self, example: Example) -> np.ndarray:
+        """The example with its labels, as uint8 RGB of any size."""
+
+    @abc.abstractmethod
+    def draw(self, example: Example, prediction: Any, threshold: float | None) -> np.ndarray:
+        """The example with a prediction. Without a `threshold` the task uses its own."""
+
+    @abc.abstractmethod
+    def describe(
+        self, prediction: Any, threshold: float | None, folder: Path, stem: str
+    ) -> dict[str, Any]:
+        """The prediction's fields in `predictions.json`. Further files go to `folder / stem...`."""

@@ -1,0 +1,65 @@
+"""Pieces of default recipes that several tasks share."""
+
+import math
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from ml_collections import ConfigDict
+
+from input_pipelines.example import Example, Record
+from models.backbones import imagenet
+from trainers.config.settings import Settings
+from trainers.devices import Hardware
+from trainers.errors import ConfigError
+
+_MAX_SIDE = 8192
+
+
+def a_few(records: Sequence[Record], count: int = 32) -> list[Example]:
+    """Examples from all over a split, to judge it by."""
+    return [records[i].load() for i in range(0, len(records), math.ceil(len(records) / count))]
+
+
+def size_like(examples: Sequence[Example], pixels: int, multiple: int = 32) -> tuple[int, int]:
+    """A (height, width) of the typical image's shape, with about `pixels` but not enlarging it."""
+    height, width = np.median([example.image.shape[:2] for example in examples], axis=0)
+    scale = min(1, math.sqrt(pixels / (height * width)))
+    rows, columns = (max(2, round(side * scale / multiple)) for side in (height, width))
+    return rows * multiple, columns * multiple
+
+
+def require_size(size: tuple[int, int], multiple: int, least: int) -> None:
+    if any(side % multiple or not least <= side <= _MAX_SIDE for side in size):
+        raise ConfigError(
+            f"data.image_size={size} is impossible for this network: each side must be a "
+            f"multiple of {multiple}, from {least} to {_MAX_SIDE}."
+        )
+
+
+def suggest_batch(settings: Settings, hardware: Hardware, images: int) -> int:
+    """`images` per batch, or the next number that the devices can share."""
+    multiple = hardware.devices * settings["train.accumulate"]
+    return settings.suggest("train.batch_size", math.ceil(images / multiple) * multiple)
+
+
+def round_steps(steps: float) -> int:
+    """To two significant digits."""
+    return max(1, int(float(f"{steps:.2g}")))
+
+
+def suggest_resnet(settings: Settings, scratch_width: int) -> None:
+    """ImageNet weights for real data, and a narrow network from scratch for generated scenes."""
+    real = settings["data.path"] is not None
+    fits = settings["model.width"] in (None, 64)
+    whole_start = settings["model.init_from"] and not settings["model.init_only"]
+    pretrained = settings.suggest("model.pretrained", real and fits and not whole_start)
+    if (
+        settings.suggest("model.width", 64 if real or pretrained else scratch_width) != 64
+        and pretrained
+    ):
+        raise ConfigError("ImageNet weights need model.width=64. Or set model.pretrained=False.")
+
+
+def resnet_weights(config: ConfigDict, variant: str) -> Mapping[str, np.ndarray]:
+    source = config.model.pretrained
+    return imagenet.load_resnet(imagenet.default_hub_name(variant) if source is True else source)

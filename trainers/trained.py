@@ -1,0 +1,81 @@
+"""Opening a saved run for evaluation or prediction."""
+
+import dataclasses
+
+from input_pipelines.dataset import UNSPLIT, Dataset
+from trainers import backend, hosts
+from trainers.config.loading import Recipe
+from trainers.config.settings import Settings
+from trainers.config.values import Values, to_config
+from trainers.devices import Layout
+from trainers.errors import ConfigError
+from trainers.optim import patterns
+from trainers.plan import read_settings
+from trainers.runs import keeper
+from trainers.runs.checkpoint import Checkpoint
+from trainers.state import Weights, inference_weights
+from trainers.tasks import find_task
+from trainers.tasks.base import Task
+
+_ADJUSTABLE = (
+    "test.*",
+    "data.image_size",
+    "eval.batch_size",
+    "train.precision",
+    "train.devices",
+    "train.compile_cache",
+)
+# These were about the machine that trained, or have been worked out into steps.
+_FORGOTTEN = {"train.devices": None, "train.compile_cache": True, "train.epochs": None}
+
+
+@dataclasses.dataclass(frozen=True)
+class TrainedRun:
+    settings: Settings
+    task: Task
+    checkpoint: Checkpoint
+    layout: Layout
+
+    @classmethod
+    def open(
+        cls,
+        workdir: str,
+        checkpoint: str | int | None = None,
+        overrides: Values | None = None,
+        also_adjustable: tuple[str, ...] = (),
+        cluster: hosts.Cluster | None = None,
+    ) -> "TrainedRun":
+        folder, chosen = keeper.locate(workdir, checkpoint)
+        record = folder.record()
+        if record is None:
+            raise ConfigError(
+                f"{chosen.path} lies outside its run folder, whose config.json it needs."
+            )
+        settings = read_settings(Recipe(folder.name, record.values | _FORGOTTEN), overrides or {})
+        adjustable = (*also_adjustable, *_ADJUSTABLE)
+        for key in settings.overrides:
+            if not patterns.matches(key, adjustable):
+                raise ConfigError(f"{key} has no effect here. These do: {', '.join(adjustable)}.")
+        settings.resume(record.values)
+        settings.suggest_size(record.values["data.image_size"])
+        kind = find_task(settings["task"])
+        kind.check(settings)
+        backend.prepare(settings.values)
+        (cluster or hosts.Cluster()).join()
+        task = kind(to_config(settings.values), record.classes)
+        return cls(settings, task, chosen, Layout.choose(settings["train.devices"]))
+
+    def weights(self) -> Weights:
+        return inference_weights(self.checkpoint.arrays())
+
+    def data_to_score(self, split: str | None) -> tuple[Dataset, str]:
+        """The data with the run's classes, and the split: by default the one it validated on."""
+        settings = self.settings
+        dataset = self.task.open_data(settings).with_classes(self.task.classes)
+        if settings["data.path"] == settings.recipe["data.path"] and settings["eval.enabled"]:
+            own = dataset.for_training(
+                settings["data.train_split"], settings["data.val_split"], True
+            )
+            dataset = dataclasses.replace(own, splits=dataset.splits | own.splits)
+        fallback = UNSPLIT if UNSPLIT in dataset.splits else next(iter(dataset.splits))
+        return dataset, split or dataset.held_out() or fallback

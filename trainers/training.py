@@ -1,0 +1,90 @@
+"""A training job from start to end: check, claim the folder, restore, loop, summarise."""
+
+import contextlib
+import math
+import re
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import jax
+
+from trainers import backend, hosts
+from trainers.config.loading import Recipe
+from trainers.config.settings import Settings
+from trainers.config.values import Values
+from trainers.errors import Interrupted, RunError
+from trainers.job import Job
+from trainers.plan import Plan, read_settings
+from trainers.reporting import console
+from trainers.runs.folder import RunFolder
+from trainers.runs.interrupts import Interrupts
+
+
+def train(
+    recipe: Recipe,
+    overrides: Values,
+    workdir: str | None = None,
+    restart: bool = False,
+    resume_from: str | None = None,
+    cluster: hosts.Cluster | None = None,
+) -> dict[str, Any]:
+    """Trains or resumes, and returns the summary. Raises `Interrupted` after saving on request."""
+    started = time.monotonic()
+    settings = read_settings(recipe, overrides)
+    backend.prepare(settings.values)
+    (cluster or hosts.Cluster()).join()
+    folder = RunFolder(workdir or _default_workdir(recipe, settings))
+    with contextlib.ExitStack() as stack:
+        stack.callback(folder.lock.release)
+        hosts.on_primary(folder.claim)
+        job = Job(recipe, settings, folder, restart, resume_from)
+        if summary := job.earlier_summary():
+            console.say(f"The run in {folder} is finished. To go on, raise --config.train.steps.")
+            return summary
+        config = job.plan.config
+        save_minutes = config.checkpoint.every_minutes
+        interrupts = Interrupts(job.plan.layout, config.train.max_minutes, save_minutes, started)
+        stack.enter_context(_advice_on_memory(job.plan))
+        stack.enter_context(interrupts.listening())
+        loop = job.prepare(interrupts)
+        finished = loop.run()
+        hosts.gather(None)  # No host may leave, and take the others along, while one still writes.
+        if not finished:
+            saved = (
+                "Saved; the same command resumes." if config.checkpoint.enabled else "Not saved."
+            )
+            raise Interrupted(
+                f"Stopped at step {loop.progress.step} by {interrupts.reason}. {saved}"
+            )
+        return job.summarise(loop, time.monotonic() - started)
+
+
+def _default_workdir(recipe: Recipe, settings: Settings) -> str:
+    data = Path(settings["data.path"] or "scenes").name
+    return "runs/" + re.sub(r"[^\w.-]+", "_", f"{recipe.name}-{data}")
+
+
+@contextlib.contextmanager
+def _advice_on_memory(plan: Plan) -> Iterator[None]:
+    try:
+        yield
+    except (jax.errors.JaxRuntimeError, MemoryError, ValueError) as error:
+        text = str(error).lower()
+        if not (
+            isinstance(error, MemoryError)
+            or "resource_exhausted" in text
+            or "out of memory" in text
+        ):
+            raise
+        train, devices = plan.config.train, plan.layout.mesh.size
+        share = train.batch_size // devices
+        ways = ["--config.train.remat=True"] * (not train.remat) + ["a smaller data.image_size"]
+        if parts := next((n for n in range(2 * train.accumulate, share + 1) if share % n == 0), 0):
+            smaller = math.ceil(share / train.accumulate / 2) * devices * train.accumulate
+            ways[:0] = [
+                f"--config.train.batch_size={smaller}",
+                f"--config.train.accumulate={parts} (the same batch, in parts)",
+            ]
+        raise RunError(f"The device ran out of memory. Try {', or '.join(ways)}.") from error
