@@ -37,6 +37,8 @@ def fetch(source: str) -> Path:
         return Path(cached)
     logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
     try:
+        # The download would retry for half a minute before admitting that it is offline.
+        huggingface_hub.get_hf_file_metadata(huggingface_hub.hf_hub_url(source, _FILE_NAME))
         return Path(huggingface_hub.hf_hub_download(source, _FILE_NAME))
     except Exception as error:  # The hub's client raises the errors of several HTTP libraries.
         raise ModelError(

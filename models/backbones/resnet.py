@@ -2,40 +2,45 @@
 
 import flax.linen as nn
 import jax
+import jax.numpy as jnp
 
-from models.layers import ConvNorm, max_pool
+from models.layers import ConvNorm, avg_pool, max_pool
 
 
-class BasicBlock(nn.Module):
+class _Block(nn.Module):
     width: int
     stride: int = 1
+    dilation: int = 1
+    pooled_shortcut: bool = False
 
+    def _shortcut(self, x: jax.Array, features: int) -> jax.Array:
+        stride = self.stride
+        if stride == 1 and x.shape[-1] == features:
+            return x
+        if stride > 1 and self.pooled_shortcut:
+            even = jnp.pad(x, ((0, 0), (0, x.shape[1] % 2), (0, x.shape[2] % 2), (0, 0)), "edge")
+            x, stride = avg_pool(even, size=2, stride=2), 1
+        return ConvNorm(features, 1, stride, relu=False, name="shortcut")(x)
+
+
+class BasicBlock(_Block):
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
-        y = ConvNorm(self.width, 3, self.stride, name="unit1")(x)
-        y = ConvNorm(self.width, 3, relu=False, name="unit2")(y)
-        return nn.relu(y + _shortcut(x, self.width, self.stride))
+        y = ConvNorm(self.width, 3, self.stride, self.dilation, name="unit1")(x)
+        y = ConvNorm(self.width, 3, 1, self.dilation, relu=False, name="unit2")(y)
+        return nn.relu(y + self._shortcut(x, self.width))
 
 
-class Bottleneck(nn.Module):
-    width: int
-    stride: int = 1
-
+class Bottleneck(_Block):
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
         y = ConvNorm(self.width, 1, name="unit1")(x)
-        y = ConvNorm(self.width, 3, self.stride, name="unit2")(y)
+        y = ConvNorm(self.width, 3, self.stride, self.dilation, name="unit2")(y)
         y = ConvNorm(4 * self.width, 1, relu=False, name="unit3")(y)
-        return nn.relu(y + _shortcut(x, 4 * self.width, self.stride))
+        return nn.relu(y + self._shortcut(x, 4 * self.width))
 
 
-def _shortcut(x: jax.Array, features: int, stride: int) -> jax.Array:
-    if stride == 1 and x.shape[-1] == features:
-        return x
-    return ConvNorm(features, 1, stride, relu=False, name="shortcut")(x)
-
-
-RESNETS: dict[str, tuple[type[BasicBlock | Bottleneck], tuple[int, ...]]] = {
+RESNETS: dict[str, tuple[type[_Block], tuple[int, ...]]] = {
     "resnet18": (BasicBlock, (2, 2, 2, 2)),
     "resnet34": (BasicBlock, (3, 4, 6, 3)),
     "resnet50": (Bottleneck, (3, 4, 6, 3)),
@@ -50,22 +55,39 @@ class ResNet(nn.Module):
         variant: A key of `RESNETS`.
         width: Channels of the first stage. ImageNet weights need 64.
         remat: Recompute each block in the backward pass, to save memory.
+        max_stride: Stages that would pass it dilate their convolutions instead of striding.
+        vd: PaddleSeg's form: three small convolutions as the stem, pooling in the strided
+            shortcuts, and a dilation that doubles from block to block in the last stage.
+        stages: How many of the four to build, and so how many maps to return.
     """
 
     variant: str = "resnet18"
     width: int = 64
     remat: bool = False
+    max_stride: int = 32
+    vd: bool = False
+    stages: int = 4
 
     @nn.compact
     def __call__(self, x: jax.Array) -> list[jax.Array]:
         block, depths = RESNETS[self.variant]
         if self.remat:
             block = nn.remat(block)
-        x = max_pool(ConvNorm(self.width, 7, 2, name="stem")(x), size=3, stride=2, padding=1)
+        x = max_pool(self._stem(x), size=3, stride=2, padding=1)
         features = []
-        for stage, depth in enumerate(depths):
+        for stage, depth in enumerate(depths[: self.stages]):
+            rate = max(1, (4 << stage) // self.max_stride)
             for index in range(depth):
-                stride = 2 if stage > 0 and index == 0 else 1
-                x = block(self.width << stage, stride, name=f"stage{stage + 1}_{index}")(x)
+                stride = 2 if stage > 0 and index == 0 and rate == 1 else 1
+                dilation = rate << index if self.vd and stage == 3 and rate > 1 else rate
+                name = f"stage{stage + 1}_{index}"
+                x = block(self.width << stage, stride, dilation, self.vd, name=name)(x)
             features.append(x)
         return features
+
+    @nn.nowrap
+    def _stem(self, x: jax.Array) -> jax.Array:
+        if not self.vd:
+            return ConvNorm(self.width, 7, 2, name="stem")(x)
+        x = ConvNorm(self.width // 2, 3, 2, name="stem1")(x)
+        return ConvNorm(self.width, name="stem3")(ConvNorm(self.width // 2, name="stem2")(x))

@@ -7,5 +7,16 @@ precision by casting its input once.
 from models.layers.modules import Conv, ConvNorm, ConvTranspose
 from models.layers.norm import BatchNorm, standardise
 from models.layers.ops import max_pool
+from models.layers.resampling import adaptive_avg_pool, avg_pool, resize
 
-__all__ = ["BatchNorm", "Conv", "ConvNorm", "ConvTranspose", "max_pool", "standardise"]
+__all__ = [
+    "BatchNorm",
+    "Conv",
+    "ConvNorm",
+    "ConvTranspose",
+    "adaptive_avg_pool",
+    "avg_pool",
+    "max_pool",
+    "resize",
+    "standardise",
+]

@@ -1,0 +1,49 @@
+"""Resizing and average pooling of maps `[N, H, W, C]`."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from models.layers import ops
+from models.layers.stock import Window
+
+
+def resize(x: jax.Array, size: tuple[int, ...]) -> jax.Array:
+    """Bilinear, to `size` (height, width), with half-pixel centres and no antialiasing."""
+    if x.shape[1:3] == tuple(size):
+        return x
+    return _mix(x, *(_interpolation(old, new) for old, new in zip(x.shape[1:3], size, strict=True)))
+
+
+def adaptive_avg_pool(x: jax.Array, bins: int) -> jax.Array:
+    """Means over `bins` by `bins` regions, which overlap where a side does not divide."""
+    return _mix(x, *(_binning(side, bins) for side in x.shape[1:3]))
+
+
+def avg_pool(x: jax.Array, size: int, stride: int, padding: int = 0) -> jax.Array:
+    """Means over square windows; padding is not counted."""
+    window = Window(size, stride, padding)
+    sums = ops.conv(x, jnp.ones((size, size, 1, x.shape[-1]), x.dtype), window, depthwise=True)
+
+    def covered(side: int) -> np.ndarray:
+        starts = np.arange(window.positions(side)) * stride - padding
+        return np.minimum(starts + size, side) - np.maximum(starts, 0)
+
+    return sums / np.outer(*map(covered, x.shape[1:3]))[..., None].astype(x.dtype)
+
+
+def _interpolation(old: int, new: int) -> np.ndarray:
+    places = np.clip((np.arange(new) + 0.5) * old / new - 0.5, 0, old - 1)
+    return np.maximum(1 - np.abs(places[:, None] - np.arange(old)), 0)
+
+
+def _binning(side: int, bins: int) -> np.ndarray:
+    index, cells = np.arange(bins)[:, None], np.arange(side)
+    inside = (cells >= index * side // bins) & (cells * bins < (index + 1) * side)
+    return inside / inside.sum(1, keepdims=True)
+
+
+def _mix(x: jax.Array, rows: np.ndarray, columns: np.ndarray) -> jax.Array:
+    """`rows [new H, H]` and `columns [new W, W]` weigh the old cells of each new one."""
+    x = jnp.einsum("Ww,nhwc->nhWc", columns.astype(x.dtype), x)
+    return jnp.einsum("Hh,nhwc->nHwc", rows.astype(x.dtype), x)

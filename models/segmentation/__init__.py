@@ -1,0 +1,1 @@
+"""Semantic segmentation: U-Net, DeepLabV3+ and PP-LiteSeg, and their losses."""

@@ -1,0 +1,53 @@
+"""U-Net (Ronneberger, Fischer and Brox, 2015), with batch norm and padded convolutions."""
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+
+from models.layers import Conv, ConvNorm, ConvTranspose, max_pool, resize
+from models.segmentation.network import Decoded
+
+
+class DoubleConv(nn.Module):
+    width: int
+
+    @nn.compact
+    def __call__(self, x: jax.Array) -> jax.Array:
+        x = ConvNorm(self.width, use_bias=True, name="unit1")(x)
+        return ConvNorm(self.width, use_bias=True, name="unit2")(x)
+
+
+class UNetEncoder(nn.Module):
+    """Standardised images `[N, H, W, 3]` to five maps, at strides 1, 2, 4, 8 and 16."""
+
+    width: int = 64
+    remat: bool = False
+
+    @nn.compact
+    def __call__(self, x: jax.Array) -> list[jax.Array]:
+        level = nn.remat(DoubleConv) if self.remat else DoubleConv
+        maps = []
+        for index, factor in enumerate((1, 2, 4, 8, 8)):
+            x = max_pool(x, size=2, stride=2) if index else x
+            maps.append(x := level(self.width * factor, name=f"level{index}")(x))
+        return maps
+
+
+class UNetDecoder(nn.Module):
+    """`widths` run from fine to coarse, one for each map but the coarsest."""
+
+    num_classes: int
+    widths: tuple[int, ...] = (64, 64, 128, 256)
+    transposed: bool = False
+    remat: bool = False
+
+    @nn.compact
+    def __call__(self, maps: list[jax.Array]) -> Decoded:
+        level = nn.remat(DoubleConv) if self.remat else DoubleConv
+        x = maps[-1]
+        for index, width in reversed(list(enumerate(self.widths))):
+            if self.transposed:
+                x = ConvTranspose(x.shape[-1], size=2, padding=0, name=f"up{index}")(x)
+            joined = jnp.concatenate([resize(x, maps[index].shape[1:3]), maps[index]], -1)
+            x = level(width, name=f"level{index}")(joined)
+        return Decoded(x, [Conv(self.num_classes, name="logits")(x)])
