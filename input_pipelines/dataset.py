@@ -63,24 +63,22 @@ class Dataset:
 
     def for_training(self, train: str | None, val: str | None, validate: bool) -> "Dataset":
         """The set with just `train` and, if `validate`, `val`. None picks the usual split."""
-        usual = [name for name in ("train", "trainval", UNSPLIT) if name in self.splits]
-        train = train or (usual or ["train"])[0]
+        filled = [name for name, records in self.splits.items() if records]
+        usual = [name for name in ("trainaug", "train", "trainval", UNSPLIT) if name in filled]
+        train = train or (usual or filled or ["train"])[0]
         records = self.split(train)
         if not validate:
             return dataclasses.replace(self, splits={"train": records})
-        if val is None and train == "trainval":
-            val = "test" if self.splits.get("test") else None
-        else:
-            val = val or self.held_out()
+        unseen = (name for name in ("val", "test") if name in filled and name not in train)
+        val = val or next(unseen, None)
         if val is not None:
             return dataclasses.replace(self, splits={"train": records, "val": self.split(val)})
         if len(records) < 2:
-            raise DataError(
-                f"{self.source} holds one image, too few to set any aside for validation. "
-                "Add images, or pass --config.eval.enabled=False."
-            )
+            note = "Its one image serves for validation too, so the scores mean little."
+            splits = {"train": records, "val": records}
+            return dataclasses.replace(self, splits=splits, notes=(*self.notes, note))
         splits = _split_by_name(records)
-        note = f"It has no validation split, so {len(splits['val'])} images, chosen by name, serve."
+        note = f"Nothing is held out, so {len(splits['val'])} images, chosen by name, validate."
         return dataclasses.replace(self, splits=splits, notes=(*self.notes, note))
 
     def with_classes(self, classes: tuple[Category, ...]) -> "Dataset":

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+from PIL import ExifTags, Image
 
 from input_pipelines.errors import DataError
 from input_pipelines.example import Example, Objects
@@ -55,6 +56,18 @@ def read_image(path: Path) -> np.ndarray:
     if image is None:
         raise DataError(f"{path} is damaged, or is not an image.")
     return image
+
+
+def image_size(path: Path) -> tuple[int, int]:
+    """The (width, height) that `read_image` gives, from the file's header alone."""
+    try:
+        with Image.open(path) as image:
+            # A PNG's tags may follow its pixels, and looking there would decode it.
+            tags = image.getexif() if image.format != "PNG" or "exif" in image.info else {}
+            turned = tags.get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
+            return image.size[::-1] if turned else image.size
+    except (OSError, SyntaxError, Image.DecompressionBombError) as error:
+        raise DataError(f"{path} is damaged, or is not an image.") from error
 
 
 def file_digest(path: Path, max_bytes: int) -> int:

@@ -68,7 +68,7 @@ def batches(stream: Stream, steps: range, workers: int) -> Iterator[Iterator[Sam
         dataset = dataset.mp_prefetch(options, worker_init_fn=_start_worker)
     iterator = iter(dataset)
     try:
-        with _children_sheltered():
+        with _children_sheltered() if workers else contextlib.nullcontext():
             iterator.start_prefetch()
         yield iterator
     finally:
@@ -81,9 +81,10 @@ def _children_sheltered() -> Iterator[None]:
 
     They have to outlive such a signal, because the trainer finishes its step first.
     """
-    # Started later, the tracker would unblock the signals as a side effect.
+    # The tracker ignores the other two signals itself, and unblocks them here as it starts.
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGUSR1})
     multiprocessing.resource_tracker.ensure_running()
-    mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT, signal.SIGTERM, signal.SIGUSR1})
+    signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT, signal.SIGTERM})
     platforms = os.environ.get("JAX_PLATFORMS")
     os.environ["JAX_PLATFORMS"] = "cpu"
     try:

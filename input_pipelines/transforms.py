@@ -42,17 +42,34 @@ def warp(
     return cv2.warpAffine(image, centred, size[::-1], flags=method, borderValue=(fill,) * 4)
 
 
+def resize(image: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    """To `size` (height, width), sampled as `warp` would."""
+    method = cv2.INTER_AREA if len(image) >= 3 * size[0] else cv2.INTER_LINEAR
+    return cv2.resize(image, size[::-1], interpolation=method)
+
+
 def warp_boxes(boxes: np.ndarray, matrix: np.ndarray) -> np.ndarray:
     """Boxes `[M, 4]` as (x0, y0, x1, y1) under a matrix that does not rotate."""
     corners = boxes.reshape(-1, 2, 2) @ matrix[:, :2].T + matrix[:, 2]
     return np.concatenate([corners.min(1), corners.max(1)], -1)
 
 
-def jitter_colour(image: np.ndarray, rng: np.random.Generator, strength: float) -> np.ndarray:
-    """Scales brightness, contrast and saturation of uint8 RGB, each within 1 ± `strength`."""
+def jitter_colour(
+    image: np.ndarray, rng: np.random.Generator, strength: float, chance: float = 1.0
+) -> np.ndarray:
+    """Scales brightness, contrast and saturation within 1 ± `strength`, each by `chance`."""
     if not strength:
         return image
-    brightness, contrast, saturation = rng.uniform(1 - strength, 1 + strength, 3)
+    brightness, contrast, saturation = 1 + rng.uniform(-strength, strength, 3) * (
+        rng.random(3) < chance
+    )
     mixing = contrast * (saturation * np.eye(3) + (1 - saturation) * _GREY)
     offset = np.full(3, (1 - contrast) * (_GREY @ cv2.mean(image)[:3]))
     return cv2.transform(image, brightness * np.column_stack([mixing, offset]))
+
+
+def shift_hue(image: np.ndarray, steps: int) -> np.ndarray:
+    """Turns the hue of uint8 RGB by `steps` of 256 around the circle."""
+    hsv = cv2.cvtColor(image, cv2.COLOR_RGB2HSV_FULL)
+    hsv[..., 0] += np.uint8(steps % 256)
+    return cv2.cvtColor(hsv, cv2.COLOR_HSV2RGB_FULL)

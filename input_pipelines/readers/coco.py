@@ -56,10 +56,14 @@ def _classes(documents: dict[Path, dict[str, Any]]) -> tuple[Category, ...]:
     ids: dict[str, int] = {}
     for file, document in documents.items():
         try:
-            for category in document["categories"]:
+            # Roboflow adds an unused parent category, which may share a real one's name.
+            used = {item["category_id"] for item in document["annotations"]}
+            for category in sorted(document["categories"], key=lambda c: c["id"] not in used):
                 ids.setdefault(str(category["name"]), int(category["id"]))
         except (KeyError, TypeError, ValueError) as error:
-            raise DataError(f"{file} needs `categories`, each with an id and a name.") from error
+            raise DataError(
+                f"{file} needs `categories` with ids and names, and a `category_id` per annotation."
+            ) from error
     return tuple(sorted((Category(*item) for item in ids.items()), key=lambda c: c.id))
 
 

@@ -1,0 +1,113 @@
+"""Reading a mask file, and turning what it stores into classes."""
+
+import dataclasses
+import io
+import zlib
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from input_pipelines import files
+from input_pipelines.errors import DataError
+from input_pipelines.example import IGNORE, Example
+
+#: Added to a packed colour 0xRRGGBB, to tell it from an index.
+COLOUR = 1 << 24
+_UNKNOWN = 256
+
+
+def describe_value(value: int) -> str:
+    return f"#{value - COLOUR:06x}" if value >= COLOUR else str(value)
+
+
+def read_values(path: Path) -> np.ndarray:
+    """`[H, W]`: the indices of a palette or grey file, or `COLOUR` plus each pixel's colour."""
+    try:
+        image = Image.open(io.BytesIO(files.read_bytes(path)))
+        image.load()
+    except (OSError, SyntaxError, Image.DecompressionBombError) as error:
+        raise DataError(f"The mask {path} is damaged, or is not an image.") from error
+    if image.format == "JPEG":
+        return _from_jpeg(np.asarray(image.convert("L")), path)
+    if image.mode in ("1", "LA"):
+        image = image.convert("L")
+    if len(image.getbands()) == 1:
+        return np.asarray(image) if image.mode in ("L", "P") else np.asarray(image).astype(np.int32)
+    red, green, blue = np.moveaxis(np.asarray(image.convert("RGB")).astype(np.int32), -1, 0)
+    return COLOUR | red << 16 | green << 8 | blue
+
+
+def _from_jpeg(grey: np.ndarray, path: Path) -> np.ndarray:
+    if ((grey > 48) & (grey < 207)).mean() > 0.02 or 0 < grey.max() < 128:
+        raise DataError(f"{path} is a JPEG, which blurs class values. Export the masks as PNG.")
+    return np.where(grey > 127, 255, 0).astype(np.uint8)
+
+
+@dataclasses.dataclass(frozen=True)
+class Coding:
+    """The label, or `IGNORE`, for each value that a set's masks may store."""
+
+    labels: dict[int, int]
+    expected: str  # For the message about any other value.
+
+    def decode(self, values: np.ndarray, path: Path) -> np.ndarray:
+        if values.dtype == np.uint8:
+            stored, places = np.arange(256), values
+        else:
+            stored, places = np.unique(values, return_inverse=True)
+        table = np.array([self.label_of(int(value)) for value in stored], np.uint16)
+        labels = table[places].reshape(values.shape)
+        if labels.max() == _UNKNOWN:
+            self.refuse(np.unique(values[labels == _UNKNOWN]).tolist(), path)
+        return labels.astype(np.uint8)
+
+    def label_of(self, value: int) -> int:
+        grey = value & 255
+        if value not in self.labels and value == COLOUR | grey * 0x010101:
+            value = grey  # Indices saved as RGB.
+        elif value not in self.labels and value < 256:
+            value = COLOUR | value * 0x010101  # A colour mask that has only greys, saved as grey.
+        return self.labels.get(value, _UNKNOWN)
+
+    def require_known(self, values: list[int], path: Path) -> None:
+        if unknown := [value for value in values if self.label_of(value) == _UNKNOWN]:
+            self.refuse(unknown, path)
+
+    def refuse(self, values: list[int], path: Path) -> None:
+        shown = ", ".join(map(describe_value, values[:8])) + (", ..." if len(values) > 8 else "")
+        raise DataError(f"The mask {path} holds {shown}, but should hold {self.expected}.")
+
+
+def plain_coding(classes: int) -> Coding:
+    labels = {label: label for label in range(classes)} | {IGNORE: IGNORE}
+    return Coding(labels, f"classes from 0 to {classes - 1}, or {IGNORE} for pixels to ignore")
+
+
+@dataclasses.dataclass(frozen=True)
+class MaskRecord:
+    name: str
+    path: Path
+    mask_path: Path
+    coding: Coding
+
+    def load(self) -> Example:
+        image = files.read_image(self.path)
+        mask = self.coding.decode(read_values(self.mask_path), self.mask_path)
+        require_same_size(self.path, image.shape[1::-1], self.mask_path, mask.shape[::-1])
+        return Example(self.name, image, mask=mask)
+
+    def digest(self, max_bytes: int) -> int:
+        digests = [files.file_digest(path, max_bytes) for path in (self.path, self.mask_path)]
+        return zlib.crc32(repr(digests).encode())
+
+
+def require_same_size(
+    image: Path, size: tuple[int, ...], mask: Path, mask_size: tuple[int, ...]
+) -> None:
+    """Sizes are (width, height)."""
+    if size != mask_size:
+        raise DataError(
+            f"The mask {mask} is {mask_size[0]}x{mask_size[1]}, but its image {image} is "
+            f"{size[0]}x{size[1]}. Save them at one size."
+        )

@@ -1,0 +1,129 @@
+"""Working out what the values in a user's masks mean, by looking at all of them."""
+
+import collections
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from input_pipelines import files
+from input_pipelines.dataset import Category, Dataset, numbered
+from input_pipelines.errors import DataError
+from input_pipelines.example import IGNORE, Record
+from input_pipelines.readers.masks import class_files, records
+from input_pipelines.readers.masks.class_files import Named
+from input_pipelines.readers.masks.records import COLOUR, Coding, MaskRecord
+
+_VOID_NAMES = ("void", "ignore", "unlabeled", "unlabelled")
+
+
+class Pair(NamedTuple):
+    split: str
+    image: Path
+    mask: Path
+
+
+class Meaning(NamedTuple):
+    classes: tuple[Category, ...]
+    coding: Coding
+    note: str = ""
+
+
+def dataset_of(
+    root: Path, layout: str, pairs: Sequence[Pair], meaning: Meaning, notes: Sequence[str] = ()
+) -> Dataset:
+    splits: dict[str, list[Record]] = collections.defaultdict(list)
+    for split, image, mask in pairs:
+        name = image.relative_to(root).as_posix() if image.is_relative_to(root) else image.name
+        splits[split].append(MaskRecord(name, image, mask, meaning.coding))
+    all_notes = tuple(note for note in (*notes, meaning.note) if note)
+    return Dataset(str(root), layout, meaning.classes, dict(splits), all_notes)
+
+
+def survey(root: Path, pairs: Sequence[Pair], names: Sequence[str] | None) -> Meaning:
+    """`names` come from the config; without them, a file in `root` may give them."""
+    named = [Named(name) for name in names] if names else class_files.find(root)
+    with ThreadPoolExecutor(8) as pool:
+        contents = list(pool.map(_values_in, pairs))
+    values = {value for content in contents for value in content}
+    colours = {value for value in values if value >= COLOUR}
+    if any(value != COLOUR | (value & 255) * 0x010101 for value in colours) or (
+        colours and named and colours <= {entry.colour for entry in named}
+    ):
+        meaning = _as_colours(root, sorted(colours), named)
+    else:
+        indices = sorted({value & 255 if value >= COLOUR else value for value in values})
+        meaning = _as_indices(root, indices, [entry.name for entry in named or ()])
+    if len(meaning.classes) > IGNORE:
+        raise DataError(
+            f"The masks in {root} hold {len(meaning.classes)} different values, and the limit is "
+            f"{IGNORE} classes. Were they resized smoothly, or saved as JPEG once?"
+        )
+    for pair, content in zip(pairs, contents, strict=True):
+        meaning.coding.require_known(content, pair.mask)
+    return meaning
+
+
+def _values_in(pair: Pair) -> list[int]:
+    values = records.read_values(pair.mask)
+    records.require_same_size(
+        pair.image, files.image_size(pair.image), pair.mask, values.shape[::-1]
+    )
+    if values.dtype == np.uint8:
+        return np.flatnonzero(np.bincount(values.ravel())).tolist()
+    return np.unique(values).tolist()
+
+
+def _as_colours(root: Path, colours: list[int], named: list[Named] | None) -> Meaning:
+    if not named:
+        labels = {colour: label for label, colour in enumerate(colours)}
+        classes = numbered([records.describe_value(colour) for colour in colours])
+        note = "Each colour in the masks is a class. Lines of `R G B name` in labels.txt name them."
+        return Meaning(classes, Coding(labels, "colours, as the other masks do"), note)
+    if any(entry.colour is None for entry in named):
+        shown = ", ".join(map(records.describe_value, colours[:8]))
+        raise DataError(
+            f"The masks in {root} are in colour ({shown}), but the class names do not say which "
+            "is which. Write lines of `R G B name` in labels.txt."
+        )
+    real = [entry for entry in named if entry.name.lower() not in _VOID_NAMES]
+    labels = {entry.colour or 0: real.index(entry) if entry in real else IGNORE for entry in named}
+    note = "The void colour is ignored." if len(real) < len(named) else ""
+    return Meaning(
+        numbered([entry.name for entry in real]), Coding(labels, "the listed colours"), note
+    )
+
+
+def _as_indices(root: Path, values: list[int], names: list[str]) -> Meaning:
+    count = len(names)
+    if IGNORE in values and set(values) <= {0, IGNORE} and count <= 2:
+        back, front = names if count == 2 else ("background", *(names or ["foreground"]))
+        classes = (Category(back, 0), Category(front, IGNORE))
+        return Meaning(
+            classes, Coding({0: 0, IGNORE: 1}, "0 or 255"), "The masks are 0/255: two classes."
+        )
+    used = [value for value in values if value != IGNORE]
+    if not names:
+        return _unnamed(root, used)
+    if count == 1:
+        return Meaning(numbered(["background", *names]), records.plain_coding(2))
+    if used == list(range(1, count + 1)):
+        classes = tuple(Category(name, index) for index, name in enumerate(names, start=1))
+        labels = {category.id: label for label, category in enumerate(classes)} | {IGNORE: IGNORE}
+        return Meaning(classes, Coding(labels, f"1 to {count}"), "The masks count classes from 1.")
+    coding = records.plain_coding(count)
+    note = (
+        f"The masks' value {count}, one past the last class, is ignored." if count in used else ""
+    )
+    return Meaning(numbered(names), Coding(coding.labels | {count: IGNORE}, coding.expected), note)
+
+
+def _unnamed(root: Path, used: list[int]) -> Meaning:
+    if len(used) < 2:
+        raise DataError(f"The masks in {root} hold only {used}, so there is nothing to tell apart.")
+    classes = tuple(Category(f"class_{value}", value) for value in used)
+    labels = {value: label for label, value in enumerate(used)} | {IGNORE: IGNORE}
+    note = "Each value in the masks is a class. One name per line in labels.txt names them."
+    return Meaning(classes, Coding(labels, "the values that it had at the start"), note)
