@@ -10,6 +10,8 @@ def section(**values: object) -> ConfigDict:
 
 def base_config(task: str) -> ConfigDict:
     config = section(task=task, seed=0, description="")
+    # What a published recipe trains on: how to get it, and the sizes that `describe` assumes.
+    config.preset = section(data=None, classes=None, images=None)
     config.data = section(
         path=None,  # A folder or an annotation file. None trains on generated scenes.
         image_size=None,  # The network's input: N or (height, width).

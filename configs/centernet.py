@@ -21,6 +21,7 @@ def get_config() -> ConfigDict:
 
     config.optimizer.weight_decay = 0.01
     config.optimizer.clip_norm = 35.0
+    config.optimizer.average_decay = 0.98
 
     config.augment = section(
         zoom=(0.8, 1.25),  # Relative to showing the whole image.

@@ -5,6 +5,7 @@ import contextlib
 import importlib
 import os
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 
 from foveal import describing, predicting, scoring
@@ -16,12 +17,25 @@ from trainers.runs import storage
 
 def run(options: argparse.Namespace) -> None:
     as_json = getattr(options, "json", False)
-    with contextlib.redirect_stdout(sys.stderr) if as_json else contextlib.nullcontext():
+    with _printing_to_stderr() if as_json else contextlib.nullcontext():
         for module in options.imports:
             _import(module)
         result = _dispatch(options)
     if as_json and hosts.is_primary():
         sys.stdout.write(storage.to_json(result, indent=2))
+
+
+@contextlib.contextmanager
+def _printing_to_stderr() -> Iterator[None]:
+    """By descriptor too, because Gloo greets its peers on standard output."""
+    saved = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        with contextlib.redirect_stdout(sys.stderr):
+            yield
+    finally:
+        os.dup2(saved, 1)
+        os.close(saved)
 
 
 def _dispatch(o: argparse.Namespace) -> object:

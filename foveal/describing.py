@@ -1,16 +1,20 @@
 """The `describe` and `fetch` commands, which plan a run without starting it."""
 
+import itertools
 from typing import Any
 
+from input_pipelines.dataset import Dataset, numbered
 from trainers import backend
 from trainers.config.loading import Recipe
+from trainers.config.settings import Settings
 from trainers.config.values import Values, nest
 from trainers.plan import Plan, read_settings, training_data
 from trainers.reporting import console, overview
+from trainers.tasks import find_task
 
 
 def describe(recipe: Recipe, overrides: Values) -> dict[str, Any]:
-    plan = _plan(recipe, overrides)
+    plan = plan_without_running(recipe, overrides)
     params = plan.state_shapes.weights.params
     console.say("\n".join(f"{key} = {value!r}" for key, value in plan.settings.values.items()))
     console.say(f"\n{overview.parameter_table(plan)}\n{overview.introduction(plan)}")
@@ -31,14 +35,26 @@ def fetch(recipe: Recipe, overrides: Values) -> None:
     """Fetches what a run on real data would need, whether or not those data are here."""
     if "model.pretrained" not in overrides and recipe.values.get("model.pretrained") is None:
         overrides = overrides | {"model.pretrained": True}
-    plan = _plan(recipe, overrides)
+    plan = plan_without_running(recipe, overrides)
     if plan.config.model.pretrained:
         console.say(f"{len(plan.task.pretrained())} pretrained tensors are cached for offline use.")
     else:
         console.say("This config trains from scratch, so there is nothing to fetch.")
 
 
-def _plan(recipe: Recipe, overrides: Values) -> Plan:
+def plan_without_running(recipe: Recipe, overrides: Values) -> Plan:
     settings = read_settings(recipe, overrides)
     backend.prepare(settings.values)
+    if settings["preset.data"] and settings["data.path"] is None:
+        return Plan.make(settings, _stand_in_data(settings))
     return Plan.make(settings, training_data(settings))
+
+
+def _stand_in_data(settings: Settings) -> Dataset:
+    """Generated images, with as many classes and examples as the preset's real data have."""
+    generated = find_task(settings["task"]).open_data(settings)
+    records = list(
+        itertools.islice(itertools.cycle(generated.split("train")), settings["preset.images"])
+    )
+    classes = numbered([f"class_{label}" for label in range(settings["preset.classes"])])
+    return Dataset("a stand-in for the preset's data", "generated", classes, {"train": records})

@@ -10,6 +10,7 @@ import zlib
 from pathlib import Path
 
 import jax
+from jax.experimental.compilation_cache import compilation_cache
 
 from trainers.config.values import Values
 
@@ -52,6 +53,7 @@ def _has_accelerator_plugin() -> bool:
 
 
 def _use_compile_cache(setting: bool | str) -> None:
+    compilation_cache.reset_cache()  # Or a second run in one process would get the first's setting.
     jax.config.update("jax_enable_compilation_cache", bool(setting))
     if isinstance(setting, str):
         jax.config.update("jax_compilation_cache_dir", os.path.expanduser(setting))

@@ -23,7 +23,7 @@ _LOADING_THREADS = 4
 class Result(NamedTuple):
     example: Example
     prediction: Any
-    losses: dict[str, float]  # Of this example alone; empty unless asked for.
+    losses: dict[str, float]  # Means over this example's views; empty unless asked for.
 
 
 @dataclasses.dataclass
@@ -85,7 +85,8 @@ class Inference:
 
     def _finish(self, job: _Job) -> Result:
         decoded = [job.outputs[index][0] for index in range(len(job.views))]
-        losses = {name: float(value) for name, value in job.outputs[0][1].items()}
+        by_view = [terms for _, terms in job.outputs.values()]
+        losses = {name: sum(float(x[name]) for x in by_view) / len(by_view) for name in by_view[0]}
         return Result(job.example, self._task.merge(job.example, job.views, decoded), losses)
 
 

@@ -11,6 +11,7 @@ from trainers.loop import Loop
 from trainers.plan import Plan, training_data
 from trainers.reporting import console, display, overview
 from trainers.runs import provenance, resume, storage
+from trainers.runs.calendar import Calendar
 from trainers.runs.folder import RunFolder, RunRecord
 from trainers.runs.interrupts import Interrupts
 
@@ -52,7 +53,7 @@ class Job:
                     f"{self._folder} holds a run already. --resume_from needs a new --workdir."
                 )
             self._resume_from = first
-            if hosts.on_primary(lambda: resume.latest(self._folder)[0] if first else None):
+            if hosts.on_primary(lambda: resume.latest(self._folder) if first else None):
                 return None
         if self._resume_from is None:
             return None
@@ -72,7 +73,7 @@ class Job:
         console.say(overview.introduction(plan))
         checkpoint = self._origin.checkpoint if self._origin else None
         if self._own and not checkpoint:
-            checkpoint, _ = hosts.on_primary(lambda: resume.latest(folder))
+            checkpoint = hosts.on_primary(lambda: resume.latest(folder))
         step = checkpoint.step if checkpoint else 0
         if step > plan.config.train.steps:
             raise ConfigError(
@@ -80,7 +81,7 @@ class Job:
             )
         state = start.restored_state(plan, checkpoint) if checkpoint else start.fresh_state(plan)
         hosts.on_primary(lambda: self._write_folder(step))
-        _, progress = hosts.on_primary(lambda: resume.latest(folder))
+        progress = hosts.on_primary(lambda: resume.progress_of(folder, Calendar(plan.config)))
         console.say(
             f"Resuming {folder} from step {step}." if checkpoint else f"Training in {folder}."
         )
@@ -107,7 +108,7 @@ class Job:
         if plan.config.log.graph:
             storage.write(folder.graph, plan.lower().as_text())
         if self._origin:
-            self._origin.carry_to(folder)
+            self._origin.carry_to(folder, self._fingerprint)
 
     def summarise(self, loop: Loop, seconds: float) -> dict[str, Any]:
         progress, took = loop.progress, console.duration(seconds)

@@ -60,7 +60,7 @@ class Loop:
         with self._services() as batches:
             while True:
                 # A save comes before its step's report, so a resumed run begins with that report.
-                if calendar.reports(progress.step) and not self._report():
+                if self._report_due() and not self._report():
                     break
                 if progress.step == calendar.last:
                     self._keeper.rotate()
@@ -103,7 +103,7 @@ class Loop:
             if progress.streak >= self._config.train.max_nonfinite:
                 raise RunError(
                     f"{progress.streak} updates in a row were skipped by step {progress.step}, as "
-                    f"{progress.culprit} was not finite. The checkpoints are older than that. Check "
+                    f"{progress.culprit} was not finite. The checkpoints are older. Check "
                     "the labels, or try a lower optimizer.learning_rate or another train.precision."
                 )
         # Older checkpoints go only once the newest has been seen to train on.
@@ -119,6 +119,10 @@ class Loop:
             self._keeper.save(by_name(self._plan.layout.fetch(self.state)), progress.to_json())
             self._saved_step, self._rotation_due = progress.step, True
         self._interrupts.saved()
+
+    def _report_due(self) -> bool:
+        unreported = self._unread or self.progress.window.steps
+        return bool(unreported) and self._calendar.reports(self.progress.step)
 
     def _report(self) -> bool:
         """Logs, and evaluates if that is due. False if a stop cut the evaluation short."""
@@ -152,7 +156,7 @@ class Loop:
         step, plan = self.progress.step, self._plan
         with contextlib.ExitStack() as stack:
             if hosts.is_primary():
-                reporter = Reporter(self._folder, self._config, step, self._calendar.reports(step))
+                reporter = Reporter(self._folder, self._config, step, self._report_due())
                 stack.callback(lambda: reporter.close(hurry=self._interrupts.stop_wanted()))
                 self._reporter = reporter
             stack.callback(self._profiler.close)

@@ -40,6 +40,11 @@ def read_settings(recipe: Recipe, overrides: Values) -> Settings:
 
 
 def training_data(settings: Settings) -> Dataset:
+    if settings["preset.data"] and settings["data.path"] is None:
+        raise ConfigError(
+            f"This preset trains on {settings['preset.data']}. "
+            "Name their folder with --config.data.path=DIR."
+        )
     splits = (settings["data.train_split"], settings["data.val_split"], settings["eval.enabled"])
     return find_task(settings["task"]).open_data(settings).for_training(*splits)
 

@@ -28,6 +28,7 @@ def complete(settings: Settings, examples: int, hardware: Hardware) -> None:
     steps = suggest_steps(settings, 1000, examples)
     settings.suggest("optimizer.learning_rate", 1e-3)
     settings.suggest("optimizer.average_decay", 0.0)
+    settings.suggest("optimizer.freeze", ())
     settings.suggest("model.pretrained", False)
     settings.suggest("log.every", min(100, _round_interval(steps / 20)))
     settings.suggest("checkpoint.every", min(2000, _round_interval(steps / 4)))

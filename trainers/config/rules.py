@@ -63,6 +63,7 @@ FLAG = Rule("True or False", lambda x: isinstance(x, bool))
 TEXT = Rule("text", lambda x: isinstance(x, str))
 POSITIVE = Rule("a number above 0", lambda x: number().accepts(x) and x > 0)
 FRACTION = number(0, 1)
+SHARE = Rule("a number above 0 and up to 1", lambda x: FRACTION.accepts(x) and x > 0)
 DECAY = Rule("a number from 0 to below 1", lambda x: FRACTION.accepts(x) and x < 1)
 PATTERNS = many(TEXT)
 SIZE = either(whole(), row("(height, width)", whole(), whole()))
@@ -77,6 +78,9 @@ SHARED: dict[str, Rule] = {
     "task": TEXT,
     "seed": Rule("a whole number from 0 to 2**32 - 1", lambda x: type(x) is int and 0 <= x < 2**32),
     "description": TEXT,
+    "preset.data": optional(TEXT),
+    "preset.classes": optional(whole()),
+    "preset.images": optional(whole()),
     "data.path": optional(TEXT),
     "data.image_size": optional(SIZE),
     "data.workers": optional(whole(0)),
@@ -108,7 +112,7 @@ SHARED: dict[str, Rule] = {
     "optimizer.weight_decay": number(),
     "optimizer.no_decay": PATTERNS,
     "optimizer.rate_multipliers": many(row("(pattern, factor)", TEXT, number())),
-    "optimizer.freeze": PATTERNS,
+    "optimizer.freeze": optional(PATTERNS),
     "optimizer.clip_norm": optional(POSITIVE),
     "optimizer.clip_value": optional(POSITIVE),
     "optimizer.average_decay": optional(DECAY),

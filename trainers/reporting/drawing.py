@@ -4,6 +4,7 @@ import colorsys
 import io
 from collections.abc import Sequence
 
+import cv2
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont, ImageOps
 
@@ -28,15 +29,17 @@ def canvas(image: np.ndarray) -> tuple[Image.Image, float]:
     return Image.fromarray(image).resize((round(width * scale), round(height * scale))), scale
 
 
-def caption(picture: Image.Image, text: str, x: float, y: float, colour: Colour) -> float:
-    """Writes on a tag whose top left is near (x, y) but inside the picture. Returns its height."""
-    pen, font = ImageDraw.Draw(picture), ImageFont.load_default(_font_size(picture))
+def caption(
+    picture: Image.Image, text: str, x: float, y: float, colour: Colour, size: int = 0
+) -> None:
+    """Writes on a tag whose top left is near (x, y) but inside the picture."""
+    size = size or _font_size(picture)
+    pen, font = ImageDraw.Draw(picture), ImageFont.load_default(size)
     text = " ".join(text.split())
-    width, height = pen.textlength(text, font) + 4, _font_size(picture) + 3
+    width, height = pen.textlength(text, font) + 4, size + 3
     x, y = max(0, min(x, picture.width - width)), max(0, y)
     pen.rectangle((x, y, x + width, y + height), fill=colour)
     pen.text((x + 2, y), text, fill="black", font=font)
-    return height
 
 
 def _font_size(picture: Image.Image) -> int:
@@ -49,12 +52,44 @@ def boxes(
     """`corners [K, 4]` are (x0, y0, x1, y1) in pixels. The first box ends up on top."""
     picture, scale = canvas(image)
     pen = ImageDraw.Draw(picture)
-    for box, label, text in reversed(list(zip(corners * scale, labels, captions, strict=True))):
-        pen.rectangle(
-            box.tolist(), outline=colour_of(label), width=max(2, max(picture.size) // 300)
-        )
-        caption(picture, text, box[0], box[1] - _font_size(picture) - 3, colour_of(label))
+    items = list(zip(corners * scale, map(colour_of, labels), captions, strict=True))[::-1]
+    for box, colour, _ in items:
+        pen.rectangle(box.tolist(), outline=colour, width=max(2, max(picture.size) // 300))
+    for box, colour, text in items:
+        caption(picture, text, box[0], box[1] - _font_size(picture) - 3, colour)
     return np.asarray(picture)
+
+
+def class_mask(image: np.ndarray, mask: np.ndarray, names: Sequence[str]) -> np.ndarray:
+    """`mask [H, W]` tinted over the image, above a legend of the classes in it."""
+    palette = np.zeros((256, 3), np.uint8)  # Ignored pixels come out dark.
+    palette[: len(names)] = [colour_of(label) for label in range(len(names))]
+    picture, _ = canvas(cv2.addWeighted(image, 0.45, palette[mask], 0.55, 0))
+    size = _font_size(picture)
+    font, tags, x, y = ImageFont.load_default(size), [], 0.0, picture.height + 2
+    for label in np.flatnonzero(np.bincount(mask.ravel())[: len(names)]).tolist():
+        width = font.getlength(" ".join(names[label].split())) + 4
+        if x and x + width > picture.width:
+            x, y = 0, y + size + 5
+        tags.append((names[label], x, y, colour_of(label)))
+        x += width + 3
+    page = Image.new("RGB", (picture.width, y + size + 5), "white")
+    page.paste(picture)
+    for tag in tags:
+        caption(page, *tag, size)
+    return np.asarray(page)
+
+
+def palette_png(mask: np.ndarray, ids: Sequence[int]) -> bytes:
+    """A PNG that stores each label's id and shows its colour; ids past 255 make it 16-bit grey."""
+    buffer, fits = io.BytesIO(), max(ids) < 256
+    image = Image.fromarray(np.array(ids, np.uint8 if fits else np.uint16)[mask])
+    if fits:
+        palette = np.zeros((256, 3), np.uint8)
+        palette[list(ids)] = [colour_of(label) for label in range(len(ids))]
+        image.putpalette(palette.tobytes())
+    image.save(buffer, "PNG")
+    return buffer.getvalue()
 
 
 def sheet(rows: Sequence[Sequence[np.ndarray]], titles: Sequence[str]) -> np.ndarray:
@@ -66,7 +101,7 @@ def sheet(rows: Sequence[Sequence[np.ndarray]], titles: Sequence[str]) -> np.nda
         for x, (image, title) in enumerate(zip(row, titles, strict=True)):
             tile = ImageOps.contain(Image.fromarray(image), (width, height))
             if y == 0:
-                caption(tile, title, 0, tile.height - _font_size(tile) - 4, (255, 255, 255))
+                caption(tile, title, 0, 0, (255, 255, 255))
             page.paste(tile, (x * (width + _GAP), y * (height + _GAP)))
     return np.asarray(page)
 

@@ -8,9 +8,10 @@ from trainers.errors import ConfigError
 from trainers.plan import Plan
 from trainers.reporting import console, metrics_log
 from trainers.runs import keeper, storage
+from trainers.runs.calendar import Calendar
 from trainers.runs.checkpoint import Checkpoint
 from trainers.runs.folder import RunFolder, RunRecord
-from trainers.runs.progress import Progress
+from trainers.runs.progress import Progress, Window
 
 
 @dataclasses.dataclass(frozen=True)
@@ -25,13 +26,18 @@ class Origin:
         is_run = RunFolder(path).config.exists()
         return cls(*keeper.locate(path, "last" if is_run else None))
 
-    def carry_to(self, folder: RunFolder) -> None:
+    def carry_to(self, folder: RunFolder, data: fingerprint.Fingerprint) -> None:
         """Copies the run as it stood at the checkpoint, after which it resumes like any other."""
         step = self.checkpoint.step
         rows = metrics_log.read(self.folder.metrics)
         metrics_log.rewrite(folder.metrics, [row for row in rows if row["step"] <= step])
+        # A score on other images is nothing to beat.
+        theirs = (
+            storage.read_json(self.folder.fingerprint) if self.folder.fingerprint.exists() else {}
+        )
+        comparable = dict(theirs.get("val", [])) == dict(data.get("val", []))
         for best in Checkpoint.all_in(self.folder.best):
-            if best.step <= step and not best.damage():
+            if comparable and best.step <= step and not best.damage():
                 best.copy_to(folder.best)
                 break
         self.checkpoint.copy_to(folder.checkpoints)
@@ -69,11 +75,18 @@ def announce_changes(saved: RunRecord, plan: Plan, folder: RunFolder | None) -> 
         )
 
 
-def latest(folder: RunFolder) -> tuple[Checkpoint | None, Progress]:
-    """The checkpoint to resume from, if there is one, with its progress."""
-    best = keeper.recover(folder.best)
-    checkpoint = keeper.recover(folder.checkpoints) or best
+def latest(folder: RunFolder) -> Checkpoint | None:
+    """The checkpoint to resume from, if there is one."""
+    return keeper.recover(folder.checkpoints) or keeper.recover(folder.best)
+
+
+def progress_of(folder: RunFolder, calendar: Calendar) -> Progress:
+    checkpoint, best = latest(folder), keeper.recover(folder.best)
     progress = Progress.from_json(checkpoint.progress()) if checkpoint else Progress()
     # The best is saved after its step's ordinary checkpoint, so only it knows its own score.
     progress.best = best.progress()["best"] if best else None
-    return checkpoint, progress
+    # An evaluation is repeated even if it was logged, since saving it as the best comes later.
+    logged = any(row["step"] == progress.step for row in metrics_log.read(folder.metrics))
+    if logged and not calendar.evaluates(progress.step):
+        progress.window = Window()
+    return progress

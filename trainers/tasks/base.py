@@ -93,7 +93,7 @@ class Task(abc.ABC):
 
     @abc.abstractmethod
     def views(self, example: Example) -> list[View]:
-        """What the network sees of an example at test time. The first gives the validation loss."""
+        """What the network sees of an example at test time."""
 
     @abc.abstractmethod
     def decode(self, outputs: Any) -> Any:

@@ -74,12 +74,11 @@ class CenterNetTask(Task, name="centernet"):
         settings.suggest("model.head_width", 64 if hardware.accelerated else 32)
 
         if generated:
-            batch, images, rate = 16, 16_000, 4e-3
+            batch, images, rate = 8, 14_400, 5e-3
         elif hardware.accelerated:
-            batch, rate = min(16 * hardware.devices, 16 + len(train) // 400), 5e-4
-            images = max(30_000, min(100 * len(train), 1_000_000), 30 * len(train))
+            batch, images, rate = defaults.accelerator_budget(hardware, len(train))
         else:
-            batch, images, rate = 4, max(3200, min(8 * len(train), 40_000)), 1e-3
+            batch, images, rate = 4, max(2400, min(8 * len(train), 40_000)), 1e-3
         batch = defaults.suggest_batch(settings, hardware, batch)
         derive.suggest_steps(settings, defaults.round_steps(images / batch), len(train))
         settings.suggest("optimizer.learning_rate", rate)

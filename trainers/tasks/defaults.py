@@ -42,6 +42,12 @@ def suggest_batch(settings: Settings, hardware: Hardware, images: int) -> int:
     return settings.suggest("train.batch_size", math.ceil(images / multiple) * multiple)
 
 
+def accelerator_budget(hardware: Hardware, examples: int) -> tuple[int, int, float]:
+    """The batch size, the number of images to train on and the learning rate, for fine-tuning."""
+    batch = min(16 * hardware.devices, 16 + examples // 400)
+    return batch, max(30_000, min(100 * examples, 1_000_000), 30 * examples), 5e-4
+
+
 def round_steps(steps: float) -> int:
     """To two significant digits."""
     return max(1, int(float(f"{steps:.2g}")))
