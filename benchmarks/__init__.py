@@ -1,0 +1,1 @@
+"""Speed, memory and robustness measurements, which are too slow or too noisy to be tests."""

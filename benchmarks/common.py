@@ -1,0 +1,33 @@
+"""What the benchmarks share."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+from typing import Any
+
+from trainers import backend
+from trainers.config.loading import load_recipe
+from trainers.config.values import Values
+from trainers.plan import Plan, read_settings, training_data
+
+ROOT = Path(__file__).parents[1]
+
+
+def make_plan(config: str, overrides: Values) -> Plan:
+    settings = read_settings(load_recipe(config), overrides)
+    backend.prepare(settings.values)
+    return Plan.make(settings, training_data(settings))
+
+
+def launch(config: str, workdir: Path, overrides: Values) -> subprocess.Popen[str]:
+    """A real training process in a group of its own, whose output can be read line by line."""
+    flags = [f"--config.{key}={value}" for key, value in overrides.items()]
+    command = [sys.executable, str(ROOT / "main.py"), f"--config={config}", f"--workdir={workdir}"]
+    return subprocess.Popen(
+        [*command, *flags], stdout=subprocess.PIPE, text=True, start_new_session=True
+    )
+
+
+def summary(workdir: Path) -> dict[str, Any]:
+    return json.loads((workdir / "summary.json").read_text())

@@ -1,0 +1,135 @@
+"""Foveal's ResNet CenterNet in plain PyTorch. It runs in an environment of its own.
+
+torch_peer.py serve JSON      times one train step per line read from standard input
+torch_peer.py features FILE   prints the values that tests/models/test_imagenet.py expects
+"""
+
+import ctypes
+import json
+import sys
+import time
+from typing import Any
+
+import numpy as np
+import safetensors.torch
+import torch
+from torch import nn
+from torch.nn import functional
+
+
+def conv(inputs: int, outputs: int, size: int, stride: int = 1) -> nn.Module:
+    return nn.Conv2d(inputs, outputs, size, stride, size // 2, bias=False)
+
+
+class Block(nn.Module):
+    """A basic or bottleneck block, under timm's names."""
+
+    def __init__(self, inputs: int, width: int, stride: int, bottleneck: bool) -> None:
+        super().__init__()
+        self.outputs = 4 * width if bottleneck else width
+        units = [(inputs, width, 3, stride), (width, width, 3, 1)]
+        if bottleneck:
+            units = [(inputs, width, 1, 1), (width, width, 3, stride), (width, self.outputs, 1, 1)]
+        self.depth = len(units)
+        for number, unit in enumerate(units, start=1):
+            self.add_module(f"conv{number}", conv(*unit))
+            self.add_module(f"bn{number}", nn.BatchNorm2d(unit[1]))
+        self.downsample = nn.Sequential()
+        if stride > 1 or inputs != self.outputs:
+            self.downsample.extend(
+                [conv(inputs, self.outputs, 1, stride), nn.BatchNorm2d(self.outputs)]
+            )
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        y = x
+        for number in range(1, self.depth + 1):
+            y = getattr(self, f"bn{number}")(getattr(self, f"conv{number}")(y))
+            y = (y if number < self.depth else y + self.downsample(x)).relu_()
+        return y
+
+
+class ResNet(nn.Module):
+    def __init__(self, depths: tuple[int, ...] = (2, 2, 2, 2), bottleneck: bool = False) -> None:
+        super().__init__()
+        self.conv1, self.bn1, channels = conv(3, 64, 7, 2), nn.BatchNorm2d(64), 64
+        for stage, depth in enumerate(depths):
+            blocks = []
+            for index in range(depth):
+                blocks.append(
+                    Block(channels, 64 << stage, 2 if stage and not index else 1, bottleneck)
+                )
+                channels = blocks[-1].outputs
+            self.add_module(f"layer{stage + 1}", nn.Sequential(*blocks))
+
+    def forward(self, x: torch.Tensor) -> list[torch.Tensor]:
+        maps = [functional.max_pool2d(self.bn1(self.conv1(x)).relu_(), 3, 2, 1)]
+        for stage in range(1, 5):
+            maps.append(getattr(self, f"layer{stage}")(maps[-1]))
+        return maps[1:]
+
+
+class CenterNet(nn.Module):
+    def __init__(self, neck: list[int], head: int, classes: int) -> None:
+        super().__init__()
+        self.backbone, self.neck = ResNet(), nn.Sequential()
+        for inputs, width in zip([512, *neck], neck, strict=False):
+            up = nn.ConvTranspose2d(inputs, width, 4, 2, 1, bias=False)
+            self.neck.extend([up, nn.BatchNorm2d(width), nn.ReLU(inplace=True)])
+        self.heads = nn.ModuleList(
+            nn.Sequential(
+                nn.Conv2d(neck[-1], head, 3, padding=1), nn.ReLU(True), nn.Conv2d(head, n, 1)
+            )
+            for n in (classes, 2, 2)
+        )
+
+    def forward(self, x: torch.Tensor) -> list[torch.Tensor]:
+        x = self.neck(self.backbone(x)[-1])
+        return [head(x) for head in self.heads]
+
+
+def serve(options: dict[str, Any]) -> None:
+    """Its targets are ready-made and its input normalised, while Foveal's step does both itself."""
+    batch, side, classes = options["batch"], options["side"], options["classes"]
+    model = CenterNet(options["neck"], options["head"], classes).to(
+        memory_format=torch.channels_last
+    )
+    optimizer = torch.optim.Adam(model.parameters(), 1e-4, fused=True)
+    images = torch.randn(batch, 3, side, side).to(memory_format=torch.channels_last)
+    heatmap = torch.rand(batch, classes, side // 4, side // 4).to(memory_format=torch.channels_last)
+    heatmap[:, 0, ::16, ::16] = 1
+    cells, targets = torch.randint((side // 4) ** 2, (batch, 2, 8)), torch.rand(batch, 2, 8)
+    print(sum(parameter.numel() for parameter in model.parameters()), flush=True)
+    for _ in sys.stdin:
+        start = time.perf_counter()
+        logits, *regressions = model(images)
+        p, centres = logits.sigmoid().clamp(1e-4, 1 - 1e-4), heatmap == 1
+        focal = torch.where(
+            centres, (1 - p) ** 2 * p.log(), (1 - heatmap) ** 4 * p**2 * (1 - p).log()
+        )
+        l1 = sum(functional.l1_loss(x.flatten(2).gather(2, cells), targets) for x in regressions)
+        optimizer.zero_grad()
+        (l1 - focal.sum() / centres.sum()).backward()
+        optimizer.step()
+        print(time.perf_counter() - start, flush=True)
+
+
+def features(file: str) -> None:
+    tensors = {
+        k: x for k, x in safetensors.torch.load_file(file).items() if not k.startswith("fc.")
+    }
+    model = ResNet((3, 4, 6, 3), True) if "layer1.0.conv3.weight" in tensors else ResNet()
+    model.load_state_dict(tensors)
+    image = np.sin(np.arange(64 * 96 * 3) ** 1.1 / 50).reshape(1, 64, 96, 3).astype(np.float32)
+    maps = model.eval()(torch.from_numpy(image).permute(0, 3, 1, 2))
+    values = [[x.mean(), x.max(), x[0, :, 0, -1].sum(), x[0, :, -1, 0].sum()] for x in maps]
+    print(json.dumps([[round(value.item(), 5) for value in row] for row in values]))
+
+
+if __name__ == "__main__":
+    if sys.platform == "linux":  # The allocator setting that Foveal gives itself.
+        for setting in ((-4, 0), (-1, 2**31 - 1), (-8, 1)):
+            ctypes.CDLL(None).mallopt(*setting)
+    if sys.argv[1] == "serve":
+        serve(json.loads(sys.argv[2]))
+    else:
+        features(sys.argv[2])

@@ -1,0 +1,61 @@
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from tests.support import jobs
+
+# Unoptimised code compiles several times faster, and the models here are tiny.
+os.environ["XLA_FLAGS"] = "--xla_backend_optimization_level=0"
+os.environ["JAX_PLATFORMS"] = "cpu"
+os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+
+
+@pytest.fixture(scope="session", autouse=True)
+def compile_cache(tmp_path_factory):
+    """Shared by this process and those that it starts, so that each program compiles once."""
+    import jax
+
+    folder = str(tmp_path_factory.mktemp("compiled"))
+    os.environ["JAX_COMPILATION_CACHE_DIR"] = folder
+    os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.1"
+    jax.config.update("jax_compilation_cache_dir", folder)
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
+
+
+@pytest.fixture(scope="session")
+def reference():
+    folder = Path(os.environ.get("FOVEAL_REFERENCE_DIR", Path(__file__).parent / "reference"))
+    return lambda name: dict(np.load(folder / f"{name}.npz"))
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    folder = Path(os.environ.get("FOVEAL_TEST_DATA", jobs.ROOT.parent / "shared" / "data"))
+    if not folder.is_dir():
+        pytest.skip("no real data: set FOVEAL_TEST_DATA")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def toy_run(tmp_path_factory):
+    """An unbroken run of the toy task. Copy it before changing it."""
+    workdir = tmp_path_factory.mktemp("toy") / "run"
+    jobs.train_toy(workdir)
+    return workdir
+
+
+@pytest.fixture(scope="session")
+def tiny_run(tmp_path_factory):
+    """An unbroken run of a built-in task, by its name."""
+    runs = {}
+
+    def run_of(task):
+        if task not in runs:
+            workdir = tmp_path_factory.mktemp(task) / "run"
+            assert jobs.run(*jobs.tiny_flags(task), f"--workdir={workdir}") == 0
+            runs[task] = workdir
+        return runs[task]
+
+    return run_of

@@ -1,0 +1,86 @@
+"""Each tuned operation against the stock one, in value and gradient."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from models.layers import BatchNorm, ops
+from models.layers.stock import Window
+
+
+def normal(*shape):
+    return np.random.default_rng(shape).normal(size=shape).astype(np.float32)
+
+
+def assert_tuned_equals_stock(function, *inputs):
+    def traced(tuned):
+        def value_and_grads(*inputs):
+            value, pull_back = jax.vjp(function, *inputs)
+            return value, *pull_back(normal(*value.shape))
+
+        with ops.tuned_layers(tuned):
+            return jax.jit(value_and_grads).lower(*inputs)
+
+    tuned, stock = traced(True), traced(False)
+    assert tuned.as_text() != stock.as_text()
+    for found, expected in zip(tuned.compile()(*inputs), stock.compile()(*inputs), strict=True):
+        np.testing.assert_allclose(found, expected, atol=5e-5 * np.abs(expected).max())
+
+
+WINDOWS = [
+    (1, 1, 0, 1),
+    (1, 2, 0, 1),
+    (2, 1, 1, 1),
+    (3, 1, 1, 1),
+    (3, 2, 1, 1),
+    (3, 1, 4, 4),
+    (3, 1, 12, 12),
+    (7, 2, 3, 1),
+    (9, 3, 3, 1),
+    (3, 1, 0, 1),
+]
+
+
+@pytest.mark.parametrize("window", WINDOWS, ids=str)
+def test_conv(window):
+    kernel = normal(window[0], window[0], 3, 5)
+    assert_tuned_equals_stock(
+        lambda x, k: ops.conv(x, k, Window(*window)), normal(2, 11, 14, 3), kernel
+    )
+
+
+@pytest.mark.parametrize(("size", "dilation"), [((12, 16), 1), ((13, 10), 1), ((13, 18), 2)])
+def test_winograd_conv(size, dilation):
+    window = Window(3, 1, dilation, dilation)
+    assert_tuned_equals_stock(
+        lambda x, k: ops.conv(x, k, window), normal(2, *size, 32), normal(3, 3, 32, 40)
+    )
+
+
+@pytest.mark.parametrize("window", [(3, 1, 1, 1), (3, 2, 1, 1), (3, 1, 6, 6)], ids=str)
+def test_depthwise_conv(window):
+    inputs = normal(2, 11, 14, 4), normal(3, 3, 1, 4)
+    assert_tuned_equals_stock(lambda x, k: ops.conv(x, k, Window(*window), True), *inputs)
+
+
+@pytest.mark.parametrize("window", [(4, 2, 1), (3, 2, 1), (2, 2, 0), (9, 3, 3)], ids=str)
+def test_conv_transpose(window):
+    inputs = normal(2, 5, 6, 3), normal(window[0], window[0], 4, 3)
+    assert_tuned_equals_stock(lambda x, k: ops.conv_transpose(x, k, Window(*window)), *inputs)
+
+
+@pytest.mark.parametrize("window", [(3, 2, 1), (2, 2, 0), (3, 1, 1)], ids=str)
+def test_max_pool_with_ties(window):
+    assert_tuned_equals_stock(lambda x: ops.max_pool(x, *window), normal(2, 11, 14, 3).round())
+
+
+def test_batch_norm_equals_flaxs():
+    import flax.linen as nn
+
+    x = 3 * normal(4, 5, 5, 6) + 1
+    variables = BatchNorm().init(jax.random.key(0), x)
+    found = BatchNorm().apply(variables, x, mutable=["batch_stats"])
+    expected = nn.BatchNorm(False, momentum=0.9).apply(variables, x, mutable=["batch_stats"])
+    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-5), found, expected)
+    np.testing.assert_allclose(BatchNorm().apply(variables, x), x / jnp.sqrt(1 + 1e-5), 1e-6)

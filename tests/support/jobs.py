@@ -1,0 +1,121 @@
+"""Starting Foveal as users do, in this process or in one of its own."""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).parents[2]
+TOY_CONFIG = str(ROOT / "tests/support/toy_config.py")
+TOY_FLAGS = [f"--config={TOY_CONFIG}", "--import=tests.support.toy_task"]
+
+_TINY = {
+    "data.image_size": 32,
+    "train.batch_size": 4,
+    "train.steps": 12,
+    "log.every": 2,
+    "log.tensorboard": False,
+    "eval.every": 6,
+    "eval.batch_size": 20,
+    "checkpoint.every": 3,
+    "optimizer.average_decay": 0.9,
+}
+# A task needs an entry here only to make its tests quicker still.
+_NARROWER = {
+    "centernet": {"model.width": 4, "model.neck": (8, 8, 8), "model.head_width": 8},
+    "segmentation": {
+        "model.width": 4,
+        "model.widths": (8, 8),
+        "model.head_widths": (8,),
+        "model.edge_head": True,
+    },
+}
+
+
+def tiny_overrides(task):
+    return _TINY | _NARROWER.get(task, {})
+
+
+def flags(overrides):
+    return [f"--config.{key}={value}" for key, value in overrides.items()]
+
+
+def tiny_flags(task):
+    return TOY_FLAGS if task == "toy" else [f"--config={task}", *flags(tiny_overrides(task))]
+
+
+def run(*arguments):
+    """In this process. Returns the exit status."""
+    from foveal import cli
+
+    return cli.main([str(argument) for argument in arguments])
+
+
+def train_toy(workdir, overrides=None, *more, status=0):
+    assert run(*TOY_FLAGS, f"--workdir={workdir}", *flags(overrides or {}), *more) == status
+
+
+def plan(task, overrides=None):
+    import tests.support.toy_task  # noqa: F401
+    from trainers.config.loading import load_recipe
+    from trainers.plan import Plan, read_settings, training_data
+
+    recipe = load_recipe(TOY_CONFIG if task == "toy" else task)
+    tiny = {} if task == "toy" else tiny_overrides(task)
+    settings = read_settings(recipe, tiny | (overrides or {}))
+    return Plan.make(settings, training_data(settings))
+
+
+def start(*arguments, devices=1, sabotage="", program=("main.py",)):
+    """In a process group of its own. `sabotage` is explained in `saboteur`."""
+    xla = f"{os.environ['XLA_FLAGS']} --xla_force_host_platform_device_count={devices}"
+    extra = ["--import=tests.support.saboteur"] if sabotage else []
+    return subprocess.Popen(
+        [sys.executable, *program, *map(str, arguments), *extra],
+        cwd=ROOT,
+        env=os.environ | {"XLA_FLAGS": xla, "SABOTAGE": sabotage},
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        start_new_session=True,
+    )
+
+
+def start_two(*arguments, sabotage=("", ""), **options):
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        cluster = [f"--coordinator=127.0.0.1:{probe.getsockname()[1]}", "--num_processes=2"]
+    return [
+        start(*arguments, *cluster, f"--process_id={host}", sabotage=sabotage[host], **options)
+        for host in (0, 1)
+    ]
+
+
+def finish(process, status=0):
+    """Waits for the process and all that share its output, and returns that."""
+    try:
+        output, _ = process.communicate(timeout=400)
+    finally:
+        process.kill()
+    assert status is None or process.returncode == status, output
+    return output
+
+
+def summary(workdir):
+    return json.loads((workdir / "summary.json").read_text())
+
+
+def config(workdir):
+    return json.loads((workdir / "config.json").read_text())["config"]
+
+
+def log(workdir):
+    """`metrics.jsonl` without its timings."""
+    rows = map(json.loads, (workdir / "metrics.jsonl").read_text().splitlines())
+    return [{key: x for key, x in row.items() if not key.startswith("time/")} for row in rows]
+
+
+def steps_in(shelf):
+    return sorted(int(path.name[5:]) for path in shelf.iterdir() if path.name[5:].isdigit())

@@ -1,0 +1,35 @@
+"""Imported into a training process, signals it at an exact moment.
+
+SABOTAGE is MOMENT:STEP:SIGNAL. The moment is `step` (on reaching it), `save` (between writing its
+arrays and committing them) or `eval`. The signal goes to the process's own group, workers included.
+"""
+
+import os
+import signal
+
+from trainers.evaluation import Validator
+from trainers.loop import Loop
+from trainers.runs.checkpoint import Checkpoint
+
+moment, step, name = os.environ["SABOTAGE"].split(":")
+
+
+def strike_before(owner, method, is_now):
+    original = getattr(owner, method)
+
+    def patched(self, *arguments):
+        if is_now(self):
+            assert os.getpgrp() == os.getpid(), "the group must be this job's own"
+            setattr(owner, method, original)
+            (os.kill if name == "SIGKILL" else os.killpg)(os.getpid(), signal.Signals[name])
+        return original(self, *arguments)
+
+    setattr(owner, method, patched)
+
+
+if moment == "step":
+    strike_before(Loop, "_train", lambda loop: loop.progress.step >= int(step))
+elif moment == "save":
+    strike_before(Checkpoint, "_commit", lambda checkpoint: checkpoint.step >= int(step))
+else:
+    strike_before(Validator, "__call__", lambda validator: True)
