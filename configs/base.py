@@ -2,6 +2,8 @@
 
 from ml_collections import ConfigDict
 
+NO_DECAY = ("*/bias", "*/scale")
+
 
 def section(**values: object) -> ConfigDict:
     """A group of keys. Types are checked later, with better messages than ConfigDict's own."""
@@ -34,6 +36,7 @@ def base_config(task: str) -> ConfigDict:
         devices=None,  # Per host: how many, or a tuple of indices. None uses all.
         shard_state=False,  # Split parameters and optimizer state over the devices.
         accumulate=1,  # Compute each batch in this many parts, to save memory.
+        group_size=None,  # Take batch norm and the loss over groups of this many images.
         remat=False,  # Recompute activations in the backward pass, to save memory.
         steps_per_dispatch=1,
         all_reduce_mb=None,  # On GPUs, combine gradients into messages of this size.
@@ -48,7 +51,7 @@ def base_config(task: str) -> ConfigDict:
         learning_rate=None,
         base_batch_size=None,  # If set, the rate is for this batch, and scales with the real one.
         weight_decay=0.0,
-        no_decay=("*/bias", "*/scale"),  # Patterns over the names that `describe` lists.
+        no_decay=NO_DECAY,  # Patterns over the names that `describe` lists.
         rate_multipliers=(),  # (pattern, factor) pairs. The first match counts.
         freeze=(),  # Patterns. A frozen batch norm keeps its statistics too.
         clip_norm=None,  # Of all gradients together.

@@ -12,7 +12,15 @@
 #SBATCH --requeue
 #SBATCH --open-mode=append
 
-srun foveal "$@"
+# A requeued job must resume, even if the first was told to restart.
+arguments=()
+for argument in "$@"; do
+    if [ "$argument" != --restart ] || [ "${SLURM_RESTART_COUNT:-0}" -eq 0 ]; then
+        arguments+=("$argument")
+    fi
+done
+
+srun foveal "${arguments[@]}"
 status=$?
 if [ "$status" -eq 75 ]; then
     scontrol requeue "$SLURM_JOB_ID"

@@ -1,7 +1,9 @@
 """The command line: from arguments to a command, and from its errors to an exit status."""
 
+import argparse
 import enum
 import os
+import signal
 import sys
 import traceback
 from collections.abc import Sequence
@@ -19,6 +21,17 @@ class Status(enum.IntEnum):
 
 def main(argv: Sequence[str] | None = None) -> int:
     options = arguments.parse(sys.argv[1:] if argv is None else argv)
+    # Until the loop listens for these itself, there is nothing to save.
+    numbers = (signal.SIGTERM, signal.SIGUSR1) if options.command == "train" else ()
+    previous = {n: signal.signal(n, lambda *_: os._exit(Status.STOPPED)) for n in numbers}
+    try:
+        return _run(options)
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler or signal.SIG_DFL)
+
+
+def _run(options: argparse.Namespace) -> int:
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")  # XLA's own log, which is read at import.
     # The imports below take seconds, which `--help` and a wrong flag have not waited for.
     import jax

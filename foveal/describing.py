@@ -1,5 +1,6 @@
 """The `describe` and `fetch` commands, which plan a run without starting it."""
 
+import contextlib
 import itertools
 from typing import Any
 
@@ -8,6 +9,7 @@ from trainers import backend
 from trainers.config.loading import Recipe
 from trainers.config.settings import Settings
 from trainers.config.values import Values, nest
+from trainers.errors import ConfigError
 from trainers.plan import Plan, read_settings, training_data
 from trainers.reporting import console, overview
 from trainers.tasks import find_task
@@ -33,9 +35,11 @@ def describe(recipe: Recipe, overrides: Values) -> dict[str, Any]:
 
 def fetch(recipe: Recipe, overrides: Values) -> None:
     """Fetches what a run on real data would need, whether or not those data are here."""
-    if "model.pretrained" not in overrides and recipe.values.get("model.pretrained") is None:
-        overrides = overrides | {"model.pretrained": True}
+    overrides = {k: x for k, x in overrides.items() if k.startswith("model.") and "init_" not in k}
     plan = plan_without_running(recipe, overrides)
+    if "model.pretrained" in plan.settings.derived:
+        with contextlib.suppress(ConfigError):  # This network has no weights.
+            plan = plan_without_running(recipe, overrides | {"model.pretrained": True})
     if plan.config.model.pretrained:
         console.say(f"{len(plan.task.pretrained())} pretrained tensors are cached for offline use.")
     else:

@@ -16,7 +16,7 @@ UNSPLIT = "all"
 _VALIDATION_SHARE = 0.15
 _SPLIT_NAMES = {
     **dict.fromkeys(("train", "training"), "train"),
-    **dict.fromkeys(("val", "valid", "validation"), "val"),
+    **dict.fromkeys(("val", "valid", "validation", "dev", "eval"), "val"),
     **dict.fromkeys(("test", "testing"), "test"),
     "trainval": "trainval",
 }
@@ -36,7 +36,8 @@ def numbered(names: Sequence[str]) -> tuple[Category, ...]:
 
 def split_named_in(*names: str) -> str | None:
     """The split in the first of these file or folder names that has one, as in `val2017`."""
-    words = (word for name in names for word in re.findall("[a-z]+", name.lower()))
+    joined = (re.sub("train[ _+-]val(id(ation)?)?", "trainval", name.lower()) for name in names)
+    words = (word for name in joined for word in re.findall("[a-z]+", name))
     return next((_SPLIT_NAMES[word] for word in words if word in _SPLIT_NAMES), None)
 
 
@@ -67,6 +68,10 @@ class Dataset:
         usual = [name for name in ("trainaug", "train", "trainval", UNSPLIT) if name in filled]
         train = train or (usual or filled or ["train"])[0]
         records = self.split(train)
+        if UNSPLIT in filled and UNSPLIT not in (train, val):
+            stray = self.splits[UNSPLIT]
+            note = f"Unused, being in no split: {len(stray)} images, the first {stray[0].name}."
+            self = dataclasses.replace(self, notes=(*self.notes, note))
         if not validate:
             return dataclasses.replace(self, splits={"train": records})
         unseen = (name for name in ("val", "test") if name in filled and name not in train)
@@ -125,6 +130,9 @@ class _Relabelled:
     def name(self) -> str:
         return self.record.name
 
+    def image_file(self) -> bytes:
+        return self.record.image_file()
+
     def digest(self, max_bytes: int) -> int:
         return self.record.digest(max_bytes)
 
@@ -138,4 +146,4 @@ class _Relabelled:
             pixels[: len(self.table)] = np.where(self.table < 0, IGNORE, self.table)
             mask = pixels[mask]
         instances = None if instances is None else instances[labels >= 0]
-        return Example(example.name, example.image, objects, mask, instances)
+        return dataclasses.replace(example, objects=objects, mask=mask, instances=instances)

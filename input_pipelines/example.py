@@ -64,6 +64,7 @@ class Example:
     objects: Objects = dataclasses.field(default_factory=Objects.of)
     mask: np.ndarray | None = None  # [H, W] uint8 classes from 0, or IGNORE.
     instances: np.ndarray | None = None  # [M, H, W] bool, one per object.
+    image_id: int | str | None = None  # The user's own, where the format has one.
 
 
 class Record(Protocol):
@@ -75,5 +76,11 @@ class Record(Protocol):
 
     def load(self) -> Example: ...
 
+    def image_file(self) -> bytes:
+        """The image as it is stored, such as a JPEG."""
+
     def digest(self, max_bytes: int) -> int:
-        """A checksum of the labels and pixels that reads at most `max_bytes` of each file."""
+        """A checksum of the labels and pixels that reads at most `max_bytes` of each file.
+
+        It is taken before training, so this is where a record refuses what is quick to see.
+        """

@@ -14,6 +14,7 @@ from input_pipelines.errors import DataError
 from input_pipelines.example import Example, Objects
 
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp")
+_AS_STORED = cv2.IMREAD_COLOR | cv2.IMREAD_IGNORE_ORIENTATION
 
 
 def find_files(root: Path, suffixes: Collection[str]) -> list[Path]:
@@ -51,21 +52,33 @@ def read_lines(path: Path) -> list[str]:
 
 def read_image(path: Path) -> np.ndarray:
     """Any ordinary image file as uint8 RGB `[H, W, 3]`, turned as its EXIF tag says."""
-    data = np.frombuffer(read_bytes(path), np.uint8)
+    return decode_image(read_bytes(path), str(path))
+
+
+def decode_image(file: bytes, name: str) -> np.ndarray:
+    data = np.frombuffer(file, np.uint8)
     image = cv2.imdecode(data, cv2.IMREAD_COLOR_RGB) if data.size else None
     if image is None:
-        raise DataError(f"{path} is damaged, or is not an image.")
+        raise DataError(f"{name} is damaged, or is not an image.")
     return image
 
 
 def image_size(path: Path) -> tuple[int, int]:
     """The (width, height) that `read_image` gives, from the file's header alone."""
+    size, turned = _header(path)
+    return size[::-1] if turned else size
+
+
+def _header(path: Path) -> tuple[tuple[int, int], bool]:
+    """The stored (width, height), and whether an EXIF tag swaps them."""
     try:
         with Image.open(path) as image:
             # A PNG's tags may follow its pixels, and looking there would decode it.
-            tags = image.getexif() if image.format != "PNG" or "exif" in image.info else {}
-            turned = tags.get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
-            return image.size[::-1] if turned else image.size
+            tagged = image.format != "PNG" or "exif" in image.info
+            orientation = image.getexif().get(ExifTags.Base.Orientation) if tagged else None
+            return image.size, orientation in (5, 6, 7, 8)
+    except FileNotFoundError as error:
+        raise DataError(f"{path} does not exist.") from error
     except (OSError, SyntaxError, Image.DecompressionBombError) as error:
         raise DataError(f"{path} is damaged, or is not an image.") from error
 
@@ -81,10 +94,41 @@ class ImageRecord:
 
     name: str
     path: Path
-    objects: Objects = dataclasses.field(default_factory=Objects.of)
+    objects: Objects
+    declared_size: tuple[int, int] | None = None  # (width, height), as its labels say.
+    image_id: int | str | None = None
 
     def load(self) -> Example:
-        return Example(self.name, read_image(self.path), self.objects)
+        image = decode_image(self.image_file(), str(self.path))
+        return Example(self.name, image, self.objects, image_id=self.image_id)
+
+    def image_file(self) -> bytes:
+        if not self._labelled_unturned():
+            return read_bytes(self.path)
+        pixels = cv2.imdecode(np.frombuffer(read_bytes(self.path), np.uint8), _AS_STORED)
+        return b"" if pixels is None else cv2.imencode(".png", pixels)[1].tobytes()
 
     def digest(self, max_bytes: int) -> int:
+        self._labelled_unturned()
         return zlib.crc32(self.objects.to_bytes(), file_digest(self.path, max_bytes))
+
+    def _labelled_unturned(self) -> bool:
+        """Whether the labelling tool ignored the EXIF tag. Any other difference in size is refused."""
+        stored, turned = _header(self.path)
+        if self.declared_size in (None, stored[::-1] if turned else stored):
+            return False
+        if self.declared_size == stored:
+            return True
+        raise DataError(
+            f"{self.path} has the width and height {stored}, but its labels say "
+            f"{self.declared_size}. If it was resized after labelling, scale the labels too."
+        )
+
+
+def declared_size(width: object, height: object) -> tuple[int, int] | None:
+    """From a label file's fields, which tools may leave out or at zero."""
+    try:
+        size = int(float(str(width))), int(float(str(height)))
+    except (ValueError, OverflowError):
+        return None
+    return size if min(size) > 0 else None

@@ -46,6 +46,9 @@ class Scene:
     def name(self) -> str:
         return f"scene_{self.split}_{self.index}"
 
+    def image_file(self) -> bytes:
+        return cv2.imencode(".png", self.load().image[..., ::-1])[1].tobytes()
+
     def digest(self, max_bytes: int) -> int:
         return zlib.crc32(self.name.encode())
 

@@ -56,7 +56,7 @@ class Inference:
                 if len(waiting[shapes]) == self._batch_size:
                     self._run(weights, waiting.pop(shapes))
             # A rare shape must not hold back, and so keep in memory, all that follow it.
-            if len(jobs) > 8 * self._batch_size:
+            if waiting and len(jobs) > 8 * self._batch_size:
                 self._run(weights, waiting.pop(next(iter(waiting))))
             while jobs and len(jobs[0].outputs) == len(jobs[0].views):
                 yield self._finish(jobs.popleft())

@@ -2,12 +2,15 @@
 
 from typing import Any
 
+import jax
+
 from input_pipelines import fingerprint
 from trainers import hosts, start
 from trainers.config.loading import Recipe
 from trainers.config.settings import Settings
 from trainers.errors import ConfigError
 from trainers.loop import Loop
+from trainers.optim.loss_scale import LossScale
 from trainers.plan import Plan, training_data
 from trainers.reporting import console, display, overview
 from trainers.runs import provenance, resume, storage
@@ -38,6 +41,9 @@ class Job:
         saved = self._own or (self._origin and self._origin.folder.record())
         if saved:
             settings.resume(saved.values)
+        elif settings["model.init_from"]:
+            settings.resume(start.network_settings(settings["model.init_from"], settings["task"]))
+        self._saved = saved
         self.plan = Plan.make(settings, training_data(settings))
         self._fingerprint = hosts.on_primary(lambda: fingerprint.take(self.plan.dataset))
         if saved:
@@ -74,12 +80,20 @@ class Job:
         checkpoint = self._origin.checkpoint if self._origin else None
         if self._own and not checkpoint:
             checkpoint = hosts.on_primary(lambda: resume.latest(folder))
+            if not checkpoint and folder.summary.exists():
+                raise ConfigError(
+                    f"The run in {folder} has no checkpoint to go on from. Pass --restart."
+                )
         step = checkpoint.step if checkpoint else 0
         if step > plan.config.train.steps:
             raise ConfigError(
                 f"train.steps={plan.config.train.steps} is behind the checkpoint's step {step}."
             )
         state = start.restored_state(plan, checkpoint) if checkpoint else start.fresh_state(plan)
+        if self._saved and self._saved.values["train.loss_scale"] != plan.config.train.loss_scale:
+            state = state._replace(
+                loss_scale=jax.device_get(LossScale.create(plan.config.train.loss_scale))
+            )
         hosts.on_primary(lambda: self._write_folder(step))
         progress = hosts.on_primary(lambda: resume.progress_of(folder, Calendar(plan.config)))
         console.say(

@@ -114,8 +114,9 @@ class Loop:
     def _save(self, stopping: bool = False) -> None:
         self._read_metrics()
         progress = self.progress
-        doubtful = progress.streak and not stopping and progress.step < self._calendar.last
-        if self._config.checkpoint.enabled and progress.step != self._saved_step and not doubtful:
+        if progress.streak and not stopping and progress.step < self._calendar.last:
+            return  # This state may be what makes the updates fail.
+        if self._config.checkpoint.enabled and progress.step != self._saved_step:
             self._keeper.save(by_name(self._plan.layout.fetch(self.state)), progress.to_json())
             self._saved_step, self._rotation_due = progress.step, True
         self._interrupts.saved()

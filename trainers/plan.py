@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from ml_collections import ConfigDict
 
+from configs.base import NO_DECAY
 from input_pipelines.dataset import Dataset
 from input_pipelines.loader import Stream
 from models.layers.ops import tuned_layers
@@ -114,7 +115,7 @@ class Plan:
         patterns.require_matches("optimizer.freeze", optimizer.freeze, params)
         multiplied = [pattern for pattern, _ in optimizer.rate_multipliers]
         patterns.require_matches("optimizer.rate_multipliers", multiplied, params)
-        if "optimizer.no_decay" in self.settings.overrides:
+        if optimizer.no_decay != NO_DECAY:
             patterns.require_matches("optimizer.no_decay", optimizer.no_decay, params)
         if not self.step.trainable(params):
             raise ConfigError("optimizer.freeze leaves nothing to train.")

@@ -1,10 +1,12 @@
 """The state that a run starts from: random, pretrained, another run's weights, or a checkpoint."""
 
+import math
 from collections.abc import Iterable, Mapping
 
 import jax
 import numpy as np
 
+from trainers.config.values import Values
 from trainers.errors import ConfigError
 from trainers.optim import patterns
 from trainers.plan import Plan
@@ -30,6 +32,17 @@ def fresh_state(plan: Plan) -> TrainState:
         *({name: tensors[name] for name in part} for part in plan.state_shapes.weights)
     )
     return jax.device_get(jax.jit(plan.step.first_state)(weights))
+
+
+def network_settings(source: str, task: str) -> Values:
+    """What shaped another run's network, so that one started from its weights can match it."""
+    record = keeper.locate(source)[0].record()
+    if record is None or record.values["task"] != task:
+        return {}
+    shaping = (
+        key for key in record.values if key.startswith("model.") and key != "model.pretrained"
+    )
+    return {key: record.values[key] for key in shaping}
 
 
 def restored_state(plan: Plan, checkpoint: Checkpoint) -> TrainState:
@@ -79,6 +92,8 @@ def _from_other_run(plan: Plan) -> Tensors:
     if not taken:
         raise ConfigError(f"model.init_from: no tensor in {checkpoint.path} fits this network.")
     console.say(f"Starting from {len(taken)} of {len(shapes)} tensors of {checkpoint.path}.")
+    if 2 * sum(x.size for x in taken.values()) < sum(math.prod(shapes[name]) for name in wanted):
+        console.warn("Most of the network does not fit that run's, and starts untrained.")
     left = {
         "not asked for": [name for name in shapes if name not in wanted],
         "missing there": [name for name in wanted if name not in offered],

@@ -1,5 +1,6 @@
 """The train step: a pure function from a state and a batch to the next state and its metrics."""
 
+import functools
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeVar
@@ -110,10 +111,10 @@ class TrainStep:
     def _gradients(
         self, weights: Weights, scale: LossScale, batch: Batch, key: jax.Array
     ) -> Gradients:
-        model_key, loss_key = jax.random.split(key)
         frozen = weights.batch_stats.keys() - self.trainable(weights.batch_stats).keys()
 
-        def scaled_loss(params: Tensors) -> tuple[jax.Array, Any]:
+        def forward(params: Tensors, batch: Batch, key: jax.Array) -> tuple[Any, Tensors]:
+            model_key, loss_key = jax.random.split(key)
             variables = weights._replace(params=weights.params | params).variables()
             variables["frozen"] = nested(dict.fromkeys(frozen, True))
             outputs, changed = self._task.model.apply(
@@ -122,8 +123,15 @@ class TrainStep:
                 mutable=["batch_stats"],
                 rngs={"dropout": model_key},
             )
-            terms = self._task.losses(outputs, batch, loss_key)
-            return scale.value * sum(terms.values()), (terms, Weights.of(changed).batch_stats)
+            return self._task.losses(outputs, batch, loss_key), Weights.of(changed).batch_stats
+
+        def scaled_loss(params: Tensors) -> tuple[jax.Array, Any]:
+            group_size = self._config.train.group_size
+            terms, stats = _mean_over_groups(
+                functools.partial(forward, params), batch, key, group_size
+            )
+            stats |= {name: weights.batch_stats[name] for name in frozen}
+            return scale.value * sum(terms.values()), (terms, stats)
 
         grads, extras = jax.grad(scaled_loss, has_aux=True)(self.trainable(weights.params))
         return Gradients(optax.tree.scale(1 / scale.value, grads), *extras)
@@ -138,6 +146,18 @@ class TrainStep:
         return jax.tree.map(
             lambda old, new: old + (1 - decay) * (new - old), state.average, weights
         )
+
+
+def _mean_over_groups(
+    function: Callable[[Batch, jax.Array], Any], batch: Batch, key: jax.Array, size: int | None
+) -> Any:
+    """As if each `size` images were on a device of their own, however many devices there are."""
+    images = len(next(iter(batch.values())))
+    if size is None or size >= images:
+        return function(batch, key)
+    groups = jax.tree.map(lambda x: x.reshape(-1, size, *x.shape[1:]), batch)
+    results = jax.vmap(function)(groups, jax.random.split(key, images // size))
+    return jax.tree.map(lambda x: x.mean(0), results)
 
 
 def _scan(

@@ -19,7 +19,6 @@ from trainers.tasks.base import Task
 
 _ADJUSTABLE = (
     "test.*",
-    "data.image_size",
     "eval.batch_size",
     "train.precision",
     "train.devices",
@@ -52,13 +51,13 @@ class TrainedRun:
                 f"{chosen.path} lies outside its run folder, whose config.json it needs."
             )
         settings = read_settings(Recipe(folder.name, record.values | _FORGOTTEN), overrides or {})
-        adjustable = (*also_adjustable, *_ADJUSTABLE)
+        kind = find_task(settings["task"])
+        adjustable = (*also_adjustable, *kind.adjustable, *_ADJUSTABLE)
         for key in settings.overrides:
             if not patterns.matches(key, adjustable):
                 raise ConfigError(f"{key} has no effect here. These do: {', '.join(adjustable)}.")
         settings.resume(record.values)
         settings.suggest_size(record.values["data.image_size"])
-        kind = find_task(settings["task"])
         kind.check(settings)
         backend.prepare(settings.values)
         (cluster or hosts.Cluster()).join()
@@ -77,5 +76,5 @@ class TrainedRun:
                 settings["data.train_split"], settings["data.val_split"], True
             )
             dataset = dataclasses.replace(own, splits=dataset.splits | own.splits)
-        fallback = UNSPLIT if UNSPLIT in dataset.splits else next(iter(dataset.splits))
+        fallback = UNSPLIT if UNSPLIT in dataset.splits else next(iter(dataset.splits), "val")
         return dataset, split or dataset.held_out() or fallback

@@ -52,12 +52,11 @@ def train(
         finished = loop.run()
         hosts.gather(None)  # No host may leave, and take the others along, while one still writes.
         if not finished:
-            saved = (
-                "Saved; the same command resumes." if config.checkpoint.enabled else "Not saved."
-            )
-            raise Interrupted(
-                f"Stopped at step {loop.progress.step} by {interrupts.reason}. {saved}"
-            )
+            stop = f"Stopped at step {loop.progress.step} by {interrupts.reason}."
+            if not config.checkpoint.enabled:
+                raise RunError(f"{stop} Nothing is saved, as checkpoint.enabled is False.")
+            command = "command without --restart" if restart else "command"
+            raise Interrupted(f"{stop} Saved; the same {command} resumes.")
         return job.summarise(loop, time.monotonic() - started)
 
 
@@ -71,17 +70,14 @@ def _advice_on_memory(plan: Plan) -> Iterator[None]:
     try:
         yield
     except (jax.errors.JaxRuntimeError, MemoryError, ValueError) as error:
-        text = str(error).lower()
-        if not (
-            isinstance(error, MemoryError)
-            or "resource_exhausted" in text
-            or "out of memory" in text
-        ):
+        signs = ("memoryerror", "resource_exhausted", "out of memory")
+        if not any(sign in repr(error).lower() for sign in signs):
             raise
         train, devices = plan.config.train, plan.layout.mesh.size
         share = train.batch_size // devices
         ways = ["--config.train.remat=True"] * (not train.remat) + ["a smaller data.image_size"]
-        if parts := next((n for n in range(2 * train.accumulate, share + 1) if share % n == 0), 0):
+        most = min(share, train.batch_size // 2)  # Batch norm needs two images at a time.
+        if parts := next((n for n in range(2 * train.accumulate, most + 1) if share % n == 0), 0):
             smaller = math.ceil(share / train.accumulate / 2) * devices * train.accumulate
             ways[:0] = [
                 f"--config.train.batch_size={smaller}",

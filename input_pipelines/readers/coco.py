@@ -1,7 +1,6 @@
 """COCO JSON boxes, as the COCO release, CVAT and Roboflow lay them out."""
 
 import collections
-import dataclasses
 import json
 from pathlib import Path
 from typing import Any
@@ -15,11 +14,6 @@ from input_pipelines.readers.boxes import BoxMender
 _OTHER_TASKS = ("captions", "person_keypoints", "image_info", "stuff", "panoptic")
 
 
-@dataclasses.dataclass(frozen=True)
-class CocoRecord(files.ImageRecord):
-    image_id: int | str = 0
-
-
 def read(path: Path) -> Dataset | None:
     if path.is_file():
         candidates = [path] if path.suffix.lower() == ".json" else []
@@ -31,7 +25,7 @@ def read(path: Path) -> Dataset | None:
         return None
     mend = BoxMender()
     classes = _classes(documents)
-    splits: dict[str, list[CocoRecord]] = collections.defaultdict(list)
+    splits: dict[str, list[files.ImageRecord]] = collections.defaultdict(list)
     for file, document in documents.items():
         folders = file.relative_to(path).parent.parts
         split = None if file == path else split_named_in(file.stem, *folders)
@@ -69,7 +63,7 @@ def _classes(documents: dict[Path, dict[str, Any]]) -> tuple[Category, ...]:
 
 def _records(
     file: Path, document: dict[str, Any], classes: tuple[Category, ...], mend: BoxMender
-) -> list[CocoRecord]:
+) -> list[files.ImageRecord]:
     by_name = {category.name: label for label, category in enumerate(classes)}
     labels = {category["id"]: by_name[str(category["name"])] for category in document["categories"]}
     rows: dict[Any, list[Any]] = {image["id"]: [] for image in document["images"]}
@@ -93,8 +87,14 @@ def _records(
     names = [image["file_name"].replace("\\", "/") for image in images]
     folder = _image_folder(file, names) if names else file.parent
     return [
-        CocoRecord(name, folder / name, Objects.of(*zip(*rows[id], strict=True)), id)
-        for name, id in zip(names, (image["id"] for image in images), strict=True)
+        files.ImageRecord(
+            name,
+            folder / name,
+            Objects.of(*zip(*rows[image["id"]], strict=True)),
+            files.declared_size(image.get("width"), image.get("height")),
+            image["id"],
+        )
+        for name, image in zip(names, images, strict=True)
     ]
 
 

@@ -22,10 +22,13 @@ class _Object(NamedTuple):
 
 def read(root: Path) -> Dataset | None:
     mend = BoxMender()
-    parsed = {}
+    parsed, sizes = {}, {}
     for path in files.find_files(root, [".xml"]):
         if (annotation := _parse(path)).tag == "annotation":
             parsed[path] = _objects(annotation, path, mend)
+            sizes[path] = files.declared_size(
+                *map(annotation.findtext, ("size/width", "size/height"))
+            )
     if not parsed:
         return None
     names = sorted({item.name for items in parsed.values() for item in items})
@@ -42,7 +45,8 @@ def read(root: Path) -> Dataset | None:
             labels=[labels[item.name] for item in items],
             difficult=[item.difficult for item in items],
         )
-        records[path] = files.ImageRecord(image.relative_to(root).as_posix(), image, objects)
+        name = image.relative_to(root).as_posix()
+        records[path] = files.ImageRecord(name, image, objects, sizes[path])
     splits = _listed_splits(records) or _folder_splits(records)
     return Dataset(str(root), "Pascal VOC", numbered(names), dict(splits), mend.notes())
 

@@ -2,9 +2,10 @@ import json
 
 import numpy as np
 import pytest
+from PIL import ExifTags, Image
 
 from input_pipelines import fingerprint, scenes
-from input_pipelines.dataset import numbered
+from input_pipelines.dataset import numbered, split_named_in
 from input_pipelines.errors import DataError
 from input_pipelines.readers import coco, voc
 from tests.support import folders
@@ -107,3 +108,25 @@ def test_fingerprint_sees_pixels_labels_and_missing_files(tmp_path):
     (moved / f"JPEGImages/{examples[1].name}.png").unlink()
     with pytest.raises(DataError, match=examples[1].name):
         fingerprint.take(dataset)
+
+
+@pytest.mark.parametrize(
+    ("declared", "shape"), [((40, 100), (100, 40)), ((100, 40), (40, 100)), ((50, 20), None)]
+)
+def test_exif_rotation_follows_the_size_that_the_labels_declare(declared, shape, tmp_path):
+    tags = Image.Exif()
+    tags[ExifTags.Base.Orientation] = 6
+    Image.new("RGB", (100, 40)).save(tmp_path / "a.jpg", exif=tags)
+    size = "<size><width>{}</width><height>{}</height></size>".format(*declared)
+    (tmp_path / "a.xml").write_text(f"<annotation>{size}</annotation>")
+    dataset = voc.read(tmp_path)
+    if shape:
+        assert dataset.split("all")[0].load().image.shape[:2] == shape
+    else:
+        with pytest.raises(DataError, match=r"a\.jpg.*resized"):
+            fingerprint.take(dataset)
+
+
+def test_split_names():
+    names = ("instances_val2017", "train_val", "Valid", "dev", "test-dev", "interval")
+    assert list(map(split_named_in, names)) == ["val", "trainval", "val", "val", "test", None]

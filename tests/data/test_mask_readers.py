@@ -41,6 +41,12 @@ def read_one(root, mask, class_file=None, names=None):
         (LABELS * 50, None, ["class_0", "class_50", "class_100"], LABELS),
         (LABELS, "\ufeffa\r\n\r\nb\r\n", ["a", "b"], np.where(LABELS == 2, 255, LABELS)),
         ((LABELS > 0) * np.uint8(255), None, ["background", "foreground"], LABELS > 0),
+        (
+            np.tile(np.uint8([0] * 8 + [*range(240, 256)]), (16, 1)),
+            None,
+            ["background", "foreground"],
+            LABELS > 0,
+        ),
         (LABELS > 0, "crack", ["background", "crack"], LABELS > 0),
         (np.dstack([(LABELS > 0) * np.uint8(255)] * 3), "a\nb", ["a", "b"], LABELS > 0),
         (COLOURS[LABELS], None, ["#000000", "#008040", "#c80000"], LABELS),
@@ -115,6 +121,19 @@ def test_list_files_take_spaces_and_other_separators(line, tmp_path):
     (tmp_path / "val.txt").write_text("\nmy pics/a b.jpg gt/gone.png\n")
     with pytest.raises(DataError, match=r"val\.txt, line 2: .*gone\.png does not exist"):
         pairing.read_lists(tmp_path)
+
+
+def test_image_does_not_take_another_splits_mask(tmp_path):
+    for name in ("train/images/0.png", "test/images/0.png"):
+        save(tmp_path / name)
+    save(tmp_path / "train/masks/0.png", LABELS)
+    assert list(pairing.read_folders(tmp_path).splits) == ["train"]
+
+
+def test_own_masks_in_vocs_layout_have_their_own_classes(tmp_path):
+    save(tmp_path / "JPEGImages/a.jpg")
+    save(tmp_path / "SegmentationClass/a.png", LABELS > 0)
+    assert len(public.read_voc(tmp_path).classes) == 2
 
 
 def test_ade20k_counts_from_one(tmp_path):

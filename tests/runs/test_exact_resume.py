@@ -77,6 +77,13 @@ def test_resume_from_refuses_another_network_and_a_used_workdir(toy_run, tmp_pat
     assert "needs a new --workdir" in capsys.readouterr().err
 
 
+def test_resume_from_takes_a_new_loss_scale(toy_run, tmp_path):
+    jobs.train_toy(
+        tmp_path, {"train.precision": "float16"}, f"--resume_from={toy_run}/checkpoints/step_15"
+    )
+    assert jobs.log(tmp_path)[-1]["train/loss_scale"] > 1000
+
+
 def test_tensorboard_shows_each_step_once(tmp_path):
     pytest.importorskip("tensorboard")
     from tensorboard.backend.event_processing.event_accumulator import EventAccumulator

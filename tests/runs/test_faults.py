@@ -130,9 +130,12 @@ def test_longer_run_keeps_its_schedule_unless_told(stretch, unfinished, toy_run)
 
 def test_restart_sets_the_old_run_aside(unfinished, toy_run):
     jobs.train_toy(unfinished, {"train.steps": -1}, "--restart", status=2)
-    assert len(list(unfinished.parent.iterdir())) == 1
+    assert not list(unfinished.glob("old-*"))
+    (unfinished / "notes.txt").write_text("mine")
     jobs.train_toy(unfinished, {"seed": 1}, "--restart")
-    (old,) = unfinished.parent.glob("run.old-*")
+    (old,) = unfinished.glob("old-*")
+    assert (unfinished / "notes.txt").exists()
+    assert jobs.run("eval", f"--workdir={old}") == 0
     assert jobs.log(old) == jobs.log(toy_run) != jobs.log(unfinished)
 
 

@@ -79,3 +79,16 @@ def test_remat_recomputes_and_keeps_the_parameters_names():
     assert plain.state_shapes == remat.state_shapes
     counts = [plan.lower().as_text().count("stablehlo.convolution") for plan in (plain, remat)]
     assert counts[1] >= counts[0] + 16  # Two for each of the backbone's eight blocks.
+
+
+def test_groups_have_their_own_batch_norm():
+    overrides = {"optimizer.freeze": ("first",)}
+    plan = jobs.plan("toy", overrides | {"train.group_size": 4})
+    state, batch = start.fresh_state(plan), plan.stream.batch(0)
+    grouped = jax.jit(plan.step.gradients)(state, batch).batch_stats
+    plain = jax.jit(jobs.plan("toy", overrides).step.gradients)
+    halves = [plain(state, {k: x[i : i + 4] for k, x in batch.items()}).batch_stats for i in (0, 4)]
+    assert_close(grouped, jax.tree.map(lambda a, b: (a + b) / 2, *halves), 1e-6)
+    assert not np.allclose(
+        grouped["second/norm/var"], plain(state, batch).batch_stats["second/norm/var"], 1e-6
+    )

@@ -119,15 +119,20 @@ def _cross_check(settings: Settings, hardware: Hardware) -> None:
     if settings["train.precision"] != "float16":
         settings.refuse(("train.loss_scale",), "train.precision is not float16")
     if not settings["eval.enabled"]:
-        settings.refuse(("eval.every", "data.val_split"), "eval.enabled is False")
+        settings.refuse(("eval.every", "data.val_split"), "eval.enabled is False", "eval.enabled")
     if not settings["checkpoint.enabled"]:
         keys = ("checkpoint.every", "checkpoint.every_minutes", "checkpoint.keep")
         settings.refuse(keys, "checkpoint.enabled is False")
     if not settings["model.init_from"]:
-        settings.refuse(("model.init_only",), "model.init_from is not set")
+        settings.refuse(("model.init_only",), "model.init_from is not set", "model.init_from")
     if hardware.platform != "gpu":
         settings.refuse(("train.all_reduce_mb",), "the run has no GPU")
-    if (window := settings["log.profile"]) and not window[0] <= window[1] <= settings[
-        "train.steps"
-    ]:
-        raise ConfigError(f"log.profile={window} must lie within {settings['train.steps']} steps.")
+    if not any(settings[f"schedule.{key}"] for key in ("milestones", "every", "phases")):
+        settings.refuse(("schedule.unit",), "this schedule has no times; see warmup_epochs")
+    window, steps = settings["log.profile"], settings["train.steps"]
+    if window and not window[0] <= window[1] <= steps:
+        raise ConfigError(f"log.profile={window} must lie within the run's {steps} steps.")
+    if (group := settings["train.group_size"]) and batch // parts % min(group, batch // parts):
+        raise ConfigError(
+            f"train.group_size={group} does not divide the {batch // parts} images of a pass."
+        )

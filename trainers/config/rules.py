@@ -98,6 +98,7 @@ SHARED: dict[str, Rule] = {
     "train.devices": optional(either(whole(), many(whole(0), least=1))),
     "train.shard_state": FLAG,
     "train.accumulate": whole(),
+    "train.group_size": optional(whole()),
     "train.remat": FLAG,
     "train.steps_per_dispatch": whole(),
     "train.all_reduce_mb": optional(POSITIVE),

@@ -40,7 +40,8 @@ class Settings:
     def suggest(self, key: str, value: Any) -> Any:
         """Sets `key` if it is still open, and returns the value that it has now."""
         if self.values[key] is None:
-            chosen = config_values.canonical(self._saved.get(key, value))
+            saved = self._saved.get(key)
+            chosen = config_values.canonical(value if saved is None else saved)
             self.values[key] = self.derived[key] = chosen
         return self.values[key]
 
@@ -50,8 +51,15 @@ class Settings:
         self.values["data.image_size"] = (chosen, chosen) if isinstance(chosen, int) else chosen
         return self.values["data.image_size"]
 
-    def refuse(self, keys: tuple[str, ...], reason: str) -> None:
-        """Objects to overrides of keys that would have no effect."""
+    def refuse(self, keys: tuple[str, ...], reason: str, cause: str | None = None) -> None:
+        """Objects to overrides of keys that would have no effect.
+
+        Name the key that is the `cause` if these are unset by default. Then a config file that sets
+        them is refused too, unless the command line is what changed the cause.
+        """
+        in_file = cause is not None and cause not in self.overrides
         for key in keys:
-            if self.overrides.get(key) is not None:
+            if self.overrides.get(key) is not None or (
+                in_file and self.values[key] and self.recipe[key]
+            ):
                 raise ConfigError(f"{key} would have no effect, because {reason}.")

@@ -53,14 +53,18 @@ class RunFolder:
                 )
         if not self.path.exists():
             return
-        if not self.config.exists():
-            ours = [x for x in vars(self).values() if isinstance(x, epath.Path) and x != self.path]
-            taken = [x for x in ours if x.exists()] + list(self.path.glob("events.out.tfevents.*"))
-            if taken:
-                raise ConfigError(
-                    f"{self} holds {taken[0].name} but is not a Foveal run. Pick another --workdir."
-                )
+        if not self.config.exists() and (taken := self._entries()):
+            raise ConfigError(
+                f"{self} holds {taken[0].name} but is not a Foveal run. Pick another --workdir."
+            )
         self.lock.acquire()
+
+    def _entries(self) -> list[epath.Path]:
+        """What a run would have written here, `config.json` last. The rest is the user's."""
+        named = [x for x in vars(self).values() if isinstance(x, epath.Path) and x != self.path]
+        patterns = ("events.out.tfevents.*", "source_from_step_*", "plugins")
+        found = [path for pattern in patterns for path in self.path.glob(pattern)]
+        return found + [path for path in reversed(named) if path.exists()]
 
     def has_results(self) -> bool:
         shelves = (shelf for shelf in (self.checkpoints, self.best) if shelf.exists())
@@ -73,13 +77,14 @@ class RunFolder:
         self.lock.acquire()
 
     def set_aside(self) -> epath.Path:
-        """Renames the folder, for `--restart`."""
+        """Moves the run's files into a subfolder, for `--restart`."""
         stamp = time.strftime("%Y%m%d-%H%M%S")
-        names = (f"{self.path.name}.old-{stamp}{'+' * count}" for count in range(100))
-        target = next(path for name in names if not (path := self.path.parent / name).exists())
+        names = (f"old-{stamp}{'+' * count}" for count in range(100))
+        target = next(path for name in names if not (path := self.path / name).exists())
         with storage.writing(target):
-            self.path.rename(target)
-        self.lock.release()
+            target.mkdir()
+            for entry in self._entries():
+                entry.rename(target / entry.name)
         return target
 
     def record(self) -> RunRecord | None:

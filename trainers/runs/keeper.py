@@ -35,14 +35,15 @@ class Keeper:
         self._submit(lambda: checkpoint.write(arrays, progress))
 
     def save_best(self, arrays: Tensors, progress: dict[str, Any]) -> None:
-        self._submit(
-            lambda: Checkpoint.at(self._folder.best, progress["step"]).write(arrays, progress)
-        )
-        self._submit(lambda: _remove_old(self._folder.best, keep=1))
+        shelf = self._folder.best
+        best = Checkpoint.at(shelf, progress["step"])
+        self._submit(lambda: best.write(arrays, progress))
+        # The one that it beats may be of a later step, from before a kill.
+        self._submit(lambda: _remove([old for old in Checkpoint.all_in(shelf) if old != best]))
 
     def rotate(self) -> None:
         if self._keep:
-            self._submit(lambda: _remove_old(self._folder.checkpoints, self._keep))
+            self._submit(lambda: _remove(Checkpoint.all_in(self._folder.checkpoints)[self._keep :]))
 
     def check(self) -> None:
         """Raises the error of a write that has failed."""
@@ -70,9 +71,9 @@ class Keeper:
             self._jobs.append(self._writer.submit(unless_one_failed))
 
 
-def _remove_old(shelf: epath.Path, keep: int) -> None:
-    with storage.writing(shelf):
-        for checkpoint in Checkpoint.all_in(shelf)[keep:]:
+def _remove(checkpoints: list[Checkpoint]) -> None:
+    for checkpoint in checkpoints:
+        with storage.writing(checkpoint.path):
             checkpoint.remove()
 
 

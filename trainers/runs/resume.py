@@ -57,7 +57,7 @@ def require_same_data(
             f"The data are not those that the run in {folder} began on:\n  "
             + "\n  ".join(lines)
             + "\nRestore them, or start afresh with another --workdir or with --restart. "
-            "--config.model.init_from starts a new run from this one's weights."
+            f"To go on with the data as they are, use a new --workdir with --resume_from={folder}."
         )
 
 

@@ -43,6 +43,8 @@ class Task(abc.ABC):
     score: ClassVar[str]
     #: A rule for each config key that the task adds or narrows.
     rules: ClassVar[Mapping[str, Rule]] = {}
+    #: Keys besides `test.*` that `eval` and `predict` may override.
+    adjustable: ClassVar[tuple[str, ...]] = ()
 
     def __init_subclass__(cls, name: str | None = None) -> None:
         if name is not None:

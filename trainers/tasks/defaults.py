@@ -38,7 +38,7 @@ def require_size(size: tuple[int, int], multiple: int, least: int) -> None:
 
 def suggest_batch(settings: Settings, hardware: Hardware, images: int) -> int:
     """`images` per batch, or the next number that the devices can share."""
-    multiple = hardware.devices * settings["train.accumulate"]
+    multiple = hardware.devices
     return settings.suggest("train.batch_size", math.ceil(images / multiple) * multiple)
 
 

@@ -13,7 +13,7 @@ from evaluators.segmentation import SegmentationEvaluator
 from input_pipelines import readers, scenes, tiling
 from input_pipelines.dataset import Category, Dataset
 from input_pipelines.example import IGNORE, Example
-from input_pipelines.readers.masks import pairing, public
+from input_pipelines.readers.masks import class_files, pairing, public
 from input_pipelines.segmentation import Augment, Sizing
 from models.segmentation.edges import edge_mask
 from trainers.config import derive, rules
@@ -62,6 +62,7 @@ _RULES = segmentation_networks.RULES | {
 class SegmentationTask(Task, name="segmentation"):
     score = "miou"
     rules = _RULES
+    adjustable = ("data.long_side",)
 
     def __init__(self, config: ConfigDict, classes: Sequence[Category]) -> None:
         super().__init__(config, classes)
@@ -82,7 +83,10 @@ class SegmentationTask(Task, name="segmentation"):
             size = settings.suggest_size((128, 128))
             cls.check(settings)
             return scenes.dataset(size, with_background=True)
-        names = settings["data.classes"]
+        names, path = settings["data.classes"], Path(settings["data.path"])
+        inherited = "data.path" in settings.overrides and "data.classes" not in settings.overrides
+        if inherited and path.is_dir() and class_files.find(path):
+            names = None  # Names given for another folder yield to this one's own.
         named = {layout: functools.partial(read, names=names) for layout, read in _READERS.items()}
         return readers.recognise(settings["data.path"], named)
 
@@ -107,6 +111,12 @@ class SegmentationTask(Task, name="segmentation"):
         batch = defaults.suggest_batch(settings, hardware, batch)
         derive.suggest_steps(settings, defaults.round_steps(images / batch), len(train))
         settings.suggest("optimizer.learning_rate", rate)
+        together = min(batch // settings["train.accumulate"], settings["train.group_size"] or batch)
+        if together == 1 and settings["model.name"] != "unet":
+            raise ConfigError(
+                f"{settings['model.name']} normalises a global average over the batch, so a pass "
+                "needs two images. Raise train.batch_size, or lower train.accumulate."
+            )
         settings.suggest("eval.batch_size", hardware.devices * (2 if longest > 256 else 8))
 
     @classmethod
@@ -180,7 +190,7 @@ class SegmentationTask(Task, name="segmentation"):
     ) -> dict[str, Any]:
         ids = [category.id for category in self.classes]
         storage.write(
-            storage.absolute(folder / f"{stem}_mask.png"), drawing.palette_png(prediction, ids)
+            storage.absolute(folder / f"{stem}_classes.png"), drawing.palette_png(prediction, ids)
         )
         counts = np.bincount(prediction.ravel(), minlength=len(ids)).tolist()
         found = [
@@ -188,7 +198,7 @@ class SegmentationTask(Task, name="segmentation"):
             for category, count in zip(self.classes, counts, strict=True)
             if count
         ]
-        return {"mask": f"{stem}_mask.png", "classes": found}
+        return {"mask": f"{stem}_classes.png", "classes": found}
 
 
 def _suggest_losses(settings: Settings, examples: Sequence[Example], classes: int) -> None:

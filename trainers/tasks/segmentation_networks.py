@@ -86,13 +86,15 @@ def _check(settings: Settings) -> None:
         wanted = " or ".join(map(str, counts))
         raise ConfigError(f"{name} on this {backbone} needs {wanted} model.widths.")
     if name != "ppliteseg":
-        settings.refuse(("model.head_widths",), "model.name is not ppliteseg")
+        settings.refuse(("model.head_widths",), "model.name is not ppliteseg", "model.name")
     elif len(settings["model.head_widths"]) > len(widths):
         raise ConfigError("model.head_widths cannot have more entries than model.widths.")
     if name != "unet":
-        settings.refuse(("model.transposed",), "model.name is not unet")
+        settings.refuse(("model.transposed",), "model.name is not unet", "model.name")
     if not backbone.startswith("resnet"):
-        settings.refuse(("model.max_stride", "model.stages"), "the backbone is no ResNet")
+        settings.refuse(
+            ("model.max_stride", "model.stages"), "the backbone is no ResNet", "model.backbone"
+        )
     heads = settings["model.aux_heads"]
     if max(heads, default=0) >= levels or len(set(heads)) < len(heads):
         raise ConfigError(f"model.aux_heads takes different backbone maps from 0 to {levels - 1}.")

@@ -67,19 +67,18 @@ def read_folders(root: Path, names: Sequence[str] | None = None) -> Dataset | No
                 masks[name].append(file)
         else:
             images.append(file)
-    pairs = [
-        Pair(
-            split_named_in(*image.parent.relative_to(root).parts) or UNSPLIT,
-            image,
-            _nearest(image, masks[image.stem], root),
-        )
-        for image in images
-        if image.stem in masks
-    ]
+    pairs, lonely = [], []
+    for image in images:
+        split = _split_of(image, root)
+        # Splits often number their files alike, and a test split may have no masks.
+        if namesakes := [m for m in masks[image.stem] if _split_of(m, root) in (split, UNSPLIT)]:
+            pairs.append(Pair(split, image, _nearest(image, namesakes, root)))
+        else:
+            lonely.append(image)
     if not pairs:
         return None
     unpaired = {
-        "images without a mask": [image for image in images if image.stem not in masks],
+        "images without a mask": lonely,
         "masks without an image": sorted(
             {m for ms in masks.values() for m in ms} - {p.mask for p in pairs}
         ),
@@ -90,6 +89,11 @@ def read_folders(root: Path, names: Sequence[str] | None = None) -> Dataset | No
         if paths
     ]
     return dataset_of(root, "paired folders", pairs, survey(root, pairs, names), notes)
+
+
+def _split_of(file: Path, root: Path) -> str:
+    folders = file.parent.relative_to(root).parts
+    return split_named_in(*(_MASK_WORD.sub(" ", folder) for folder in folders)) or UNSPLIT
 
 
 def _nearest(image: Path, namesakes: list[Path], root: Path) -> Path:

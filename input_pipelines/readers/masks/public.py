@@ -1,5 +1,6 @@
 """The layouts and classes of Pascal VOC, Cityscapes and ADE20K."""
 
+import re
 from pathlib import Path
 
 from input_pipelines import files
@@ -68,7 +69,10 @@ def read_voc(path: Path, names: tuple[str, ...] | None = None) -> Dataset | None
         pairs = [pair(UNSPLIT, mask.stem, "SegmentationClass", mask) for mask in masks]
     if {"train", "aug"} <= lists.keys():
         pairs += listed("trainaug", "train") + listed("trainaug", "aug", "SegmentationClassAug")
-    if names or class_files.find(root):
+    original = (
+        all(re.fullmatch(r"20\d\d_\d{6}", p.image.stem) for p in pairs) or root.name == "VOC2007"
+    )
+    if names or class_files.find(root) or not original:
         return dataset_of(root, "Pascal VOC", pairs, survey.survey(root, pairs, names))
     return dataset_of(
         root, "Pascal VOC", pairs, Meaning(numbered(VOC_CLASSES), plain_coding(len(VOC_CLASSES)))

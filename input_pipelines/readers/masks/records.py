@@ -23,8 +23,12 @@ def describe_value(value: int) -> str:
 
 def read_values(path: Path) -> np.ndarray:
     """`[H, W]`: the indices of a palette or grey file, or `COLOUR` plus each pixel's colour."""
+    return decode_values(files.read_bytes(path), path)
+
+
+def decode_values(data: bytes, path: Path) -> np.ndarray:
     try:
-        image = Image.open(io.BytesIO(files.read_bytes(path)))
+        image = Image.open(io.BytesIO(data))
         image.load()
     except (OSError, SyntaxError, Image.DecompressionBombError) as error:
         raise DataError(f"The mask {path} is damaged, or is not an image.") from error
@@ -97,7 +101,12 @@ class MaskRecord:
         require_same_size(self.path, image.shape[1::-1], self.mask_path, mask.shape[::-1])
         return Example(self.name, image, mask=mask)
 
+    def image_file(self) -> bytes:
+        return files.read_bytes(self.path)
+
     def digest(self, max_bytes: int) -> int:
+        sizes = files.image_size(self.path), files.image_size(self.mask_path)
+        require_same_size(self.path, sizes[0], self.mask_path, sizes[1])
         digests = [files.file_digest(path, max_bytes) for path in (self.path, self.mask_path)]
         return zlib.crc32(repr(digests).encode())
 

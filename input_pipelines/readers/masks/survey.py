@@ -98,12 +98,13 @@ def _as_colours(root: Path, colours: list[int], named: list[Named] | None) -> Me
 
 def _as_indices(root: Path, values: list[int], names: list[str]) -> Meaning:
     count = len(names)
-    if IGNORE in values and set(values) <= {0, IGNORE} and count <= 2:
+    # No set has this many classes just under 255; a blurred border between 0 and 255 does.
+    blurred = sum(200 <= value < IGNORE for value in values) >= 8 and max(values) == IGNORE
+    if count <= 2 and (blurred or (IGNORE in values and set(values) <= {0, IGNORE})):
         back, front = names if count == 2 else ("background", *(names or ["foreground"]))
-        classes = (Category(back, 0), Category(front, IGNORE))
-        return Meaning(
-            classes, Coding({0: 0, IGNORE: 1}, "0 or 255"), "The masks are 0/255: two classes."
-        )
+        coding = Coding({value: value // 128 for value in range(256)}, "0 or 255")
+        note = "The masks are 0/255: two classes" + (", parted at 128." if blurred else ".")
+        return Meaning((Category(back, 0), Category(front, IGNORE)), coding, note)
     used = [value for value in values if value != IGNORE]
     if not names:
         return _unnamed(root, used)
@@ -114,9 +115,9 @@ def _as_indices(root: Path, values: list[int], names: list[str]) -> Meaning:
         labels = {category.id: label for label, category in enumerate(classes)} | {IGNORE: IGNORE}
         return Meaning(classes, Coding(labels, f"1 to {count}"), "The masks count classes from 1.")
     coding = records.plain_coding(count)
-    note = (
-        f"The masks' value {count}, one past the last class, is ignored." if count in used else ""
-    )
+    notes = [f"The masks' value {count}, one past the last class, is ignored."] * (count in used)
+    notes += [f"No mask holds 0, which stands for {names[0]}."] * (0 not in used)
+    note = " ".join(notes)
     return Meaning(numbered(names), Coding(coding.labels | {count: IGNORE}, coding.expected), note)
 
 
