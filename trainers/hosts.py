@@ -34,6 +34,8 @@ class Cluster:
             raise ConfigError("--coordinator, --num_processes and --process_id go together.")
         # Foveal answers SIGTERM itself, and JAX's service would take over the signal.
         jax.config.update("jax_enable_preemption_service", False)
+        # Hosts whose programs differ in source locations alone can wait for each other for ever.
+        jax.config.update("jax_traceback_in_locations_limit", 0)
         if self.coordinator is None:
             jax.distributed.initialize(heartbeat_timeout_seconds=_HEARTBEAT_TIMEOUT_S)
             return
