@@ -8,7 +8,7 @@ import numpy as np
 from input_pipelines import transforms
 from input_pipelines.example import IGNORE, Example, Sample
 
-FILL = 128
+_FILL = 128
 
 
 @dataclasses.dataclass(frozen=True)
@@ -49,7 +49,7 @@ class Augment:
         """`image [H, W, 3]` and `mask [H, W]`, both uint8."""
         assert example.mask is not None
         matrix = self._geometry(example.image, rng)
-        image = transforms.warp(example.image, matrix, self.size, FILL)
+        image = transforms.warp(example.image, matrix, self.size, _FILL)
         image = transforms.jitter_colour(image, rng, self.colour, chance=0.5)
         if self.hue and rng.random() < 0.5:
             image = transforms.shift_hue(image, int(rng.integers(-self.hue, self.hue + 1)))

@@ -11,7 +11,7 @@ import numpy as np
 
 from input_pipelines import transforms
 from input_pipelines.example import IGNORE, Example, Sample
-from input_pipelines.segmentation import FILL, Sizing
+from input_pipelines.segmentation import Sizing
 
 
 class Tile(NamedTuple):
@@ -61,10 +61,7 @@ class Tiling:
             for down, across in itertools.product(*choices):
                 axes = down + across
                 for rows, columns in itertools.product(*map(self._spans, (0, 1), size)):
-                    sample = {
-                        "image": _padded(np.flip(image, axes)[rows, columns], FILL),
-                        "mask": _padded(np.flip(mask, axes)[rows, columns], IGNORE),
-                    }
+                    sample = _padded(*(np.flip(x, axes)[rows, columns] for x in (image, mask)))
                     yield sample, Tile(size, axes, rows, columns)
 
     def _spans(self, axis: int, length: int) -> list[slice]:
@@ -73,10 +70,13 @@ class Tiling:
         return [slice(at, min(at + window, length)) for at in window_starts(length, window, stride)]
 
 
-def _padded(array: np.ndarray, fill: int) -> np.ndarray:
-    padded = np.full((*map(bucket, array.shape[:2]), *array.shape[2:]), fill, np.uint8)
-    padded[: array.shape[0], : array.shape[1]] = array
-    return padded
+def _padded(image: np.ndarray, mask: np.ndarray) -> Sample:
+    below, right = (bucket(side) - side for side in mask.shape)
+    # A blank border, which training crops seldom have, would spoil the rows beside it.
+    return {
+        "image": np.pad(image, ((0, below), (0, right), (0, 0)), "symmetric"),
+        "mask": np.pad(mask, ((0, below), (0, right)), constant_values=IGNORE),
+    }
 
 
 def mean_logits(

@@ -144,10 +144,10 @@ def _max_pool(x: jax.Array, window: Window, shape: tuple[int, ...]) -> jax.Array
 
 
 def _max_pool_forward(x: jax.Array, window: Window, shape: tuple[int, ...]) -> Pair:
-    y = _max_pool(x, window, shape)
+    y, *others = _taps(x, window, -jnp.inf)
     winner = jnp.zeros(y.shape, jnp.int32)
-    for index, tap in reversed(list(enumerate(_taps(x, window, -jnp.inf)))):
-        winner = jnp.where(tap == y, index, winner)
+    for index, tap in enumerate(others, start=1):
+        winner, y = jnp.where(tap > y, index, winner), jnp.maximum(y, tap)
     return y, winner
 
 

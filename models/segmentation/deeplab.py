@@ -16,8 +16,14 @@ class SeparableConv(nn.Module):
 
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
-        options = {"depthwise": True, "use_bias": True, "relu": False}
-        x = ConvNorm(x.shape[-1], 3, 1, self.dilation, **options, name="depthwise")(x)
+        x = ConvNorm(
+            x.shape[-1],
+            dilation=self.dilation,
+            depthwise=True,
+            use_bias=True,
+            relu=False,
+            name="depthwise",
+        )(x)
         return ConvNorm(self.width, 1, use_bias=True, name="pointwise")(x)
 
 

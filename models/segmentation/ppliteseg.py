@@ -8,6 +8,11 @@ from models.layers import ConvNorm, adaptive_avg_pool, resize
 from models.segmentation.network import Decoded, Head
 
 
+def _channel_max(x: jax.Array) -> jax.Array:
+    """The gradient of `x.max` looks for the value again, and is NaN if XLA then rounds `x` anew."""
+    return jnp.where(jnp.arange(x.shape[-1]) == x.argmax(-1, keepdims=True), x, 0).sum(-1)
+
+
 class PoolingPyramid(nn.Module):
     width: int
 
@@ -30,7 +35,7 @@ class AttentionFusion(nn.Module):
     def __call__(self, fine: jax.Array, coarse: jax.Array) -> jax.Array:
         fine = ConvNorm(coarse.shape[-1], name="fine")(fine)
         coarse = resize(coarse, fine.shape[1:3])
-        summary = jnp.stack([s for x in (fine, coarse) for s in (x.mean(-1), x.max(-1))], -1)
+        summary = jnp.stack([s for x in (fine, coarse) for s in (x.mean(-1), _channel_max(x))], -1)
         hidden = ConvNorm(2, name="attention1")(summary)
         share = nn.sigmoid(ConvNorm(1, relu=False, name="attention2")(hidden))
         return ConvNorm(self.width, name="merge")(share * fine + (1 - share) * coarse)

@@ -12,6 +12,7 @@ Colour = tuple[int, int, int]
 _MIN_SIDE = 384  # Smaller images are enlarged, to leave room for captions.
 _SHEET_ROW_HEIGHT = 384
 _GAP = 6
+_BACKGROUND = (170, 170, 170)
 
 
 def colour_of(label: int) -> Colour:
@@ -64,14 +65,18 @@ def class_mask(image: np.ndarray, mask: np.ndarray, names: Sequence[str]) -> np.
     """`mask [H, W]` tinted over the image, above a legend of the classes in it."""
     palette = np.zeros((256, 3), np.uint8)  # Ignored pixels come out dark.
     palette[: len(names)] = [colour_of(label) for label in range(len(names))]
-    picture, _ = canvas(cv2.addWeighted(image, 0.45, palette[mask], 0.55, 0))
+    if names[0] == "background":
+        palette[0] = _BACKGROUND
+    # The image's own colours would be taken for classes.
+    grey = cv2.cvtColor(cv2.cvtColor(image, cv2.COLOR_RGB2GRAY), cv2.COLOR_GRAY2RGB)
+    picture, _ = canvas(cv2.addWeighted(grey, 0.45, palette[mask], 0.55, 0))
     size = _font_size(picture)
     font, tags, x, y = ImageFont.load_default(size), [], 0.0, picture.height + 2
     for label in np.flatnonzero(np.bincount(mask.ravel())[: len(names)]).tolist():
         width = font.getlength(" ".join(names[label].split())) + 4
         if x and x + width > picture.width:
             x, y = 0, y + size + 5
-        tags.append((names[label], x, y, colour_of(label)))
+        tags.append((names[label], x, y, tuple(palette[label].tolist())))
         x += width + 3
     page = Image.new("RGB", (picture.width, y + size + 5), "white")
     page.paste(picture)
