@@ -32,7 +32,7 @@ def get_config(preset: str | None = None) -> ConfigDict:
     config.optimizer.average_decay = 0.99
 
     config.augment = section(
-        scale=(0.75, 1.5),
+        scale=None,  # (least, most).
         scale_step=0.0,  # 0 draws any scale in the range.
         aspect=(1.0, 1.0),  # The range by which width over height is multiplied.
         rotation=0.0,  # Degrees either way.

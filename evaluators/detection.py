@@ -19,6 +19,10 @@ class Detections(NamedTuple):
     scores: np.ndarray  # [K]
     labels: np.ndarray  # [K] classes from 0.
 
+    def select(self, keep: np.ndarray) -> "Detections":
+        """Those that an index or boolean array picks."""
+        return Detections(*(values[keep] for values in self))
+
 
 class Truth(Protocol):
     """The labelled objects of one image, with boxes like those of `Detections`."""

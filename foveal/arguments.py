@@ -18,6 +18,7 @@ _COMMANDS = {
     "predict": "run a trained model on images",
     "describe": "show a config's settings, parameters, FLOPs and memory; trains nothing",
     "fetch": "download a config's pretrained weights, for machines that are offline later",
+    "pack": "write a data set as a few large files, for cluster file systems",
 }
 
 
@@ -78,7 +79,9 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
             commands[user].add_argument(name, help=text, **options)
 
     config_help = "a config file, or a packaged config's name"
-    flag("--config", "train describe fetch", config_help, required=True, metavar="FILE[:PRESET]")
+    flag(
+        "--config", "train describe fetch pack", config_help, required=True, metavar="FILE[:PRESET]"
+    )
     flag("--workdir", "train", "the run's folder (default: under runs/)", metavar="DIR")
     flag("--workdir", "eval predict", "the run's folder", required=True, metavar="DIR")
     flag("--restart", "train", "set an earlier run in the workdir aside", action="store_true")
@@ -90,6 +93,8 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
     )
     flag("--checkpoint", "eval predict", "which weights (default: best)", metavar="best|last|STEP")
     flag("--split", "eval", "which split (default: the validation split)", metavar="NAME")
+    flag("--results", "eval", "also write the detections as COCO results JSON", metavar="FILE")
+    flag("--output", "pack", "a new folder for the shards", required=True, metavar="DIR")
     flag("--input", "predict", "an image, or a folder of them", required=True, metavar="FILE|DIR")
     flag("--output", "predict", "for predictions.json and pictures", required=True, metavar="DIR")
     flag(

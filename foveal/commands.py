@@ -8,7 +8,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from foveal import describing, predicting, scoring
+from foveal import describing, packing, predicting, scoring
 from trainers import hosts, training
 from trainers.config.loading import load_recipe
 from trainers.errors import ConfigError
@@ -48,16 +48,20 @@ def _dispatch(o: argparse.Namespace) -> object:
                 load_recipe(o.config), o.overrides, o.workdir, o.restart, o.resume_from, cluster
             )
         case "eval":
-            return scoring.evaluate(o.workdir, o.checkpoint, o.split, o.overrides, cluster)
+            return scoring.evaluate(
+                o.workdir, o.checkpoint, o.split, o.overrides, cluster, o.results
+            )
         case "predict":
             return predicting.predict(
                 o.workdir, o.input, o.output, o.checkpoint, o.threshold, o.overrides
             )
         case "describe":
             return describing.describe(load_recipe(o.config), o.overrides)
-        case _:
+        case "fetch":
             describing.fetch(load_recipe(o.config), o.overrides)
-            return None
+        case "pack":
+            packing.pack(load_recipe(o.config), o.overrides, o.output)
+    return None
 
 
 def _import(module: str) -> None:

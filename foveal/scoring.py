@@ -2,10 +2,13 @@
 
 from typing import Any
 
+from input_pipelines.dataset import ABSENT
 from trainers import hosts
 from trainers.config.values import Values
 from trainers.evaluation import Validator
+from trainers.inference import Result
 from trainers.reporting import console, display
+from trainers.runs import storage
 from trainers.trained import TrainedRun
 
 
@@ -15,16 +18,36 @@ def evaluate(
     split: str | None = None,
     overrides: Values | None = None,
     cluster: hosts.Cluster | None = None,
+    results: str | None = None,
 ) -> dict[str, Any]:
-    """Returns `step`, `split`, `images` and the scores, named `val/...` on any split."""
+    """Returns `step`, `split`, `images` and the scores, named `val/...` on any split.
+
+    With `results`, the predictions are also written to that file in COCO's results format.
+    """
     run = TrainedRun.open(workdir, checkpoint, overrides, ("data.path",), cluster)
     dataset, split = run.data_to_score(split)
     records = dataset.split(split)
     console.say(f"Scoring step {run.checkpoint.step} on {split} of {dataset.source}.")
     for note in dataset.notes:
         console.say(note)
-    evaluation = Validator(run.task, records, run.layout)(run.weights())
+    ids = {
+        label: category.id
+        for label, category in enumerate(dataset.classes)
+        if category.id != ABSENT
+    }
+    rows: list[dict[str, Any]] = []
+
+    def collect(result: Result) -> None:
+        if results:
+            rows.extend(run.task.results(result.example, result.prediction, ids))
+
+    evaluation = Validator(run.task, records, run.layout)(run.weights(), observe=collect)
     assert evaluation is not None
+    if results:
+        everyones = [row for share in hosts.gather(rows) for row in share]
+        hosts.on_primary(
+            lambda: storage.write_json(storage.absolute(results), everyones, indent=None)
+        )
     console.say(f"{display.class_table(evaluation.values)}\n{display.headline(evaluation.values)}")
     return {
         "step": run.checkpoint.step,

@@ -13,6 +13,8 @@ from input_pipelines.example import IGNORE, Example, Record
 
 #: The one split of a data set that has none of its own.
 UNSPLIT = "all"
+#: The id of a class that a data set lacks, after `with_classes`.
+ABSENT = -1
 _VALIDATION_SHARE = 0.15
 _SPLIT_NAMES = {
     **dict.fromkeys(("train", "training"), "train"),
@@ -87,7 +89,7 @@ class Dataset:
         return dataclasses.replace(self, splits=splits, notes=(*self.notes, note))
 
     def with_classes(self, classes: tuple[Category, ...]) -> "Dataset":
-        """The set labelled with `classes`, matched by name. Other classes are left out."""
+        """The set with `classes`, matched by name but under its own ids, and no others."""
         wanted = {category.name: label for label, category in enumerate(classes)}
         own = [category.name for category in self.classes]
         if own == list(wanted):
@@ -104,6 +106,8 @@ class Dataset:
             for name, records in self.splits.items()
         }
         note = (f"Left out, as the run does not know them: {', '.join(unknown)}.",) * bool(unknown)
+        ids = dict(self.classes)
+        classes = tuple(Category(name, ids.get(name, ABSENT)) for name in wanted)
         return Dataset(self.source, self.format, classes, splits, self.notes + note)
 
 

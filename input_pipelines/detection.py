@@ -1,13 +1,28 @@
 """Examples with boxes to fixed-shape samples."""
 
 import dataclasses
+import functools
+import math
+import sys
 
+import cv2
 import numpy as np
 
 from input_pipelines import transforms
 from input_pipelines.example import Example, Sample
 
-_FILL = 114
+#: A `[2, 3]` matrix from the image's pixels to a canvas, and the canvas's (height, width).
+Placement = tuple[np.ndarray, tuple[int, int]]
+_GREY_FILL = 114
+_ORIGINAL_SIDES = np.arange(6, 14) / 10
+# The principal components of colour in natural images, as RGB columns scaled by their spread.
+_LIGHTING = np.array(
+    [
+        [-0.56089297, 0.71832671, 0.41158938],
+        [-0.5832747, 0.00994535, -0.81221408],
+        [-0.58752847, -0.69563484, 0.41340352],
+    ]
+) * (0.2141788, 0.01817699, 0.00341571)
 
 
 def fit_scale(example: Example, size: tuple[int, int]) -> float:
@@ -15,39 +30,59 @@ def fit_scale(example: Example, size: tuple[int, int]) -> float:
     return float(min(np.divide(size, example.image.shape[:2])))
 
 
-def fit(example: Example, size: tuple[int, int]) -> np.ndarray:
-    """The matrix that shows the whole image, centred and undistorted."""
-    centre = np.array(example.image.shape[1::-1]) / 2
-    return transforms.placement(centre, fit_scale(example, size), size)
+def _extent(example: Example) -> np.ndarray:
+    return np.array(example.image.shape[1::-1])
 
 
-def to_sample(example: Example, matrix: np.ndarray, size: tuple[int, int], slots: int) -> Sample:
-    """The warped `image [H, W, 3]`, with `boxes [slots, 4]`, `labels` and `crowd [slots]`.
+@dataclasses.dataclass(frozen=True)
+class Framing:
+    """Puts an image on a canvas, with its boxes in `slots` places."""
 
-    Boxes are (x0, y0, x1, y1) in the warped pixels, and unused slots are zero.
-    """
-    objects = example.objects.select(np.arange(min(len(example.objects), slots)))
-    inside = np.clip(objects.boxes, 0, example.image.shape[1::-1] * 2)
+    size: tuple[int, int]
+    slots: int
+    black: bool = False  # Fill with black, as the originals do, and not with grey.
 
-    def padded(values: np.ndarray) -> np.ndarray:
-        return np.concatenate(
-            [values, np.zeros((slots - len(values), *values.shape[1:]), values.dtype)]
+    def fit(self, example: Example, scale: float) -> Placement:
+        """The whole image, centred and undistorted, on a canvas of `scale` times `size`."""
+        rows, columns = (
+            math.ceil(side * scale / 32) * 32 if scale != 1 else side for side in self.size
         )
+        gain = scale * fit_scale(example, self.size)
+        return transforms.placement(_extent(example) / 2, gain, (rows, columns)), (rows, columns)
 
-    return {
-        "image": transforms.warp(example.image, matrix, size, _FILL),
-        "boxes": padded(transforms.warp_boxes(inside, matrix).astype(np.float32)),
-        "labels": padded(objects.labels),
-        "crowd": padded(objects.crowd),
-    }
+    def keep_resolution(self, example: Example, scale: float) -> Placement:
+        """The image at `scale` times its own size, on the next larger of a few canvases."""
+        scaled = np.floor(_extent(example) * scale).astype(int)
+        steps = [max(128, 2 ** side.bit_length() // 8) for side in scaled.tolist()]
+        columns, rows = ((scaled // steps + 1) * steps).tolist()
+        return transforms.placement(scaled // 2 / scale, scale, (rows, columns)), (rows, columns)
+
+    def sample(self, example: Example, matrix: np.ndarray, size: tuple[int, int]) -> Sample:
+        """The warped `image [H, W, 3]`, with `boxes [slots, 4]`, `labels` and `crowd [slots]`.
+
+        Boxes are (x0, y0, x1, y1) in the warped pixels, and unused slots are zero.
+        """
+        objects = example.objects.select(np.arange(min(len(example.objects), self.slots)))
+        inside = np.clip(objects.boxes, 0, np.tile(_extent(example), 2))
+
+        def padded(values: np.ndarray) -> np.ndarray:
+            spare = np.zeros((self.slots - len(values), *values.shape[1:]), values.dtype)
+            return np.concatenate([values, spare])
+
+        return {
+            "image": transforms.warp(example.image, matrix, size, 0 if self.black else _GREY_FILL),
+            "boxes": padded(transforms.warp_boxes(inside, matrix).astype(np.float32)),
+            "labels": padded(objects.labels),
+            "crowd": padded(objects.crowd),
+        }
 
 
 @dataclasses.dataclass(frozen=True)
 class Augment:
-    """A random zoom, shift, flip and colour change. The fields are the `augment` config keys."""
+    """A random zoom, shift, flip and colour change. The other fields are the `augment` keys."""
 
-    size: tuple[int, int]
-    slots: int
+    framing: Framing
+    original: bool
     zoom: tuple[float, float]
     shift: float
     flip: float
@@ -55,12 +90,53 @@ class Augment:
     colour: float
 
     def __call__(self, example: Example, rng: np.random.Generator) -> Sample:
-        scale = fit_scale(example, self.size) * np.exp(rng.uniform(*np.log(self.zoom)))
-        extent = np.array(example.image.shape[1::-1])
-        # The view roams over whatever the zoom pushed out of it, and `shift` further.
-        slack = np.abs(extent - np.array(self.size[::-1]) / scale) / 2 + self.shift * extent
-        centre = extent / 2 + rng.uniform(-slack, slack)
+        size = self.framing.size
+        centre, scale = (self._original_view if self.original else self._view)(example, rng)
         flip = (rng.random() < self.flip, rng.random() < self.flip_vertical)
-        matrix = transforms.placement(centre, scale, self.size, flip)
-        sample = to_sample(example, matrix, self.size, self.slots)
-        return sample | {"image": transforms.jitter_colour(sample["image"], rng, self.colour)}
+        matrix = transforms.placement(centre, scale, size, flip)
+        sample = self.framing.sample(example, matrix, size)
+        recolour = _original_colours if self.original else transforms.jitter_colour
+        sample["image"] = recolour(sample["image"], rng, self.colour)
+        if len(example.objects) > self.framing.slots:
+            _report_overflow(example.name, len(example.objects), self.framing.slots)
+        return sample
+
+    def _view(self, example: Example, rng: np.random.Generator) -> tuple[np.ndarray, float]:
+        size, extent = self.framing.size, _extent(example)
+        scale = fit_scale(example, size) * np.exp(rng.uniform(*np.log(self.zoom)))
+        # The view roams over whatever the zoom pushed out of it, and `shift` further.
+        slack = np.abs(extent - np.array(size[::-1]) / scale) / 2 + self.shift * extent
+        return extent / 2 + rng.uniform(-slack, slack), scale
+
+    def _original_view(
+        self, example: Example, rng: np.random.Generator
+    ) -> tuple[np.ndarray, float]:
+        extent = _extent(example)
+        scale = self.framing.size[1] / (extent.max() * rng.choice(_ORIGINAL_SIDES))
+        borders = np.array(
+            [next(128 >> n for n in range(9) if side > 2 * (128 >> n)) for side in extent]
+        )
+        return rng.integers(borders, extent - borders), scale
+
+
+def _original_colours(image: np.ndarray, rng: np.random.Generator, strength: float) -> np.ndarray:
+    """Brightness, contrast and saturation in a random order, then lighting noise, in one pass."""
+    if not strength:
+        return image
+    shares = np.array([1.0, 0, 0])  # Of the pixel, of the mean grey, and of the pixel's grey.
+    for change in rng.permutation(3):
+        factor = rng.uniform(1 - strength, 1 + strength)
+        shares *= factor
+        shares[change] += (1 - factor) * (change > 0)
+    offset = shares[1] * (transforms.GREY @ cv2.mean(image)[:3]) + 255 * _LIGHTING @ rng.normal(
+        0, 0.1, 3
+    )
+    return cv2.transform(
+        image, np.column_stack([shares[0] * np.eye(3) + shares[2] * transforms.GREY, offset])
+    )
+
+
+@functools.lru_cache(maxsize=2**16)
+def _report_overflow(name: str, objects: int, slots: int) -> None:
+    message = f"{objects - slots} of the {objects} objects in {name!r} are past data.max_objects."
+    print(f"Warning: {message}", file=sys.stderr)

@@ -113,7 +113,7 @@ class ImageRecord:
         return zlib.crc32(self.objects.to_bytes(), file_digest(self.path, max_bytes))
 
     def _labelled_unturned(self) -> bool:
-        """Whether the labelling tool ignored the EXIF tag. Any other difference in size is refused."""
+        """Whether the labelling tool ignored the EXIF tag. Any other size is refused."""
         stored, turned = _header(self.path)
         if self.declared_size in (None, stored[::-1] if turned else stored):
             return False

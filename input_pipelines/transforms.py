@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-_GREY = np.array([0.299, 0.587, 0.114])
+GREY = np.array([0.299, 0.587, 0.114])
 
 
 def placement(
@@ -63,8 +63,8 @@ def jitter_colour(
     brightness, contrast, saturation = 1 + rng.uniform(-strength, strength, 3) * (
         rng.random(3) < chance
     )
-    mixing = contrast * (saturation * np.eye(3) + (1 - saturation) * _GREY)
-    offset = np.full(3, (1 - contrast) * (_GREY @ cv2.mean(image)[:3]))
+    mixing = contrast * (saturation * np.eye(3) + (1 - saturation) * GREY)
+    offset = np.full(3, (1 - contrast) * (GREY @ cv2.mean(image)[:3]))
     return cv2.transform(image, brightness * np.column_stack([mixing, offset]))
 
 

@@ -30,7 +30,10 @@ class Validator:
         self._inference = Inference(task, layout, task.config.eval.batch_size, with_losses=True)
 
     def __call__(
-        self, weights: Weights, give_up: Callable[[], bool] = lambda: False
+        self,
+        weights: Weights,
+        give_up: Callable[[], bool] = lambda: False,
+        observe: Callable[[Result], None] = lambda result: None,
     ) -> Evaluation | None:
         """All hosts must call this together. All get None if any gave up."""
         indices = range(jax.process_index(), len(self._records), jax.process_count())
@@ -43,6 +46,7 @@ class Validator:
             if give_up():
                 break
             evaluator.add(index, self._task.truth(result.example), result.prediction)
+            observe(result)
             losses.append(result.losses)
             if index in pictured:
                 rows.append(self._pictures(result))

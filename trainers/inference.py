@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import functools
 import math
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -65,7 +66,9 @@ class Inference:
         yield from map(self._finish, jobs)
 
     def _forward(self, weights: Weights, batch: Batch) -> tuple[Any, dict[str, jax.Array]]:
-        outputs = self._task.model.apply(weights.variables(), *self._task.inputs(batch))
+        outputs = self._task.infer(
+            functools.partial(self._task.model.apply, weights.variables()), batch
+        )
 
         def losses_of_one(*example: Any) -> dict[str, jax.Array]:
             output, sample = jax.tree.map(lambda x: x[None], example)

@@ -61,7 +61,8 @@ def train(
 
 
 def _default_workdir(recipe: Recipe, settings: Settings) -> str:
-    data = Path(settings["data.path"] or "scenes").name
+    path = settings["data.path"] or "scenes"
+    data = path.partition("://")[2] or Path(path).name
     return "runs/" + re.sub(r"[^\w.-]+", "_", f"{recipe.name}-{data}")
 
 

@@ -5,13 +5,15 @@ from pathlib import Path
 
 from input_pipelines.dataset import Dataset
 from input_pipelines.errors import DataError
+from input_pipelines.readers import tfds
 
 Reader = Callable[[Path], Dataset | None]
 
 
 def recognise(path: str, readers: Mapping[str, Reader]) -> Dataset:
-    """Opens a folder or annotation file with the first of the named readers that knows it."""
-    location = Path(path).expanduser()
+    """Opens a folder, a file or `tfds://NAME` with the first reader that knows it."""
+    is_tfds = path.startswith(tfds.SCHEME)
+    location = tfds.locate(path.removeprefix(tfds.SCHEME)) if is_tfds else Path(path).expanduser()
     if not location.exists():
         raise DataError(f"data.path: {location} does not exist.")
     for reader in readers.values():

@@ -1,7 +1,8 @@
-"""ImageNet weights for our ResNets, from timm's safetensors files."""
+"""ImageNet weights for our ResNets and DLAs, from timm's safetensors files."""
 
 import logging
 import re
+from collections.abc import Collection
 from pathlib import Path
 
 import numpy as np
@@ -16,8 +17,8 @@ _NORM_NAMES = {"weight": "scale", "bias": "bias", "running_mean": "mean", "runni
 
 
 def default_hub_name(variant: str) -> str:
-    """The hub repository that `model.pretrained=True` means for a ResNet."""
-    return f"timm/{variant}.a1_in1k"
+    """The hub repository that `model.pretrained=True` means."""
+    return f"timm/{variant}.in1k" if variant.startswith("dla") else f"timm/{variant}.a1_in1k"
 
 
 def fetch(source: str) -> Path:
@@ -48,7 +49,7 @@ def fetch(source: str) -> Path:
         ) from error
 
 
-def load_resnet(source: str, prefix: str = "backbone") -> dict[str, np.ndarray]:
+def load(source: str, prefix: str = "backbone") -> dict[str, np.ndarray]:
     """Parameters and batch statistics under our names, such as `backbone/stem/conv/kernel`."""
     path = fetch(source)
     try:
@@ -57,17 +58,17 @@ def load_resnet(source: str, prefix: str = "backbone") -> dict[str, np.ndarray]:
         raise ModelError(f"{path} is not a readable safetensors file: {error}") from error
     weights = {}
     for key, value in tensors.items():
-        if key.startswith("fc.") or key.endswith("num_batches_tracked"):
+        if key.startswith("fc.") or key.endswith("num_batches_tracked") or _is_unused(key, tensors):
             continue
-        name = _our_name(key)
+        name = _resnet_name(key) or _dla_name(key)
         if name is None:
-            raise ModelError(f"{path} is not a plain timm ResNet: it holds a tensor named {key}.")
+            raise ModelError(f"{path} is not a timm ResNet or DLA: it holds the tensor {key}.")
         value = value.transpose(2, 3, 1, 0) if value.ndim == 4 else value
         weights[f"{prefix}/{name}"] = value.astype(np.float32)
     return weights
 
 
-def _our_name(key: str) -> str | None:
+def _resnet_name(key: str) -> str | None:
     match = re.fullmatch(r"(?:layer(\d)\.(\d+)\.)?(conv|bn|downsample\.)(\d)\.(\w+)", key)
     if match is None or match[5] not in _NORM_NAMES:
         return None
@@ -77,4 +78,26 @@ def _our_name(key: str) -> str | None:
     else:
         unit, is_conv = f"unit{number}", kind == "conv"
     place = f"stage{stage}_{block}/{unit}" if stage else "stem"
+    return _tensor_name(place, is_conv, tensor)
+
+
+def _dla_name(key: str) -> str | None:
+    match = re.fullmatch(
+        r"(base_layer|level\d(?:\.tree\d)*(?:\.root|\.project)?)\.(conv|bn|)(\d?)\.(\w+)", key
+    )
+    if match is None or match[4] not in _NORM_NAMES:
+        return None
+    path, kind, number, tensor = match.groups()
+    place = path.replace("base_layer", "stem").replace("project", "shortcut").replace(".", "/")
+    unit = f"/unit{number}" if kind and number else ""
+    return _tensor_name(place + unit, kind == "conv" or (not kind and number == "0"), tensor)
+
+
+def _is_unused(key: str, keys: Collection[str]) -> bool:
+    """A DLA file may have shortcuts for trees of trees, which no output depends on."""
+    tree, project, _ = key.partition(".project.")
+    return bool(project) and f"{tree}.root.conv.weight" not in keys
+
+
+def _tensor_name(place: str, is_conv: bool, tensor: str) -> str:
     return f"{place}/conv/kernel" if is_conv else f"{place}/norm/{_NORM_NAMES[tensor]}"

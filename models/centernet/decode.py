@@ -31,3 +31,10 @@ def decode(maps: Maps, k: int) -> Peaks:
     centre = jnp.stack([cell % columns, cell // columns], axis=-1) + at_peaks(maps.offset)
     half = at_peaks(maps.size) / 2
     return Peaks(STRIDE * jnp.concatenate([centre - half, centre + half], -1), scores, labels)
+
+
+def with_mirror(maps: Maps, mirrored: Maps) -> Maps:
+    """The flip test: averages probabilities and sizes with those for the mirrored image."""
+    chance = (jax.nn.sigmoid(maps.heatmap) + jax.nn.sigmoid(mirrored.heatmap[:, :, ::-1])) / 2
+    size = (maps.size + mirrored.size[:, :, ::-1]) / 2
+    return Maps(jax.scipy.special.logit(chance), size, maps.offset)

@@ -1,4 +1,4 @@
-"""The CenterNet network: a backbone, a deconvolution neck and three heads."""
+"""The CenterNet network: a backbone, a neck and three heads."""
 
 import functools
 from typing import NamedTuple
@@ -8,7 +8,8 @@ import jax
 import jax.numpy as jnp
 from jax.typing import DTypeLike
 
-from models.layers import BatchNorm, Conv, ConvNorm, ConvTranspose, standardise
+from models.layers import Conv, standardise
+from models.layers.norm import IMAGENET_MEAN, IMAGENET_STD
 from models.layers.ops import at_least_float32
 
 #: Input pixels per output cell.
@@ -21,30 +22,6 @@ class Maps(NamedTuple):
     heatmap: jax.Array  # One logit per class.
     size: jax.Array  # (width, height) in cells.
     offset: jax.Array  # (x, y) of the centre within its cell.
-
-
-class DeconvNeck(nn.Module):
-    """Three doublings from stride 32 to 4.
-
-    With `skips`, each also receives the backbone's map of its size. The paper has none, but they
-    bring back the detail that small objects need, which matters most in a short run.
-    """
-
-    widths: tuple[int, ...] = (256, 128, 64)
-    skips: bool = False
-
-    @nn.compact
-    def __call__(self, features: list[jax.Array]) -> jax.Array:
-        *finer, x = features
-        for index, (width, skip) in enumerate(zip(self.widths, reversed(finer), strict=True)):
-            init = nn.initializers.normal(0.01)
-            x = ConvTranspose(width, kernel_init=init, name=f"up{index}")(x)
-            # Halving rounds an odd side up, so doubling can overshoot by a cell.
-            x = BatchNorm(name=f"norm{index}")(x[:, : skip.shape[1], : skip.shape[2]])
-            if self.skips:
-                x += ConvNorm(width, 1, relu=False, name=f"skip{index}")(skip)
-            x = nn.relu(x)
-        return x
 
 
 class Heads(nn.Module):
@@ -71,12 +48,15 @@ class Heads(nn.Module):
 
 
 class CenterNet(nn.Module):
-    """RGB images `[N, H, W, 3]` in 0..255, of any size, to `Maps`."""
+    """RGB images `[N, H, W, 3]` in 0..255 to `Maps`, in a list as a stacked network's would be."""
 
     backbone: nn.Module
     neck: nn.Module
     heads: Heads
+    mean: tuple[float, ...] = IMAGENET_MEAN
+    std: tuple[float, ...] = IMAGENET_STD
     dtype: DTypeLike = jnp.float32
 
-    def __call__(self, images: jax.Array) -> Maps:
-        return self.heads(self.neck(self.backbone(standardise(images, self.dtype))))
+    def __call__(self, images: jax.Array) -> list[Maps]:
+        x = standardise(images, self.dtype, self.mean, self.std)
+        return [self.heads(self.neck(self.backbone(x)))]

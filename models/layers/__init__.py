@@ -4,16 +4,19 @@ Parameters are float32. Every layer computes in the dtype of its input, so a net
 precision by casting its input once.
 """
 
+from models.layers.deformable import DeformableConvNorm
 from models.layers.modules import Conv, ConvNorm, ConvTranspose
 from models.layers.norm import BatchNorm, standardise
 from models.layers.ops import max_pool
-from models.layers.resampling import adaptive_avg_pool, avg_pool, resize
+from models.layers.resampling import LearntUpsample, adaptive_avg_pool, avg_pool, resize
 
 __all__ = [
     "BatchNorm",
     "Conv",
     "ConvNorm",
     "ConvTranspose",
+    "DeformableConvNorm",
+    "LearntUpsample",
     "adaptive_avg_pool",
     "avg_pool",
     "max_pool",

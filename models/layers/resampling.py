@@ -1,5 +1,6 @@
 """Resizing and average pooling of maps `[N, H, W, C]`."""
 
+import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -47,3 +48,27 @@ def _mix(x: jax.Array, rows: np.ndarray, columns: np.ndarray) -> jax.Array:
     """`rows [new H, H]` and `columns [new W, W]` weigh the old cells of each new one."""
     x = jnp.einsum("Ww,nhwc->nhWc", columns.astype(x.dtype), x)
     return jnp.einsum("Hh,nhwc->nHwc", rows.astype(x.dtype), x)
+
+
+class LearntUpsample(nn.Module):
+    """A depthwise transposed convolution of size `2 * factor`, which starts as a bilinear one."""
+
+    factor: int = 2
+
+    @nn.compact
+    def __call__(self, x: jax.Array) -> jax.Array:
+        f, (n, height, width, channels) = self.factor, x.shape
+        taps = 1 - np.abs(np.arange(2 * f) + 0.5 - f) / f
+        bilinear = nn.initializers.constant(np.outer(taps, taps)[..., None])
+        kernel = self.param("kernel", bilinear, (2 * f, 2 * f, channels), jnp.float32)
+        quarters = kernel.astype(x.dtype).reshape(2, f, 2, f, channels)
+        # Each f by f block of outputs sees four inputs, each through a quarter of the kernel.
+        x = jnp.pad(x, ((0, 0), (1, 1), (1, 1), (0, 0)))[:, :, None, :, None]
+        blocks = jnp.zeros((n, height + 1, f, width + 1, f, channels), x.dtype)
+        for a, b in np.ndindex(2, 2):
+            blocks += (
+                x[:, 1 - a : height + 2 - a, :, 1 - b : width + 2 - b] * quarters[a, :, b][:, None]
+            )
+        return blocks.reshape(n, (height + 1) * f, -1, channels)[
+            :, f // 2 : -f // 2, f // 2 : -f // 2
+        ]

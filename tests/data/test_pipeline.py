@@ -44,13 +44,38 @@ def test_boxes_follow_their_pixels(zoom):
     image = np.zeros((60 * zoom, 90 * zoom, 3), np.uint8)
     image[20 * zoom : 35 * zoom, 30 * zoom : 50 * zoom] = 255
     example = Example("", image, Objects.of([np.array([30, 20, 50, 35]) * zoom], [0]))
-    augment = detection.Augment((64, 96), 2, (0.7, 1.3), 0.05, 0.5, 0.5, colour=0)
+    augment = detection.Augment(
+        detection.Framing((64, 96), 2), False, (0.7, 1.3), 0.05, 0.5, 0.5, colour=0
+    )
     for seed in range(20):
         sample = augment(example, np.random.default_rng(seed))
         rows, columns = np.nonzero(sample["image"][..., 0] > 127)
         drawn = [columns.min(), rows.min(), columns.max() + 1, rows.max() + 1]
         np.testing.assert_allclose(sample["boxes"][0], drawn, atol=0.6)
         assert not sample["boxes"][1].any()
+
+
+def test_original_crops_have_eight_sizes_and_keep_off_the_border():
+    example = Example("", np.full((200, 300, 3), 100, np.uint8), Objects.of([[0, 0, 30, 30]], [0]))
+    augment = detection.Augment(detection.Framing((30, 30), 1, True), True, (1, 1), 0, 0, 0, 0.4)
+    samples = [augment(example, np.random.default_rng(seed)) for seed in range(200)]
+    boxes = np.array([sample["boxes"][0] for sample in samples], float)
+    scales = (boxes[:, 2] - boxes[:, 0]) / 30
+    assert set((30 / scales).round()) == set(range(180, 391, 30))
+    centres = (15 - boxes[:, :2]) / scales[:, None]
+    assert (centres.round() >= (128, 64)).all()
+    assert (centres.round() < (172, 136)).all()
+    assert np.std([sample["image"][15, 15, 0] for sample in samples]) > 15
+
+
+def test_objects_past_the_limit_are_reported(capsys):
+    example = Example(
+        "full.jpg", np.zeros((9, 9, 3), np.uint8), Objects.of([[0, 0, 3, 3]] * 5, [0] * 5)
+    )
+    detection.Augment(detection.Framing((8, 8), 2), False, (1, 1), 0, 0, 0, 0)(
+        example, np.random.default_rng(0)
+    )
+    assert "3 of the 5 objects in 'full.jpg'" in capsys.readouterr().err
 
 
 def test_scenes_are_varied_and_colour_tells_nothing():

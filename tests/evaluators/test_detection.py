@@ -7,6 +7,7 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 from evaluators.detection import DetectionEvaluator, Detections
+from evaluators.suppression import nms, soft_nms
 from input_pipelines.example import Objects
 from input_pipelines.readers import coco
 
@@ -68,3 +69,19 @@ def test_finding_nothing_scores_zero():
         Detections(np.zeros((0, 4)), np.zeros(0), np.zeros(0, int)),
     )
     assert evaluator.compute()["ap50"] == evaluator.compute()["voc_ap"] == 0
+
+
+@pytest.mark.reference
+def test_soft_nms(reference):
+    r = reference("centernet")
+    rows = r["snms_in"]
+    kept = soft_nms(Detections(rows[:, :4], rows[:, 4], np.zeros(len(rows), int)))
+    np.testing.assert_allclose(
+        np.column_stack([kept.boxes, kept.scores]), r["snms_out"], 1e-4, 1e-4
+    )
+
+
+def test_plain_nms_works_within_classes():
+    boxes = np.array([[0, 0, 10, 10], [1, 0, 11, 10], [1, 0, 11, 10], [6, 0, 16, 10]], float)
+    kept = nms(Detections(boxes, np.array([0.8, 0.9, 0.7, 0.6]), np.array([0, 0, 1, 0])))
+    assert kept.scores.tolist() == [0.9, 0.7, 0.6]

@@ -1,13 +1,23 @@
+import itertools
+
+import cv2
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 
+from input_pipelines import transforms
+from input_pipelines.detection import Framing
+from input_pipelines.example import Example
+from models.backbones.dla import DLA
 from models.backbones.resnet import ResNet
-from models.centernet.decode import decode
+from models.centernet.decode import decode, with_mirror
+from models.centernet.hourglass import HourglassCenterNet
 from models.centernet.loss import focal_loss, losses
-from models.centernet.network import STRIDE, CenterNet, DeconvNeck, Heads, Maps
+from models.centernet.necks import AggregationNeck, DeconvNeck
+from models.centernet.network import STRIDE, CenterNet, Heads, Maps
 from models.centernet.targets import Targets, gaussian_radius, make_targets
+from models.layers.ops import tuned_layers
 
 
 def close(found, expected, atol=1e-4):
@@ -92,17 +102,86 @@ def test_a_crowd_is_neither_object_nor_background():
     assert not targets.mask.any()
 
 
+@pytest.mark.reference
+def test_flip_test(r):
+    first, mirrored = (
+        Maps(*(r[f"dec_{x}"][i, None] for x in ("logits", "size", "offset"))) for i in (0, 1)
+    )
+    peaks = decode(with_mirror(first, mirrored), len(r["dec_out_flip"]))
+    close(
+        np.column_stack([peaks.boxes[0] / STRIDE, peaks.scores[0], peaks.labels[0]]),
+        r["dec_out_flip"],
+    )
+
+
+@pytest.mark.reference
+def test_targets_after_the_originals_crop_and_mirror(r):
+    _, width = r["aug_image_hw"]
+    centre = np.array([width - 1 - r["aug_center"][0], r["aug_center"][1]])
+    matrix = transforms.placement(centre, 512 / float(r["aug_side"]), (512, 512), (True, False))
+    boxes = transforms.warp_boxes(r["aug_boxes"], matrix)
+    targets = make_targets(boxes[None], np.zeros((1, len(boxes)), int), (128, 128, 1))
+    close(targets.size[0], r["aug_size"][: len(boxes)], 1e-3)
+    close(targets.offset[0], r["aug_offset"][: len(boxes)], 1e-3)
+    np.testing.assert_array_equal(targets.cell[0], r["aug_index"][: len(boxes)])
+
+
+@pytest.mark.reference
+def test_keep_resolution_puts_boxes_back(r):
+    example, scale = (
+        Example("", np.zeros((*r["post_image_hw"], 3), np.uint8)),
+        float(r["post_scale"]),
+    )
+    matrix, canvas = Framing((0, 0), 0).keep_resolution(example, scale)
+    # Our canvas is a larger bucket around the same centre.
+    theirs = (np.floor(r["post_image_hw"] * scale) // 32 + 1) * 32
+    boxes = r["dec_out"][0, :, :4] * STRIDE + np.tile((canvas - theirs)[::-1] / 2, 2)
+    close(transforms.warp_boxes(boxes, cv2.invertAffineTransform(matrix)), r["post_boxes"], 1e-3)
+
+
+def count_parameters(model, shape):
+    inputs = jax.ShapeDtypeStruct(
+        shape, np.uint8 if isinstance(model, CenterNet | HourglassCenterNet) else np.float32
+    )
+    with tuned_layers(False):
+        outputs, variables = jax.eval_shape(model.init_with_output, jax.random.key(0), inputs)
+    return sum(x.size for x in jax.tree.leaves(variables["params"])), outputs
+
+
 @pytest.mark.parametrize(
-    ("variant", "neck", "count"),
+    ("model", "count", "stacks"),
     [
-        ("resnet18", (256, 256, 256), 15_820_372),
-        ("resnet50", (256, 128, 64), 32_669_140),
-        ("resnet101", (256, 128, 64), 51_661_268),
+        (CenterNet(ResNet("resnet18"), DeconvNeck((256, 256, 256)), Heads(80)), 15_820_372, 1),
+        (CenterNet(ResNet("resnet50"), DeconvNeck(), Heads(80)), 32_669_140, 1),
+        (CenterNet(ResNet("resnet101"), DeconvNeck(), Heads(80)), 51_661_268, 1),
+        (CenterNet(ResNet("resnet18"), DeconvNeck(deformable=True), Heads(80)), 14_437_349, 1),
+        (HourglassCenterNet(Heads(80, 256)), 191_284_008, 2),
+        (HourglassCenterNet(Heads(80, 256), mindspore=True), 191_284_008, 2),
     ],
+    ids=["18", "50", "101", "18 deformable", "hourglass", "hourglass mindspore"],
 )
-def test_published_parameter_counts_and_an_odd_input_shape(variant, neck, count):
-    model = CenterNet(ResNet(variant), DeconvNeck(neck), Heads(80))
-    images = jax.ShapeDtypeStruct((1, 212, 156, 3), np.uint8)
-    maps, variables = jax.eval_shape(model.init_with_output, jax.random.key(0), images)
-    assert sum(x.size for x in jax.tree.leaves(variables["params"])) == count
-    assert maps.heatmap.shape == (1, 53, 39, 80)
+def test_published_parameter_counts_and_an_odd_input_shape(model, count, stacks):
+    found, outputs = count_parameters(model, (1, 212, 156, 3))
+    assert found == count
+    assert [maps.heatmap.shape for maps in outputs] == [(1, 53, 39, 80)] * stacks
+
+
+def test_dla34_has_the_published_parameters_but_for_two_unused_shortcuts():
+    found, (maps,) = count_parameters(
+        CenterNet(DLA(), AggregationNeck(), Heads(80, 256)), (1, 64, 96, 3)
+    )
+    assert found + 41_728 == 19_675_892
+    assert maps.size.shape == (1, 16, 24, 2)
+
+
+@pytest.mark.parametrize(
+    ("variant", "trained"),
+    [("dla34", 17_539_748), ("dla60", 29_980_068), ("dla102", 41_212_324), ("dla169", 61_333_156)],
+)
+def test_dla_trunks_against_ggcnn3s_counts(variant, trained):
+    found, maps = count_parameters(DLA(variant), (1, 32, 32, 1))
+    widths = [x.shape[-1] for x in maps]
+    rest = 32 * 16 + 16 + 4 * (16 * 16 + 16 + 32 + 17)  # GGCNN3's last layer and heads.
+    for lifted, (coarse, width) in enumerate(itertools.pairwise(widths[::-1]), 1):  # Its decoder.
+        rest += lifted * (coarse * width + 18 * width**2 + 4 * width + 16 * width)
+    assert found + rest == trained

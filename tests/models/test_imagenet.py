@@ -1,4 +1,6 @@
+import functools
 import json
+import re
 import socket
 from pathlib import Path
 
@@ -8,6 +10,7 @@ import pytest
 import safetensors.numpy
 
 from models.backbones import imagenet
+from models.backbones.dla import DLA
 from models.backbones.resnet import ResNet
 from models.errors import ModelError
 from tests.support import jobs
@@ -20,7 +23,7 @@ FEATURES = json.loads(Path(__file__).with_name("imagenet_features.json").read_te
 @pytest.mark.parametrize("variant", FEATURES)
 def test_features_equal_pytorchs(variant):
     try:
-        tensors = imagenet.load_resnet(imagenet.default_hub_name(variant))
+        tensors = imagenet.load(imagenet.default_hub_name(variant))
     except ModelError:
         pytest.skip("the model hub is out of reach")
     tensors = {name.removeprefix("backbone/"): x for name, x in tensors.items()}
@@ -55,3 +58,32 @@ def test_local_file_of_another_network_is_refused(tmp_path, capsys):
     file.write_text("not weights")
     assert jobs.run(*arguments) == 2
     assert f"{file} is not a readable" in capsys.readouterr().err
+
+
+def test_every_dla_tensor_is_found_under_timms_name(tmp_path):
+    variables = jax.eval_shape(DLA(width=8).init, jax.random.key(0), np.zeros((1, 32, 32, 3), "f"))
+    params, stats = Weights.of(variables)
+    theirs = {"level3.project.0.weight": np.zeros((16, 8, 1, 1), "f"), "fc.bias": np.zeros(9, "f")}
+    renames = {
+        r"^stem": "base_layer",
+        r"unit(\d)/conv": r"conv\1",
+        r"unit(\d)/norm": r"bn\1",
+        r"root/norm": "root/bn",
+        r"(?<!root)/conv/": "/0/",
+        r"/norm/": "/1/",
+        r"shortcut": "project",
+        r"kernel|scale": "weight",
+        r"(mean|var)$": r"running_\1",
+        r"/": ".",
+    }
+    for name, x in (params | stats).items():
+        key = functools.reduce(lambda text, rule: re.sub(*rule, text), renames.items(), name)
+        theirs[key] = np.zeros(x.shape[::-1], "f")
+    assert {
+        "level3.tree2.tree1.bn2.running_var",
+        "level2.root.conv.weight",
+        "level1.1.bias",
+    } < theirs.keys()
+    safetensors.numpy.save_file(theirs, tmp_path / "model.safetensors")
+    found = {name: x.shape for name, x in imagenet.load(str(tmp_path)).items()}
+    assert found == {f"backbone/{name}": x.shape for name, x in (params | stats).items()}

@@ -96,7 +96,7 @@ def start_two(*arguments, sabotage=("", ""), **options):
 def finish(process, status=0):
     """Waits for the process and all that share its output, and returns that."""
     try:
-        output, _ = process.communicate(timeout=400)
+        output, _ = process.communicate(timeout=300)
     finally:
         process.kill()
     assert status is None or process.returncode == status, output

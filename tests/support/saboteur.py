@@ -17,12 +17,12 @@ moment, step, name = os.environ["SABOTAGE"].split(":")
 def strike_before(owner, method, is_now):
     original = getattr(owner, method)
 
-    def patched(self, *arguments):
+    def patched(self, *arguments, **options):
         if is_now(self):
             assert os.getpgrp() == os.getpid(), "the group must be this job's own"
             setattr(owner, method, original)
             (os.kill if name == "SIGKILL" else os.killpg)(os.getpid(), signal.Signals[name])
-        return original(self, *arguments)
+        return original(self, *arguments, **options)
 
     setattr(owner, method, patched)
 

@@ -4,6 +4,7 @@ or bluest of noisy images."""
 import dataclasses
 import functools
 
+import cv2
 import flax.linen as nn
 import jax.numpy as jnp
 import numpy as np
@@ -25,6 +26,9 @@ class Swatch:
     @property
     def name(self):
         return str(self.index)
+
+    def image_file(self):
+        return cv2.imencode(".png", self.load().image[..., ::-1])[1].tobytes()
 
     def digest(self, max_bytes):
         return self.index

@@ -31,7 +31,7 @@ from trainers.plan import Plan, read_settings, training_data
         ("--config.optimizer.freeze=['backbone/stm']", "Did you mean backbone/stem?"),
         ("--config.model.pretrained=True", "need model.width=64"),
         ("--config.model.init_from=nowhere", "nowhere does not exist"),
-        ("--config.data.max_objects=2", "--config.data.max_objects=8"),
+        ("--config.model.mindspore_wiring=True", "resnet18 is no hourglass"),
         ("--config=centrenet", "Did you mean centernet?"),
         ("--config=centernet:nope", "preset"),
         ("--coordinator=127.0.0.1:1", "go together"),

@@ -1,7 +1,7 @@
 """What the trainer asks of a task."""
 
 import abc
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
@@ -97,6 +97,10 @@ class Task(abc.ABC):
     def views(self, example: Example) -> list[View]:
         """What the network sees of an example at test time."""
 
+    def infer(self, network: Callable[..., Any], batch: Batch) -> Any:
+        """The outputs at test time, for a task that runs the network more than once on a view."""
+        return network(*self.inputs(batch))
+
     @abc.abstractmethod
     def decode(self, outputs: Any) -> Any:
         """The part of prediction that runs on the device. Every array keeps the batch axis."""
@@ -111,6 +115,12 @@ class Task(abc.ABC):
     @abc.abstractmethod
     def truth(self, example: Example) -> Any:
         """What the evaluator compares a prediction with."""
+
+    def results(
+        self, example: Example, prediction: Any, ids: Mapping[int, int]
+    ) -> list[dict[str, Any]]:
+        """Rows of a COCO results file. `ids` has the scored set's category id for each label."""
+        raise ConfigError(f"--results: {self.config.task} has no COCO results format.")
 
     @abc.abstractmethod
     def draw_truth(self, example: Example) -> np.ndarray:

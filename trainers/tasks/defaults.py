@@ -8,11 +8,16 @@ from ml_collections import ConfigDict
 
 from input_pipelines.example import Example, Record
 from models.backbones import imagenet
+from trainers.config import rules
 from trainers.config.settings import Settings
 from trainers.devices import Hardware
 from trainers.errors import ConfigError
 
 _MAX_SIDE = 8192
+NORMALISATION_RULES = {
+    "model.mean": rules.row("three numbers from 0 to 1", *[rules.FRACTION] * 3),
+    "model.std": rules.row("three numbers above 0", *[rules.POSITIVE] * 3),
+}
 
 
 def a_few(records: Sequence[Record], count: int = 32) -> list[Example]:
@@ -53,19 +58,17 @@ def round_steps(steps: float) -> int:
     return max(1, int(float(f"{steps:.2g}")))
 
 
-def suggest_resnet(settings: Settings, scratch_width: int) -> None:
+def suggest_imagenet(settings: Settings, scratch_width: int) -> None:
     """ImageNet weights for real data, and a narrow network from scratch for generated scenes."""
     real = settings["data.path"] is not None
     fits = settings["model.width"] in (None, 64)
     whole_start = settings["model.init_from"] and not settings["model.init_only"]
     pretrained = settings.suggest("model.pretrained", real and fits and not whole_start)
-    if (
-        settings.suggest("model.width", 64 if real or pretrained else scratch_width) != 64
-        and pretrained
-    ):
+    width = settings.suggest("model.width", 64 if real or pretrained else scratch_width)
+    if pretrained and width != 64:
         raise ConfigError("ImageNet weights need model.width=64. Or set model.pretrained=False.")
 
 
-def resnet_weights(config: ConfigDict, variant: str) -> Mapping[str, np.ndarray]:
+def imagenet_weights(config: ConfigDict, variant: str) -> Mapping[str, np.ndarray]:
     source = config.model.pretrained
-    return imagenet.load_resnet(imagenet.default_hub_name(variant) if source is True else source)
+    return imagenet.load(imagenet.default_hub_name(variant) if source is True else source)

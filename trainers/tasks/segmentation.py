@@ -1,10 +1,11 @@
 """Semantic segmentation."""
 
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import flax.linen as nn
 import jax
 import numpy as np
 from ml_collections import ConfigDict
@@ -13,6 +14,7 @@ from evaluators.segmentation import SegmentationEvaluator
 from input_pipelines import readers, scenes, tiling
 from input_pipelines.dataset import Category, Dataset
 from input_pipelines.example import IGNORE, Example
+from input_pipelines.readers import packed, tfds
 from input_pipelines.readers.masks import class_files, pairing, public
 from input_pipelines.segmentation import Augment, Sizing
 from models.segmentation.edges import edge_mask
@@ -26,7 +28,8 @@ from trainers.runs import storage
 from trainers.tasks import defaults, segmentation_losses, segmentation_networks
 from trainers.tasks.base import Batch, Task, View
 
-_READERS = {
+_READERS: dict[str, Callable[..., Dataset | None]] = {
+    "TensorFlow Datasets": functools.partial(tfds.read, masks=True),
     "Cityscapes": public.read_cityscapes,
     "Pascal VOC": public.read_voc,
     "ADE20K": public.read_ade20k,
@@ -38,7 +41,7 @@ _RULES = segmentation_networks.RULES | {
     "data.classes": rules.optional(rules.many(rules.TEXT, least=1)),
     "data.long_side": rules.optional(rules.RANGE),
     "data.stretch": rules.FLAG,
-    "augment.scale": rules.RANGE,
+    "augment.scale": rules.optional(rules.RANGE),
     "augment.scale_step": rules.number(),
     "augment.aspect": rules.RANGE,
     "augment.rotation": rules.number(0, 180),
@@ -80,7 +83,7 @@ class SegmentationTask(Task, name="segmentation"):
     def open_data(cls, settings: Settings) -> Dataset:
         if settings["data.path"] is None:
             settings.refuse(("data.classes",), "the images are generated")
-            size = settings.suggest_size((128, 128))
+            size = settings.suggest_size((96, 96))
             cls.check(settings)
             return scenes.dataset(size, with_background=True)
         names, path = settings["data.classes"], Path(settings["data.path"])
@@ -88,7 +91,9 @@ class SegmentationTask(Task, name="segmentation"):
         if inherited and path.is_dir() and class_files.find(path):
             names = None  # Names given for another folder yield to this one's own.
         named = {layout: functools.partial(read, names=names) for layout, read in _READERS.items()}
-        return readers.recognise(settings["data.path"], named)
+        return readers.recognise(
+            settings["data.path"], {"packed": functools.partial(packed.read, masks=True), **named}
+        )
 
     @classmethod
     def suggest(cls, settings: Settings, dataset: Dataset, hardware: Hardware) -> None:
@@ -99,15 +104,17 @@ class SegmentationTask(Task, name="segmentation"):
         typical = np.median([sizing(example.image) for example in examples], axis=0)
         height, width = np.clip(typical // 32 * 32, 64, 512 if roomy else 256).astype(int).tolist()
         settings.suggest_size((height, width))
+        # Generated objects already come in all sizes.
+        settings.suggest("augment.scale", (0.75, 1.5) if settings["data.path"] else (1, 1.15))
         segmentation_networks.suggest(settings, roomy)
         _suggest_losses(settings, examples, len(dataset.classes))
 
         if settings["data.path"] is None:
-            batch, images, rate = 8, 12_000, 5e-3
+            batch, images, rate = 8, 16_000, 9e-3
         elif roomy:
             batch, images, rate = defaults.accelerator_budget(hardware, len(train))
         else:
-            batch, images, rate = 4, max(6000, min(8 * len(train), 40_000)), 1e-3
+            batch, images, rate = 4, max(4800, min(8 * len(train), 40_000)), 1e-3
         batch = defaults.suggest_batch(settings, hardware, batch)
         derive.suggest_steps(settings, defaults.round_steps(images / batch), len(train))
         settings.suggest("optimizer.learning_rate", rate)
@@ -133,7 +140,7 @@ class SegmentationTask(Task, name="segmentation"):
             )
 
     @functools.cached_property
-    def model(self) -> Any:
+    def model(self) -> nn.Module:
         config = self.config
         return segmentation_networks.build(
             config.model, len(self.classes), config.train.remat, self.dtype
@@ -141,7 +148,7 @@ class SegmentationTask(Task, name="segmentation"):
 
     def pretrained(self) -> Mapping[str, np.ndarray]:
         model = self.config.model
-        tensors = defaults.resnet_weights(self.config, model.backbone)
+        tensors = defaults.imagenet_weights(self.config, model.backbone)
         return {name: x for name, x in tensors.items() if model.stages == 4 or "stage4" not in name}
 
     def augment(self) -> Augment:
@@ -207,7 +214,7 @@ def _suggest_losses(settings: Settings, examples: Sequence[Example], classes: in
         np.bincount(e.mask.ravel(), minlength=IGNORE + 1) for e in examples if e.mask is not None
     )
     shares = np.asarray(pixels)[:classes] / max(1, np.asarray(pixels)[:classes].sum())
-    weights = (1 / np.log(1.05 + shares)).round(1).tolist()
+    weights = (np.log(1.05 + shares) ** -0.5).round(1).tolist()
     entropy = {"name": "cross_entropy", "class_weights": weights}
     by_output: dict[str, tuple[Any, float]] = {
         "main": ([entropy, {"name": "dice", "whole_batch": True}], 1.0),

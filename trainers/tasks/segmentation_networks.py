@@ -20,7 +20,7 @@ from trainers.tasks import defaults
 from trainers.tasks.segmentation_losses import EDGE
 
 _WIDTHS = rules.optional(rules.many(rules.whole(), least=1))
-RULES = {
+RULES = defaults.NORMALISATION_RULES | {
     "model.name": rules.one_of("ppliteseg", "deeplabv3p", "unet"),
     "model.backbone": rules.optional(
         rules.one_of(*RESNETS, "resnet50_vd", "resnet101_vd", *STDCS, "unet")
@@ -33,8 +33,6 @@ RULES = {
     "model.transposed": rules.FLAG,
     "model.aux_heads": rules.many(rules.whole(0)),
     "model.edge_head": rules.FLAG,
-    "model.mean": rules.row("three numbers", *[rules.FRACTION] * 3),
-    "model.std": rules.row("three numbers above 0", *[rules.POSITIVE] * 3),
 }
 
 
@@ -42,6 +40,7 @@ def suggest(settings: Settings, roomy: bool) -> None:
     """`roomy` is for hardware that can afford the published sizes."""
     _suggest_backbone(settings, roomy)
     name, backbone, width = (settings[f"model.{key}"] for key in ("name", "backbone", "width"))
+    widths: tuple[int, ...]
     if name == "unet":
         widths = (width, width, 2 * width, 4 * width)
         settings.suggest("model.widths", widths[: _levels(settings) - 1])
@@ -51,9 +50,11 @@ def suggest(settings: Settings, roomy: bool) -> None:
         settings.suggest("model.widths", (32, 64, 128) if backbone == "stdc1" else (64, 96, 128))
         settings.suggest("model.head_widths", (32 if backbone == "stdc1" else 64, 64, 64))
     else:
-        widths = (64, 64, 96, 128) if roomy else (32, *[max(32, width)] * 3)
+        widths = (64, 64, 96, 128) if roomy else (max(16, width // 2), *[max(32, width)] * 3)
+        # From scratch, the coarse levels learn much sooner with heads of their own.
+        heads = (64, 64, 64) if roomy else (32,) if settings["model.pretrained"] else (16, 16, 32)
         levels = len(settings.suggest("model.widths", widths[: _levels(settings)]))
-        settings.suggest("model.head_widths", (64, 64, 64)[:levels] if roomy else (32,))
+        settings.suggest("model.head_widths", heads[:levels])
     _check(settings)
 
 
@@ -61,16 +62,17 @@ def _suggest_backbone(settings: Settings, roomy: bool) -> None:
     name = settings["model.name"]
     backbone = settings.suggest("model.backbone", "unet" if name == "unet" else "resnet18")
     if backbone in RESNETS:
-        defaults.suggest_resnet(settings, scratch_width=16)
+        defaults.suggest_imagenet(settings, scratch_width=16)
     elif settings.suggest("model.pretrained", False):
         others = ", ".join(RESNETS)
         raise ConfigError(f"There are no ImageNet weights for {backbone}, only for {others}.")
     settings.suggest("model.width", 16 if backbone == "unet" and not roomy else 64)
     if backbone.startswith("resnet"):
         settings.suggest("model.max_stride", 16 if name == "deeplabv3p" else 32)
-        # On a CPU, what a short run gains from more images outweighs what these two would add.
-        settings.suggest("model.stages", 4 if roomy or backbone != "resnet18" else 3)
-        if settings["model.pretrained"] and not roomy:
+        # Fine-tuning on a CPU gains more from further images than these layers would add.
+        frugal = settings["model.pretrained"] and not roomy
+        settings.suggest("model.stages", 3 if frugal else 4)
+        if frugal:
             settings.suggest("optimizer.freeze", ("backbone/stem", "backbone/stage1_*"))
 
 

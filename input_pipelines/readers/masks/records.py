@@ -28,7 +28,7 @@ def read_values(path: Path) -> np.ndarray:
 
 def decode_values(data: bytes, path: Path) -> np.ndarray:
     try:
-        image = Image.open(io.BytesIO(data))
+        image: Image.Image = Image.open(io.BytesIO(data))
         image.load()
     except (OSError, SyntaxError, Image.DecompressionBombError) as error:
         raise DataError(f"The mask {path} is damaged, or is not an image.") from error

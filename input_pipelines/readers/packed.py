@@ -1,0 +1,128 @@
+"""Foveal's own format for file systems that dislike small files: ArrayRecord shards and an index.
+
+`pack.json` has the classes and, per split, its shards' names and a row for each example. A record
+is an `.npz` of the image's file, and of the mask as a PNG if there is one.
+"""
+
+import dataclasses
+import io
+import itertools
+import json
+import zlib
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+
+from input_pipelines import files
+from input_pipelines.dataset import Category, Dataset
+from input_pipelines.errors import DataError
+from input_pipelines.example import Example, Objects, Record
+from input_pipelines.readers import shards
+
+INDEX, FORMAT_VERSION = "pack.json", 1
+_SHARD_BYTES = 2**29
+
+
+@dataclasses.dataclass(frozen=True)
+class PackedRecord:
+    name: str
+    place: shards.Place
+    checksum: int
+    objects: Objects
+    image_id: int | str | None
+
+    def load(self) -> Example:
+        with np.load(io.BytesIO(self.place.read()), allow_pickle=False) as arrays:
+            image = files.decode_image(
+                arrays["image"].tobytes(), f"{self.name} in {self.place.path}"
+            )
+            mask = cv2.imdecode(arrays["mask"], cv2.IMREAD_UNCHANGED) if "mask" in arrays else None
+        return Example(self.name, image, self.objects, mask, image_id=self.image_id)
+
+    def digest(self, max_bytes: int) -> int:
+        return zlib.crc32(self.objects.to_bytes(), self.checksum)
+
+
+def read(root: Path, masks: bool = False) -> Dataset | None:
+    """`masks` says whether the task needs class masks, or else boxes."""
+    if not (root / INDEX).is_file():
+        return None
+    try:
+        index = json.loads(files.read_bytes(root / INDEX))
+        version, has_masks = index["format_version"], index["masks"]
+        if version <= FORMAT_VERSION:
+            splits = {name: list(_records(root, split)) for name, split in index["splits"].items()}
+            classes = tuple(Category(*category) for category in index["classes"])
+    except DataError:
+        raise
+    except (KeyError, TypeError, ValueError) as error:
+        raise DataError(f"{root / INDEX} is damaged ({error!r}). Pack the data again.") from error
+    if version > FORMAT_VERSION:
+        raise DataError(f"{root} was packed by a newer Foveal. Upgrade to read it.")
+    if has_masks != masks:
+        raise DataError(f"{root} was packed for another task. Pack it again with this config.")
+    return Dataset(str(root), "packed", classes, dict(splits))
+
+
+def _records(root: Path, split: dict[str, Any]) -> Iterator[PackedRecord]:
+    paths = [str(root.absolute() / name) for name in split["shards"]]
+    places = (shards.Place(path, index) for path in paths for index in range(shards.count(path)))
+    for place, row in zip(places, split["examples"], strict=True):
+        yield PackedRecord(
+            row["name"], place, row["checksum"], Objects.of(**row["objects"]), row["id"]
+        )
+
+
+def write(dataset: Dataset, root: Path) -> None:
+    """The index is written last, so an interrupted pack is never taken for a data set."""
+    root.mkdir(parents=True, exist_ok=True)
+    splits = {name: _write_split(root, name, records) for name, records in dataset.splits.items()}
+    first = next(record for records in dataset.splits.values() for record in records)
+    index = {
+        "format_version": FORMAT_VERSION,
+        "masks": first.load().mask is not None,
+        "classes": dataset.classes,
+        "splits": splits,
+    }
+    (root / INDEX).write_text(json.dumps(index))
+
+
+def _write_split(root: Path, split: str, records: Sequence[Record]) -> dict[str, Any]:
+    from array_record.python.array_record_module import ArrayRecordWriter
+
+    names, rows, written = [], [], 0
+
+    def shard_of(packed: tuple[bytes, Any]) -> int:
+        nonlocal written
+        written += len(packed[0])
+        return written // _SHARD_BYTES
+
+    for number, group in itertools.groupby(map(_pack, records), shard_of):
+        names.append(f"{split}-{number:05}.array_record")
+        # One record per chunk, so that any one can be read alone. Images are compressed already.
+        writer = ArrayRecordWriter(str(root / names[-1]), "group_size:1,uncompressed")
+        for data, row in group:
+            writer.write(data)
+            rows.append(row)
+        writer.close()
+    return {"shards": names, "examples": rows}
+
+
+def _pack(record: Record) -> tuple[bytes, dict[str, Any]]:
+    example = record.load()
+    arrays: dict[str, Any] = {"image": np.frombuffer(record.image_file(), np.uint8)}
+    if example.mask is not None:
+        arrays["mask"] = cv2.imencode(".png", example.mask)[1]
+    buffer = io.BytesIO()
+    np.savez(buffer, allow_pickle=False, **arrays)
+    checksum = zlib.crc32(b"".join(array.tobytes() for array in arrays.values()))
+    objects = {field: values.tolist() for field, values in vars(example.objects).items()}
+    return buffer.getvalue(), {
+        "name": record.name,
+        "id": example.image_id,
+        "checksum": checksum,
+        "objects": objects,
+    }
