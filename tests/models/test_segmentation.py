@@ -104,7 +104,7 @@ def test_the_originals_defects_are_gone():
         LOGITS[..., :1], no_positives
     )
     assert losses.bce(
-        np.full((1, 1, 1, 1), -2.0), np.ones((1, 1, 1)), pos_weight=3
+        np.full((1, 1, 1, 1), -2.0, "f"), np.ones((1, 1, 1)), pos_weight=3
     ) == pytest.approx(6.38, 1e-3)
     confident = np.tile(np.float32([2, 0]), (4, 6, 6, 1))  # Every pixel ties, above the threshold.
     assert losses.ohem(confident, no_positives, min_kept=5) > 0

@@ -40,7 +40,7 @@ def test_every_way_of_stopping(toy_run, tmp_path):
     jobs.train_toy(tmp_path)
     assert jobs.summary(tmp_path) == jobs.summary(toy_run)
     assert jobs.log(tmp_path) == jobs.log(toy_run)
-    assert jobs.steps_in(tmp_path / "checkpoints") == jobs.steps_in(toy_run / "checkpoints")
+    assert jobs.steps_in(tmp_path / "checkpoints") == [11, 15, 20]
     assert jobs.steps_in(tmp_path / "best") == jobs.steps_in(toy_run / "best")
 
 

@@ -10,6 +10,7 @@ import signal
 from trainers.evaluation import Validator
 from trainers.loop import Loop
 from trainers.runs.checkpoint import Checkpoint
+from trainers.runs.keeper import Keeper
 
 moment, step, name = os.environ["SABOTAGE"].split(":")
 
@@ -30,6 +31,9 @@ def strike_before(owner, method, is_now):
 if moment == "step":
     strike_before(Loop, "_train", lambda loop: loop.progress.step >= int(step))
 elif moment == "save":
+    # Otherwise the loop would run on beside the write, and the step that is struck would vary.
+    save = Keeper.save
+    Keeper.save = lambda keeper, *arguments: (save(keeper, *arguments), keeper.wait())
     strike_before(Checkpoint, "_commit", lambda checkpoint: checkpoint.step >= int(step))
 else:
     strike_before(Validator, "__call__", lambda validator: True)
