@@ -71,7 +71,8 @@ def test_full_disk_leaves_earlier_checkpoints_whole(unfinished, capsys):
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert "the disk is full" in capsys.readouterr().err
-    assert contents(unfinished / "checkpoints") == before
+    assert all(path.read_bytes() == content for path, content in before.items())
+    assert keeper.locate(str(unfinished), "last")[1].step == 20
     jobs.train_toy(unfinished, longer)
     assert jobs.summary(unfinished)["step"] == 30
 

@@ -3,6 +3,7 @@
 The checksums are written last, so a checkpoint that has them was written in full.
 """
 
+import contextlib
 import dataclasses
 import json
 import re
@@ -57,7 +58,10 @@ class Checkpoint:
                 (self.path / _PROGRESS).write_text(json.dumps(progress))
                 self._commit()
         except BaseException:
-            self.remove()  # On a full disk, give the space back.
+            # On a full disk, give the space back. Writes still in flight may leave some files,
+            # which the next start clears away.
+            with contextlib.suppress(OSError):
+                self.remove()
             raise
 
     def copy_to(self, shelf: epath.Path) -> None:
