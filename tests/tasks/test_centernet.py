@@ -123,6 +123,7 @@ def test_results_file_has_the_users_ids_and_gives_pycocotools_the_same_scores(
     official.evaluate()
     official.accumulate()
     official.summarize()
+    assert scores["val/ar"] > 0  # Or any file would agree.
     np.testing.assert_allclose([scores["val/ap"], scores["val/ar"]], official.stats[[0, 8]])
 
 
