@@ -66,7 +66,9 @@ class TrainStep:
             weights=weights, optimizer=optimizer_state, average=self._averaged(state, weights)
         )
         norm = optax.tree.norm(grads)
-        finite = jnp.isfinite(norm + sum(terms.values()) + optax.tree.sum(batch_stats))
+        # A norm, because XLA would copy a plain sum into every tensor's update, and a deep network
+        # would compile for minutes.
+        finite = jnp.isfinite(optax.tree.norm((norm, terms, batch_stats)))
         kept = jax.tree.map(
             lambda new, old: new if new is old else jnp.where(finite, new, old), updated, state
         )
