@@ -27,8 +27,8 @@ from trainers.config.settings import Settings
 from trainers.devices import Hardware
 from trainers.errors import ConfigError
 from trainers.reporting import console, drawing
-from trainers.tasks import centernet_networks, defaults
 from trainers.tasks.base import Batch, Task, View
+from trainers.tasks.options import centernet_networks, defaults
 
 _THRESHOLD = 0.3
 _READERS: dict[str, readers.Reader] = {

@@ -25,8 +25,8 @@ from trainers.devices import Hardware
 from trainers.errors import ConfigError
 from trainers.reporting import drawing
 from trainers.runs import storage
-from trainers.tasks import defaults, segmentation_losses, segmentation_networks
 from trainers.tasks.base import Batch, Task, View
+from trainers.tasks.options import defaults, segmentation_losses, segmentation_networks
 
 _READERS: dict[str, Callable[..., Dataset | None]] = {
     "TensorFlow Datasets": functools.partial(tfds.read, masks=True),

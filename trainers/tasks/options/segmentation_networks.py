@@ -16,8 +16,8 @@ from models.segmentation.unet import UNetDecoder, UNetEncoder
 from trainers.config import rules
 from trainers.config.settings import Settings
 from trainers.errors import ConfigError
-from trainers.tasks import defaults
-from trainers.tasks.segmentation_losses import EDGE
+from trainers.tasks.options import defaults
+from trainers.tasks.options.segmentation_losses import EDGE
 
 _WIDTHS = rules.optional(rules.many(rules.whole(), least=1))
 RULES = defaults.NORMALISATION_RULES | {

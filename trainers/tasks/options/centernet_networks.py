@@ -12,7 +12,7 @@ from models.centernet.network import STRIDE, CenterNet, Heads
 from trainers.config import rules
 from trainers.config.settings import Settings
 from trainers.errors import ConfigError
-from trainers.tasks import defaults
+from trainers.tasks.options import defaults
 
 HOURGLASS = "hourglass104"
 RULES = defaults.NORMALISATION_RULES | {
