@@ -31,6 +31,7 @@ def base_config(task: str) -> ConfigDict:
     config.train = section(
         steps=None,
         epochs=None,
+        steps_per_epoch=None,  # By default an epoch is one pass over the training images.
         batch_size=None,  # Over all devices and hosts.
         precision=None,  # float32, bfloat16 or float16.
         devices=None,  # Per host: how many, or a tuple of indices. None uses all.
@@ -85,7 +86,12 @@ def base_config(task: str) -> ConfigDict:
         profile=None,  # (first, last): write an XProf trace of these steps.
         graph=False,  # Write the train step's computation graph.
     )
-    config.eval = section(enabled=True, every=None, batch_size=None)
+    config.eval = section(
+        enabled=True,
+        every=None,
+        batch_size=None,
+        max_batches=None,  # While training, score only this many, spread over the split.
+    )
     config.checkpoint = section(
         enabled=True,
         every=None,

@@ -14,13 +14,14 @@ from trainers.tasks import find_task
 def pack(recipe: Recipe, overrides: Values, output: str) -> None:
     """Writes every split of `data.path`, with the labels that the config's task reads."""
     settings, folder = read_settings(recipe, overrides), Path(output).expanduser()
-    for key in overrides.keys() - {"data.path", "data.classes"}:
+    task = find_task(settings["task"])
+    for key in overrides.keys() - {"data.path", *task.reading}:
         raise ConfigError(f"{key} has no effect on packing.")
     if settings["data.path"] is None:
         raise ConfigError("Name the data to pack with --config.data.path=DIR.")
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise ConfigError(f"--output: {folder} must be a new or empty folder.")
-    dataset = find_task(settings["task"]).open_data(settings)
+    dataset = task.open_data(settings)
     counts = ", ".join(f"{len(records):,} {name}" for name, records in dataset.splits.items())
     if not any(dataset.splits.values()):
         raise ConfigError(f"{dataset.source} holds no images.")

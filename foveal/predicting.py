@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from input_pipelines import files
 from input_pipelines.errors import DataError
 from input_pipelines.example import Example
 from trainers.config.values import Values
@@ -13,6 +12,7 @@ from trainers.errors import ConfigError
 from trainers.inference import Inference
 from trainers.reporting import console, drawing
 from trainers.runs import storage
+from trainers.tasks.base import Task
 from trainers.trained import TrainedRun
 
 
@@ -28,14 +28,14 @@ def predict(
     if threshold is not None and not 0 <= threshold <= 1:
         raise ConfigError(f"--threshold must be from 0 to 1, not {threshold}.")
     folder = Path(output).expanduser()
-    inputs = _find_inputs(Path(source).expanduser(), folder)
     run = TrainedRun.open(workdir, checkpoint, overrides)
+    inputs = _find_inputs(run.task, Path(source).expanduser(), folder)
     entries: dict[str, dict[str, Any]] = {name: {"file": name} for name in inputs}
 
     def readable() -> Iterator[Example]:
         for name, path in inputs.items():
             try:
-                yield Example(name, files.read_image(path))
+                yield run.task.read_input(name, path)
             except DataError as error:
                 if len(inputs) == 1:
                     raise
@@ -65,7 +65,7 @@ def predict(
     return list(entries.values())
 
 
-def _find_inputs(source: Path, output: Path) -> dict[str, Path]:
+def _find_inputs(task: Task, source: Path, output: Path) -> dict[str, Path]:
     if not source.exists():
         raise DataError(f"--input: {source} does not exist.")
     if output.exists() and not output.is_dir():
@@ -74,11 +74,11 @@ def _find_inputs(source: Path, output: Path) -> dict[str, Path]:
         return {source.name: source}
     if output.resolve() == source.resolve():
         raise ConfigError("--output must differ from --input, or its pictures become inputs.")
-    found = files.find_files(source, files.IMAGE_SUFFIXES)
+    found = task.find_inputs(source)
     if output.resolve().is_relative_to(source.resolve()):
         found = [path for path in found if not path.resolve().is_relative_to(output.resolve())]
     if not found:
-        raise DataError(f"--input: {source} holds no images ({', '.join(files.IMAGE_SUFFIXES)}).")
+        raise DataError(f"--input: {source} holds no images that this run takes. See docs/data.md.")
     return {path.relative_to(source).as_posix(): path for path in found}
 
 

@@ -3,7 +3,7 @@
 import dataclasses
 import hashlib
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -43,6 +43,27 @@ def split_named_in(*names: str) -> str | None:
     return next((_SPLIT_NAMES[word] for word in words if word in _SPLIT_NAMES), None)
 
 
+class HeldOut(NamedTuple):
+    train: Sequence[Record]
+    val: Sequence[Record]
+    how: str  # Completes "N images, ..., validate".
+
+
+def _hold_out_by_name(records: Sequence[Record]) -> HeldOut:
+    """An image's side depends on its name alone, so adding images moves none across."""
+    draws = [
+        int.from_bytes(hashlib.sha256(record.name.encode(errors="replace")).digest()[:4]) / 2**32
+        for record in records
+    ]
+    # In a tiny set, move the line just enough that neither side is empty.
+    line = min(max(_VALIDATION_SHARE, sorted(draws)[1]), max(draws))
+    return HeldOut(
+        [record for record, draw in zip(records, draws, strict=True) if draw >= line],
+        [record for record, draw in zip(records, draws, strict=True) if draw < line],
+        "chosen by name",
+    )
+
+
 @dataclasses.dataclass(frozen=True)
 class Dataset:
     source: str  # Its path, for messages.
@@ -50,6 +71,8 @@ class Dataset:
     classes: tuple[Category, ...]
     splits: dict[str, Sequence[Record]]
     notes: tuple[str, ...] = ()  # What the reader mended or skipped.
+    # Parts the training images if the set has none to validate on.
+    hold_out: Callable[[Sequence[Record]], HeldOut] = _hold_out_by_name
 
     def split(self, name: str) -> Sequence[Record]:
         """The records of a split, which must exist and hold some."""
@@ -60,9 +83,10 @@ class Dataset:
             raise DataError(f"The {name} split of {self.source} holds no images.")
         return records
 
-    def held_out(self) -> str | None:
+    def held_out(self, trained_on: str = "") -> str | None:
         """The name of the split to score on, if the set has one."""
-        return next((name for name in ("val", "test") if self.splits.get(name)), None)
+        names = ("val", "test", *(name for name in self.splits if name.startswith("test")))
+        return next((n for n in names if self.splits.get(n) and n not in trained_on), None)
 
     def for_training(self, train: str | None, val: str | None, validate: bool) -> "Dataset":
         """The set with just `train` and, if `validate`, `val`. None picks the usual split."""
@@ -76,16 +100,16 @@ class Dataset:
             self = dataclasses.replace(self, notes=(*self.notes, note))
         if not validate:
             return dataclasses.replace(self, splits={"train": records})
-        unseen = (name for name in ("val", "test") if name in filled and name not in train)
-        val = val or next(unseen, None)
+        val = val or self.held_out(train)
         if val is not None:
             return dataclasses.replace(self, splits={"train": records, "val": self.split(val)})
         if len(records) < 2:
             note = "Its one image serves for validation too, so the scores mean little."
             splits = {"train": records, "val": records}
             return dataclasses.replace(self, splits=splits, notes=(*self.notes, note))
-        splits = _split_by_name(records)
-        note = f"Nothing is held out, so {len(splits['val'])} images, chosen by name, validate."
+        held = self.hold_out(records)
+        splits = {"train": held.train, "val": held.val}
+        note = f"Nothing is held out, so {len(held.val)} images, {held.how}, validate."
         return dataclasses.replace(self, splits=splits, notes=(*self.notes, note))
 
     def with_classes(self, classes: tuple[Category, ...]) -> "Dataset":
@@ -108,21 +132,7 @@ class Dataset:
         note = (f"Left out, as the run does not know them: {', '.join(unknown)}.",) * bool(unknown)
         ids = dict(self.classes)
         classes = tuple(Category(name, ids.get(name, ABSENT)) for name in wanted)
-        return Dataset(self.source, self.format, classes, splits, self.notes + note)
-
-
-def _split_by_name(records: Sequence[Record]) -> dict[str, Sequence[Record]]:
-    """An image's side depends on its name alone, so adding images moves none across."""
-    draws = [
-        int.from_bytes(hashlib.sha256(record.name.encode(errors="replace")).digest()[:4]) / 2**32
-        for record in records
-    ]
-    # In a tiny set, move the line just enough that neither side is empty.
-    line = min(max(_VALIDATION_SHARE, sorted(draws)[1]), max(draws))
-    return {
-        "train": [record for record, draw in zip(records, draws, strict=True) if draw >= line],
-        "val": [record for record, draw in zip(records, draws, strict=True) if draw < line],
-    }
+        return dataclasses.replace(self, classes=classes, splits=splits, notes=self.notes + note)
 
 
 @dataclasses.dataclass(frozen=True)

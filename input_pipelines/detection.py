@@ -10,9 +10,8 @@ import numpy as np
 
 from input_pipelines import transforms
 from input_pipelines.example import Example, Sample
+from input_pipelines.transforms import Placement
 
-#: A `[2, 3]` matrix from the image's pixels to a canvas, and the canvas's (height, width).
-Placement = tuple[np.ndarray, tuple[int, int]]
 _GREY_FILL = 114
 _ORIGINAL_SIDES = np.arange(6, 14) / 10
 # The principal components of colour in natural images, as RGB columns scaled by their spread.

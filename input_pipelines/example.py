@@ -60,11 +60,20 @@ class Example:
     """One image with whichever labels it has."""
 
     name: str
-    image: np.ndarray  # [H, W, 3] uint8 RGB.
+    image: np.ndarray  # [H, W, 3] uint8 RGB. Black where there is only depth.
     objects: Objects = dataclasses.field(default_factory=Objects.of)
     mask: np.ndarray | None = None  # [H, W] uint8 classes from 0, or IGNORE.
     instances: np.ndarray | None = None  # [M, H, W] bool, one per object.
     image_id: int | str | None = None  # The user's own, where the format has one.
+    depth: np.ndarray | None = None  # [H, W] float32 metres, 0 where there is no reading.
+    # [G, 4, 2] corners as (x, y), the first two along the gripper's opening. Unlike with boxes,
+    # whole numbers are pixel centres, as in a camera's intrinsics.
+    grasps: np.ndarray | None = None
+
+
+def no_colour(depth: np.ndarray) -> np.ndarray:
+    """The `image` of an example that has only this depth. It takes no memory."""
+    return np.broadcast_to(np.uint8(0), (*depth.shape, 3))
 
 
 class Record(Protocol):
@@ -77,7 +86,7 @@ class Record(Protocol):
     def load(self) -> Example: ...
 
     def image_file(self) -> bytes:
-        """The image as it is stored, such as a JPEG."""
+        """The image as it is stored, such as a JPEG. Empty where there is only depth."""
 
     def digest(self, max_bytes: int) -> int:
         """A checksum of the labels and pixels that reads at most `max_bytes` of each file.

@@ -1,7 +1,9 @@
 """Finding, reading and checksumming the files of a data set."""
 
 import dataclasses
+import io
 import os
+import tokenize
 import zlib
 from collections.abc import Collection
 from pathlib import Path
@@ -30,6 +32,11 @@ def find_files(root: Path, suffixes: Collection[str]) -> list[Path]:
         wanted = (name for name in names if os.path.splitext(name)[1].lower() in suffixes)
         found += [Path(folder, name) for name in wanted if not name.startswith(".")]
     return sorted(found)
+
+
+def cache_folder() -> Path:
+    """Where Foveal keeps what it can make again. It may not exist yet, or be writable."""
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "foveal"
 
 
 def read_bytes(path: Path, limit: int = -1) -> bytes:
@@ -61,6 +68,14 @@ def decode_image(file: bytes, name: str) -> np.ndarray:
     if image is None:
         raise DataError(f"{name} is damaged, or is not an image.")
     return image
+
+
+def decode_array(file: bytes, path: Path) -> np.ndarray:
+    """An `.npy` file. One that holds pickled objects is refused, not run."""
+    try:
+        return np.lib.format.read_array(io.BytesIO(file), allow_pickle=False)
+    except (ValueError, EOFError, MemoryError, SyntaxError, tokenize.TokenError) as error:
+        raise DataError(f"{path} is damaged, or is not a NumPy array of numbers.") from error
 
 
 def image_size(path: Path) -> tuple[int, int]:

@@ -3,16 +3,18 @@
 Only the outline tells the classes apart; colour, texture, size and tilt are drawn independently.
 """
 
+import abc
 import dataclasses
 import functools
 import math
 import zlib
+from collections.abc import Callable, Sequence
 
 import cv2
 import numpy as np
 
 from input_pipelines.dataset import Dataset, numbered
-from input_pipelines.example import Example, Objects
+from input_pipelines.example import Example, Objects, Record
 
 SHAPES = ("disc", "square", "triangle", "star", "ring", "cross")
 MAX_OBJECTS = 8
@@ -26,21 +28,26 @@ _MAX_CACHED_PIXELS = 160 * 160
 
 def dataset(size: tuple[int, int], with_background: bool = False) -> Dataset:
     """Scenes of `size` (height, width). `with_background` makes the ground class 0."""
+    names = ("background",) * with_background + SHAPES
+    return generated(lambda split, index: Scene(split, index, size, with_background), names)
+
+
+def generated(scene: Callable[[int, int], Record], class_names: Sequence[str] = ()) -> Dataset:
+    """A set of any kind of scene, each made from its split's number and its own."""
     splits = {
-        name: [Scene(split, index, size, with_background) for index in range(count)]
+        name: [scene(split, index) for index in range(count)]
         for split, (name, count) in enumerate(_SPLIT_SIZES.items())
     }
-    classes = numbered(("background",) * with_background + SHAPES)
     note = "No data.path was given, so the images are generated."
-    return Dataset("generated scenes", "generated", classes, dict(splits), (note,))
+    return Dataset("generated scenes", "generated", numbered(class_names), dict(splits), (note,))
 
 
-@dataclasses.dataclass(frozen=True, slots=True)
-class Scene:
+@dataclasses.dataclass(frozen=True)
+class Generated(abc.ABC):
+    """A record whose example follows from two numbers."""
+
     split: int
     index: int
-    size: tuple[int, int]
-    with_background: bool = False
 
     @property
     def name(self) -> str:
@@ -51,6 +58,15 @@ class Scene:
 
     def digest(self, max_bytes: int) -> int:
         return zlib.crc32(self.name.encode())
+
+    @abc.abstractmethod
+    def load(self) -> Example: ...
+
+
+@dataclasses.dataclass(frozen=True)
+class Scene(Generated):
+    size: tuple[int, int]
+    with_background: bool = False
 
     def load(self) -> Example:
         paint = _paint_once if math.prod(self.size) <= _MAX_CACHED_PIXELS else _paint

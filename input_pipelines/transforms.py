@@ -3,6 +3,8 @@
 import cv2
 import numpy as np
 
+#: A `[2, 3]` matrix from the image's pixels to a canvas, and the canvas's (height, width).
+Placement = tuple[np.ndarray, tuple[int, int]]
 GREY = np.array([0.299, 0.587, 0.114])
 
 
@@ -11,23 +13,29 @@ def placement(
     scale: float,
     size: tuple[int, int],
     flip: tuple[bool, bool] = (False, False),
+    turn: float = 0.0,
 ) -> np.ndarray:
     """The `[2, 3]` matrix that magnifies by `scale` and puts `centre` in the middle of `size`.
 
     `centre` is (x, y) in pixels, `size` is (height, width), and `flip` is (left-right, up-down).
+    `turn` is in radians, anticlockwise on screen.
     """
-    gain = np.where(flip, -scale, scale)
-    return np.column_stack([np.diag(gain), np.array(size[::-1]) / 2 - gain * centre])
+    cos, sin = np.cos(turn), np.sin(turn)
+    linear = np.array([[cos, sin], [-sin, cos]]) * np.where(flip, -scale, scale)
+    return np.column_stack([linear, np.array(size[::-1]) / 2 - linear @ centre])
 
 
 def warp(
     image: np.ndarray,
     matrix: np.ndarray,
     size: tuple[int, int],
-    fill: float,
+    fill: float | None,
     nearest: bool = False,
 ) -> np.ndarray:
-    """`image [H, W, ...]` under `matrix`, on a canvas of `size` (height, width)."""
+    """`image [H, W, ...]` under `matrix`, on a canvas of `size` (height, width).
+
+    Beyond the image lies `fill`, or with None the nearest pixel.
+    """
     linear, shift = matrix[:, :2], matrix[:, 2]
     shrink = int(1 / np.sqrt(abs(np.linalg.det(linear))) / 1.5)
     if shrink > 1 and not nearest:
@@ -39,7 +47,8 @@ def warp(
     # OpenCV puts whole coordinates at pixel centres, and we at their corners.
     centred = np.column_stack([linear, shift + linear.sum(1) / 2 - 0.5])
     method = cv2.INTER_NEAREST if nearest else cv2.INTER_LINEAR
-    return cv2.warpAffine(image, centred, size[::-1], flags=method, borderValue=(fill,) * 4)
+    border = cv2.BORDER_REPLICATE if fill is None else cv2.BORDER_CONSTANT
+    return cv2.warpAffine(image, centred, size[::-1], None, method, border, (fill or 0,) * 4)
 
 
 def resize(image: np.ndarray, size: tuple[int, int]) -> np.ndarray:

@@ -7,11 +7,11 @@ import logging
 import os
 import platform
 import zlib
-from pathlib import Path
 
 import jax
 from jax.experimental.compilation_cache import compilation_cache
 
+from input_pipelines import files
 from trainers.config.values import Values
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
@@ -58,8 +58,7 @@ def _use_compile_cache(setting: bool | str) -> None:
     if isinstance(setting, str):
         jax.config.update("jax_compilation_cache_dir", os.path.expanduser(setting))
     elif setting and not jax.config.values["jax_compilation_cache_dir"]:
-        home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-        folder = home / "foveal" / f"compiled-{_processor_tag()}"
+        folder = files.cache_folder() / f"compiled-{_processor_tag()}"
         # A read-only home folder is no reason to stop, nor to warn at every compilation.
         with contextlib.suppress(OSError):
             folder.mkdir(parents=True, exist_ok=True)

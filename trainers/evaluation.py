@@ -23,6 +23,13 @@ class Evaluation(NamedTuple):
     picture: np.ndarray | None  # Input, target and prediction of a few examples.
 
 
+def at_most(records: Sequence[Record], count: int | None) -> Sequence[Record]:
+    """The same few from all over the split each time, or all of it if `count` is None."""
+    if count is None or count >= len(records):
+        return records
+    return [records[index * len(records) // count] for index in range(count)]
+
+
 class Validator:
     def __init__(self, task: Task, records: Sequence[Record], layout: Layout) -> None:
         self._task = task
@@ -63,5 +70,6 @@ class Validator:
         return Evaluation({f"val/{name}": value for name, value in values.items()}, picture)
 
     def _pictures(self, result: Result) -> list[np.ndarray]:
-        predicted = self._task.draw(result.example, result.prediction, None)
-        return [result.example.image, self._task.draw_truth(result.example), predicted]
+        task, example = self._task, result.example
+        predicted = task.draw(example, result.prediction, None)
+        return [task.draw_input(example), task.draw_truth(example), predicted]

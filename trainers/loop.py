@@ -11,7 +11,7 @@ import jax
 from input_pipelines import loader
 from trainers import hosts
 from trainers.errors import RunError
-from trainers.evaluation import Validator
+from trainers.evaluation import Validator, at_most
 from trainers.plan import Plan
 from trainers.reporting.profiler import Profiler
 from trainers.reporting.reporter import Reporter
@@ -47,7 +47,11 @@ class Loop:
         self._calendar = Calendar(plan.config)
         self._keeper = Keeper(folder, plan.config.checkpoint.keep)
         self._profiler = Profiler(folder, plan.config.log.profile)
-        self._validator = Validator(plan.task, plan.dataset.splits.get("val", ()), plan.layout)
+        cap = plan.config.eval.max_batches
+        scored = at_most(
+            plan.dataset.splits.get("val", ()), cap and cap * plan.config.eval.batch_size
+        )
+        self._validator = Validator(plan.task, scored, plan.layout)
         self._reporter: Reporter | None = None
         self._programs: dict[int, Any] = {}
         self._unread: list[Metrics] = []

@@ -1,7 +1,7 @@
 """Foveal's own format for file systems that dislike small files: ArrayRecord shards and an index.
 
 `pack.json` has the classes and, per split, its shards' names and a row for each example. A record
-is an `.npz` of the image's file, and of the mask as a PNG if there is one.
+is an `.npz` of the image's file and of whichever other arrays the examples have.
 """
 
 import dataclasses
@@ -9,9 +9,9 @@ import io
 import itertools
 import json
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -19,11 +19,31 @@ import numpy as np
 from input_pipelines import files
 from input_pipelines.dataset import Category, Dataset
 from input_pipelines.errors import DataError
-from input_pipelines.example import Example, Objects, Record
+from input_pipelines.example import Example, Objects, Record, no_colour
 from input_pipelines.readers import shards
 
 INDEX, FORMAT_VERSION = "pack.json", 1
 _SHARD_BYTES = 2**29
+
+
+class _Codec(NamedTuple):
+    encode: Callable[[Any], np.ndarray]
+    decode: Callable[[np.ndarray], Any]
+
+
+def _as_file(suffix: str, *options: int) -> _Codec:
+    return _Codec(
+        lambda pixels: cv2.imencode(suffix, pixels, options)[1],
+        lambda file: cv2.imdecode(file, cv2.IMREAD_UNCHANGED),
+    )
+
+
+# For the optional fields of an `Example`.
+_CODECS = {
+    "mask": _as_file(".png"),
+    "depth": _as_file(".tiff", cv2.IMWRITE_TIFF_COMPRESSION, cv2.IMWRITE_TIFF_COMPRESSION_LZW),
+    "grasps": _Codec(np.asarray, np.asarray),
+}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -36,23 +56,29 @@ class PackedRecord:
 
     def load(self) -> Example:
         with np.load(io.BytesIO(self.place.read()), allow_pickle=False) as arrays:
-            image = files.decode_image(
-                arrays["image"].tobytes(), f"{self.name} in {self.place.path}"
-            )
-            mask = cv2.imdecode(arrays["mask"], cv2.IMREAD_UNCHANGED) if "mask" in arrays else None
-        return Example(self.name, image, self.objects, mask, image_id=self.image_id)
+            fields = {
+                name: _CODECS[name].decode(arrays[name]) for name in _CODECS if name in arrays
+            }
+            file = arrays["image"].tobytes()
+        place = f"{self.name} in {self.place.path}"
+        image = files.decode_image(file, place) if file else no_colour(fields["depth"])
+        return Example(self.name, image, self.objects, image_id=self.image_id, **fields)
+
+    def image_file(self) -> bytes:
+        with np.load(io.BytesIO(self.place.read()), allow_pickle=False) as arrays:
+            return arrays["image"].tobytes()
 
     def digest(self, max_bytes: int) -> int:
         return zlib.crc32(self.objects.to_bytes(), self.checksum)
 
 
-def read(root: Path, masks: bool = False) -> Dataset | None:
-    """`masks` says whether the task needs class masks, or else boxes."""
+def read(root: Path, needs: Collection[str] = ("objects",)) -> Dataset | None:
+    """`needs` are the fields of an `Example` that the task cannot do without."""
     if not (root / INDEX).is_file():
         return None
     try:
         index = json.loads(files.read_bytes(root / INDEX))
-        version, has_masks = index["format_version"], index["masks"]
+        version, holds = index["format_version"], set(index["holds"])
         if version <= FORMAT_VERSION:
             splits = {name: list(_records(root, split)) for name, split in index["splits"].items()}
             classes = tuple(Category(*category) for category in index["classes"])
@@ -62,8 +88,11 @@ def read(root: Path, masks: bool = False) -> Dataset | None:
         raise DataError(f"{root / INDEX} is damaged ({error!r}). Pack the data again.") from error
     if version > FORMAT_VERSION:
         raise DataError(f"{root} was packed by a newer Foveal. Upgrade to read it.")
-    if has_masks != masks:
-        raise DataError(f"{root} was packed for another task. Pack it again with this config.")
+    if lacking := sorted(set(needs) - holds):
+        raise DataError(
+            f"{root} was packed for another task, without {' or '.join(lacking)}. "
+            "Pack it again with this config."
+        )
     return Dataset(str(root), "packed", classes, dict(splits))
 
 
@@ -81,9 +110,16 @@ def write(dataset: Dataset, root: Path) -> None:
     root.mkdir(parents=True, exist_ok=True)
     splits = {name: _write_split(root, name, records) for name, records in dataset.splits.items()}
     first = next(record for records in dataset.splits.values() for record in records)
+    holds = [
+        name
+        for name, values in _arrays(first, first.load()).items()
+        if name != "image" or values.size
+    ]
+    if any(row["objects"]["labels"] for split in splits.values() for row in split["examples"]):
+        holds.append("objects")
     index = {
         "format_version": FORMAT_VERSION,
-        "masks": first.load().mask is not None,
+        "holds": holds,
         "classes": dataset.classes,
         "splits": splits,
     }
@@ -111,11 +147,15 @@ def _write_split(root: Path, split: str, records: Sequence[Record]) -> dict[str,
     return {"shards": names, "examples": rows}
 
 
+def _arrays(record: Record, example: Example) -> dict[str, Any]:
+    fields = {name: x for name, x in vars(example).items() if name in _CODECS and x is not None}
+    encoded = {name: _CODECS[name].encode(x) for name, x in fields.items()}
+    return {"image": np.frombuffer(record.image_file(), np.uint8)} | encoded
+
+
 def _pack(record: Record) -> tuple[bytes, dict[str, Any]]:
     example = record.load()
-    arrays: dict[str, Any] = {"image": np.frombuffer(record.image_file(), np.uint8)}
-    if example.mask is not None:
-        arrays["mask"] = cv2.imencode(".png", example.mask)[1]
+    arrays = _arrays(record, example)
     buffer = io.BytesIO()
     np.savez(buffer, allow_pickle=False, **arrays)
     checksum = zlib.crc32(b"".join(array.tobytes() for array in arrays.values()))

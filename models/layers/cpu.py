@@ -78,18 +78,30 @@ def _conv_backward(window: Window, inputs: Pair, grad: jax.Array) -> Pair:
 conv.defvjp(lambda x, kernel, window: (conv(x, kernel, window), (x, kernel)), _conv_backward)
 
 
-@functools.partial(jax.custom_vjp, nondiff_argnums=(2,))
-def conv_transpose(x: jax.Array, kernel: jax.Array, window: Window) -> jax.Array:
-    return stock.conv_transpose(x, kernel, window)
+@functools.partial(jax.custom_vjp, nondiff_argnums=(2, 3))
+def conv_transpose(x: jax.Array, kernel: jax.Array, window: Window, extra: int) -> jax.Array:
+    """One small convolution per place within a stride, so that no inserted zero is multiplied."""
+    size, stride, padding, _ = window
+    taps, (features, channels) = -(-size // stride), kernel.shape[2:]
+    spare = (0, taps * stride - size)
+    kernel = jnp.pad(kernel, (spare, spare, (0, 0), (0, 0)))
+    kernel = kernel.reshape(taps, stride, taps, stride, features, channels)[::-1, :, ::-1]
+    kernel = kernel.transpose(0, 2, 5, 1, 3, 4).reshape(taps, taps, channels, -1)
+    y = stock.conv(x, kernel, Window(taps, padding=taps - 1))
+    n, rows, columns, _ = y.shape
+    y = y.reshape(n, rows, columns, stride, -1).swapaxes(2, 3)
+    y = y.reshape(n, rows * stride, columns * stride, features)
+    ends = (-padding, extra - padding - spare[1], 0)
+    return lax.pad(y, jnp.zeros((), y.dtype), [_NO_PAD, ends, ends, _NO_PAD])
 
 
-def _conv_transpose_backward(window: Window, inputs: Pair, grad: jax.Array) -> Pair:
+def _conv_transpose_backward(window: Window, extra: int, inputs: Pair, grad: jax.Array) -> Pair:
     x, kernel = inputs
     return stock.conv(grad, kernel, window), _kernel_gradient(grad, x, window)
 
 
 conv_transpose.defvjp(
-    lambda x, kernel, window: (conv_transpose(x, kernel, window), (x, kernel)),
+    lambda x, kernel, *shape: (conv_transpose(x, kernel, *shape), (x, kernel)),
     _conv_transpose_backward,
 )
 

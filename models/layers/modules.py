@@ -24,12 +24,13 @@ class Conv(nn.Module):
     use_bias: bool = True
     kernel_init: Initializer = fan_in_uniform
     bias_init: Initializer = nn.initializers.zeros
+    padding: int | None = None  # By default what keeps the size of an unstrided, odd kernel.
 
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
         shape = (self.size, self.size, 1 if self.depthwise else x.shape[-1], self.features)
         kernel = self.param("kernel", self.kernel_init, shape, jnp.float32)
-        padding = (self.size - 1) // 2 * self.dilation
+        padding = (self.size - 1) // 2 * self.dilation if self.padding is None else self.padding
         window = Window(self.size, self.stride, padding, self.dilation)
         y = ops.conv(x, kernel.astype(x.dtype), window, self.depthwise)
         if self.use_bias:
@@ -38,20 +39,25 @@ class Conv(nn.Module):
 
 
 class ConvTranspose(nn.Module):
-    """An unbiased transposed convolution; the defaults double height and width."""
+    """A transposed convolution; the defaults double height and width."""
 
     features: int
     size: int = 4
     stride: int = 2
     padding: int = 1
+    extra: int = 0  # Further rows and columns at the far ends.
     kernel_init: Initializer = fan_in_uniform
+    bias_init: Initializer | None = None  # None leaves the bias out.
 
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
         shape = (self.size, self.size, self.features, x.shape[-1])
         kernel = self.param("kernel", self.kernel_init, shape, jnp.float32)
         window = Window(self.size, self.stride, self.padding)
-        return ops.conv_transpose(x, kernel.astype(x.dtype), window)
+        y = ops.conv_transpose(x, kernel.astype(x.dtype), window, self.extra)
+        if self.bias_init:
+            y += self.param("bias", self.bias_init, (self.features,), jnp.float32).astype(x.dtype)
+        return y
 
 
 class ConvNorm(nn.Module):

@@ -61,14 +61,15 @@ def conv(x: jax.Array, kernel: jax.Array, window: Window, depthwise: bool = Fals
     return y.astype(dtype)
 
 
-def conv_transpose(x: jax.Array, kernel: jax.Array, window: Window) -> jax.Array:
+def conv_transpose(x: jax.Array, kernel: jax.Array, window: Window, extra: int = 0) -> jax.Array:
     """The transpose of `conv`: `x [N, H, W, C]`, `kernel [k, k, O, C]`.
 
-    A side of n becomes `(n - 1) * stride - 2 * padding + k`.
+    A side of n becomes `(n - 1) * stride - 2 * padding + k + extra`.
     """
     if not _tuned():
-        return stock.conv_transpose(x, kernel, window)
-    return cpu.conv_transpose(at_least_float32(x), at_least_float32(kernel), window).astype(x.dtype)
+        return stock.conv_transpose(x, kernel, window, extra)
+    y = cpu.conv_transpose(at_least_float32(x), at_least_float32(kernel), window, extra)
+    return y.astype(x.dtype)
 
 
 def max_pool(x: jax.Array, size: int, stride: int, padding: int = 0) -> jax.Array:

@@ -9,11 +9,12 @@ from models.layers import ops
 from models.layers.stock import Window
 
 
-def resize(x: jax.Array, size: tuple[int, ...]) -> jax.Array:
-    """Bilinear, to `size` (height, width), with half-pixel centres and no antialiasing."""
+def resize(x: jax.Array, size: tuple[int, ...], align_corners: bool = False) -> jax.Array:
+    """Bilinear, to `size` (height, width), by default with half-pixel centres. No antialiasing."""
     if x.shape[1:3] == tuple(size):
         return x
-    return _mix(x, *(_interpolation(old, new) for old, new in zip(x.shape[1:3], size, strict=True)))
+    sides = zip(x.shape[1:3], size, strict=True)
+    return _mix(x, *(_interpolation(old, new, align_corners) for old, new in sides))
 
 
 def adaptive_avg_pool(x: jax.Array, bins: int) -> jax.Array:
@@ -33,8 +34,9 @@ def avg_pool(x: jax.Array, size: int, stride: int, padding: int = 0) -> jax.Arra
     return sums / np.outer(*map(covered, x.shape[1:3]))[..., None].astype(x.dtype)
 
 
-def _interpolation(old: int, new: int) -> np.ndarray:
-    places = np.clip((np.arange(new) + 0.5) * old / new - 0.5, 0, old - 1)
+def _interpolation(old: int, new: int, align_corners: bool) -> np.ndarray:
+    centred = np.clip((np.arange(new) + 0.5) * old / new - 0.5, 0, old - 1)
+    places = np.linspace(0, old - 1, new) if align_corners else centred
     return np.maximum(1 - np.abs(places[:, None] - np.arange(old)), 0)
 
 
@@ -54,13 +56,17 @@ class LearntUpsample(nn.Module):
     """A depthwise transposed convolution of size `2 * factor`, which starts as a bilinear one."""
 
     factor: int = 2
+    fixed: bool = False  # Stay bilinear, and have no parameters.
 
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
         f, (n, height, width, channels) = self.factor, x.shape
         taps = 1 - np.abs(np.arange(2 * f) + 0.5 - f) / f
-        bilinear = nn.initializers.constant(np.outer(taps, taps)[..., None])
-        kernel = self.param("kernel", bilinear, (2 * f, 2 * f, channels), jnp.float32)
+        kernel = jnp.tile(np.outer(taps, taps).astype(np.float32)[..., None], channels)
+        if not self.fixed:
+            kernel = self.param(
+                "kernel", nn.initializers.constant(kernel), kernel.shape, jnp.float32
+            )
         quarters = kernel.astype(x.dtype).reshape(2, f, 2, f, channels)
         # Each f by f block of outputs sees four inputs, each through a quarter of the kernel.
         x = jnp.pad(x, ((0, 0), (1, 1), (1, 1), (0, 0)))[:, :, None, :, None]

@@ -34,13 +34,13 @@ def conv(x: jax.Array, kernel: jax.Array, window: Window, depthwise: bool = Fals
     )
 
 
-def conv_transpose(x: jax.Array, kernel: jax.Array, window: Window) -> jax.Array:
+def conv_transpose(x: jax.Array, kernel: jax.Array, window: Window, extra: int) -> jax.Array:
     border = window.size - 1 - window.padding
     return lax.conv_transpose(
         x,
         kernel,
         strides=(window.stride,) * 2,
-        padding=[(border, border)] * 2,
+        padding=[(border, border + extra)] * 2,
         dimension_numbers=_LAYOUT,
         transpose_kernel=True,
     )

@@ -39,7 +39,7 @@ def test_packed_masks_give_the_very_same_batches(tmp_path):
     assert pack("segmentation", tmp_path / "data", tmp_path / "pack") == 0
     assert_same_batches("segmentation", tmp_path / "data", tmp_path / "pack")
     with pytest.raises(DataError, match="another task"):
-        packed.read(tmp_path / "pack", masks=False)
+        packed.read(tmp_path / "pack")
 
 
 def test_pack_overwrites_nothing_and_a_damaged_shard_is_named(tmp_path):

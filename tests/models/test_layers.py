@@ -64,10 +64,23 @@ def test_depthwise_conv(window):
     assert_tuned_equals_stock(lambda x, k: ops.conv(x, k, Window(*window), True), *inputs)
 
 
-@pytest.mark.parametrize("window", [(4, 2, 1), (3, 2, 1), (2, 2, 0), (9, 3, 3)], ids=str)
-def test_conv_transpose(window):
+@pytest.mark.parametrize(
+    ("window", "extra"),
+    [
+        ((4, 2, 1), 0),
+        ((3, 2, 1), 1),
+        ((2, 2, 0), 0),
+        ((9, 3, 3), 1),
+        ((4, 2, 2), 1),
+        ((5, 2, 2), 0),
+    ],
+    ids=str,
+)
+def test_conv_transpose(window, extra):
     inputs = normal(2, 5, 6, 3), normal(window[0], window[0], 4, 3)
-    assert_tuned_equals_stock(lambda x, k: ops.conv_transpose(x, k, Window(*window)), *inputs)
+    assert_tuned_equals_stock(
+        lambda x, k: ops.conv_transpose(x, k, Window(*window), extra), *inputs
+    )
 
 
 @pytest.mark.parametrize("window", [(3, 2, 1), (2, 2, 0), (3, 1, 1)], ids=str)

@@ -1,8 +1,10 @@
 """Small data sets on disk."""
 
+import itertools
 import json
 
 import cv2
+import numpy as np
 
 from input_pipelines import scenes
 
@@ -46,4 +48,28 @@ def write_coco(root, examples):
     for example in examples:
         save_image(root / "images" / f"{example.name}.png", example.image)
     (root / "labels.json").write_text(json.dumps(document))
+    return root
+
+
+def write_cornell(root, examples):
+    (root / "01").mkdir(parents=True)
+    for number, example in enumerate(examples, start=100):
+        stem = root / "01" / f"pcd{number:04}"
+        save_image(stem.with_name(f"{stem.name}r.png"), example.image)
+        cv2.imwrite(f"{stem}d.tiff", example.depth)
+        np.savetxt(f"{stem}cpos.txt", example.grasps.reshape(-1, 2), "%.3f")
+    return root
+
+
+def write_graspnet(root, numbers):
+    millimetres = np.full((72, 128), 700, np.uint16)
+    millimetres[:20, :30] = 0
+    rows = [[90, 30, 95, 35, 8, 0.2, 1], [60, 40, 72, 40, 8, 0.9, 1], [40, 50, 40, 60, 8, 0.5, 2]]
+    for number, frame in itertools.product(numbers, ("0000", "0001")):
+        folder = root / f"scenes/scene_{number:04}/kinect"
+        save_image(folder / f"rgb/{frame}.png", np.zeros((72, 128, 3), np.uint8))
+        for name in ("depth", "rect"):
+            (folder / name).mkdir(exist_ok=True)
+        cv2.imwrite(folder / f"depth/{frame}.png", millimetres)
+        np.save(folder / f"rect/{frame}.npy", np.array(rows, np.float32))
     return root

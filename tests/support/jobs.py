@@ -31,6 +31,12 @@ _NARROWER = {
         "model.head_widths": (8,),
         "model.edge_head": True,
     },
+    "ggcnn": {
+        "model.name": "ggcnn",
+        "model.width": 8,
+        "data.short_side": 36,
+        "eval.max_batches": 1,
+    },
 }
 
 
@@ -57,15 +63,27 @@ def train_toy(workdir, overrides=None, *more, status=0):
     assert run(*TOY_FLAGS, f"--workdir={workdir}", *flags(overrides or {}), *more) == status
 
 
-def plan(task, overrides=None):
+def settings(task, overrides=None):
     import tests.support.toy_task  # noqa: F401
     from trainers.config.loading import load_recipe
-    from trainers.plan import Plan, read_settings, training_data
+    from trainers.plan import read_settings
 
     recipe = load_recipe(TOY_CONFIG if task == "toy" else task)
     tiny = {} if task == "toy" else tiny_overrides(task)
-    settings = read_settings(recipe, tiny | (overrides or {}))
-    return Plan.make(settings, training_data(settings))
+    return read_settings(recipe, tiny | (overrides or {}))
+
+
+def data(task, overrides=None):
+    from trainers.plan import training_data
+
+    return training_data(settings(task, overrides))
+
+
+def plan(task, overrides=None):
+    from trainers.plan import Plan, training_data
+
+    chosen = settings(task, overrides)
+    return Plan.make(chosen, training_data(chosen))
 
 
 def start(*arguments, devices=1, sabotage="", program=("main.py",)):

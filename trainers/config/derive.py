@@ -33,7 +33,8 @@ def complete(settings: Settings, examples: int, hardware: Hardware) -> None:
     settings.suggest("log.every", min(100, _round_interval(steps / 20)))
     settings.suggest("checkpoint.every", min(2000, _round_interval(steps / 4)))
     if settings["eval.enabled"]:
-        settings.suggest("eval.every", min(5000, max(100, _round_interval(steps / 3))))
+        interval = min(5000, max(100, _round_interval(steps / 3)))
+        settings.suggest("eval.every", settings["train.steps_per_epoch"] or interval)
     settings.suggest("eval.batch_size", min(batch // settings["train.accumulate"], 64) or 1)
     if settings["train.precision"] == "float16":
         settings.suggest("train.loss_scale", "dynamic")
@@ -51,8 +52,14 @@ def _round_interval(steps: float) -> int:
 
 
 def _steps(values: Mapping[str, Any], examples: int, batch: int) -> int | None:
-    epochs = values["train.epochs"]
-    return values["train.steps"] if epochs is None else math.ceil(epochs * examples / batch)
+    if (epochs := values["train.epochs"]) is None:
+        return values["train.steps"]
+    return math.ceil(round(epochs * _epoch(values, examples, batch), 6))
+
+
+def _epoch(values: Mapping[str, Any], examples: int, batch: int) -> float:
+    """In steps."""
+    return values["train.steps_per_epoch"] or examples / batch
 
 
 def _drop_unused(settings: Settings, section: str, kinds: Mapping[str, Callable[..., Any]]) -> None:
@@ -80,10 +87,11 @@ def _schedule_in_steps(settings: Settings, examples: int) -> None:
     """Rewrites the schedule's times as steps; the recipe's own stretch with the run's length."""
     values, batch = settings.values, settings["train.batch_size"]
     span = settings.suggest("schedule.steps", values["train.steps"])
-    stretch = span / (_steps(settings.recipe, examples, batch) or span)
+    as_written = settings.recipe | {"train.steps_per_epoch": values["train.steps_per_epoch"]}
+    stretch = span / (_steps(as_written, examples, batch) or span)
 
     def in_steps(key: str, time: float, unit: str) -> int:
-        steps = time * (examples / batch if unit == "epochs" else 1)
+        steps = time * (_epoch(values, examples, batch) if unit == "epochs" else 1)
         return round(steps * (1 if key in settings.overrides else stretch))
 
     for unit in ("steps", "epochs"):
@@ -120,6 +128,7 @@ def _cross_check(settings: Settings, hardware: Hardware) -> None:
         settings.refuse(("train.loss_scale",), "train.precision is not float16")
     if not settings["eval.enabled"]:
         settings.refuse(("eval.every", "data.val_split"), "eval.enabled is False", "eval.enabled")
+        settings.refuse(("eval.max_batches",), "eval.enabled is False")
     if not settings["checkpoint.enabled"]:
         keys = ("checkpoint.every", "checkpoint.every_minutes", "checkpoint.keep")
         settings.refuse(keys, "checkpoint.enabled is False")

@@ -13,8 +13,9 @@ class Rule(NamedTuple):
     accepts: Callable[[Any], bool]
 
 
-def whole(least: int = 1) -> Rule:
-    return Rule(f"a whole number from {least} up", lambda x: type(x) is int and x >= least)
+def whole(least: int = 1, most: float = math.inf) -> Rule:
+    wants = f"a whole number from {least} " + ("up" if most == math.inf else f"to {most}")
+    return Rule(wants, lambda x: type(x) is int and least <= x <= most)
 
 
 def number(least: float = 0, most: float = math.inf) -> Rule:
@@ -79,7 +80,7 @@ SHARED: dict[str, Rule] = {
     "seed": Rule("a whole number from 0 to 2**32 - 1", lambda x: type(x) is int and 0 <= x < 2**32),
     "description": TEXT,
     "preset.data": optional(TEXT),
-    "preset.classes": optional(whole()),
+    "preset.classes": optional(whole(0)),
     "preset.images": optional(whole()),
     "data.path": optional(TEXT),
     "data.image_size": optional(SIZE),
@@ -93,6 +94,7 @@ SHARED: dict[str, Rule] = {
     "model.init_only": PATTERNS,
     "train.steps": optional(whole()),
     "train.epochs": optional(POSITIVE),
+    "train.steps_per_epoch": optional(whole()),
     "train.batch_size": optional(whole()),
     "train.precision": optional(one_of("float32", "bfloat16", "float16")),
     "train.devices": optional(either(whole(), many(whole(0), least=1))),
@@ -145,6 +147,7 @@ SHARED: dict[str, Rule] = {
     "eval.enabled": FLAG,
     "eval.every": optional(whole()),
     "eval.batch_size": optional(whole()),
+    "eval.max_batches": optional(whole()),
     "checkpoint.enabled": FLAG,
     "checkpoint.every": optional(whole()),
     "checkpoint.every_minutes": optional(POSITIVE),

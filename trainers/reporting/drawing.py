@@ -85,6 +85,13 @@ def class_mask(image: np.ndarray, mask: np.ndarray, names: Sequence[str]) -> np.
     return np.asarray(page)
 
 
+def heat(values: np.ndarray, low: float, high: float, cyclic: bool = False) -> np.ndarray:
+    """`values [H, W]` in false colour. With `cyclic`, `low` and `high` look the same."""
+    levels = np.clip((values - low) * 255 / max(high - low, 1e-9), 0, 255).astype(np.uint8)
+    colours = cv2.applyColorMap(levels, cv2.COLORMAP_HSV if cyclic else cv2.COLORMAP_VIRIDIS)
+    return cv2.cvtColor(colours, cv2.COLOR_BGR2RGB)
+
+
 def palette_png(mask: np.ndarray, ids: Sequence[int]) -> bytes:
     """A PNG that stores each label's id and shows its colour; ids past 255 make it 16-bit grey."""
     buffer, fits = io.BytesIO(), max(ids) < 256

@@ -27,7 +27,7 @@ def introduction(plan: Plan) -> str:
     )
     lines = [
         *([config.description] if config.description else []),
-        f"Data:     {source}: {splits}; {len(names)} classes ({shown})",
+        f"Data:     {source}: {splits}" + (f"; {len(names)} classes ({shown})" if names else ""),
         *(f"          {note}" for note in dataset.notes),
         f"Model:    {config.task} {config.model.name}, {count(params):,} parameters"
         + (f", {frozen:,} of them frozen" if frozen else ""),

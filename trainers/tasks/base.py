@@ -12,6 +12,7 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from evaluators import Evaluator
+from input_pipelines import files
 from input_pipelines.dataset import Category, Dataset
 from input_pipelines.example import Example, Sample
 from input_pipelines.loader import Transform
@@ -45,6 +46,8 @@ class Task(abc.ABC):
     rules: ClassVar[Mapping[str, Rule]] = {}
     #: Keys besides `test.*` that `eval` and `predict` may override.
     adjustable: ClassVar[tuple[str, ...]] = ()
+    #: Keys besides `data.path` that change what is read, and so what `pack` writes.
+    reading: ClassVar[tuple[str, ...]] = ()
 
     def __init_subclass__(cls, name: str | None = None) -> None:
         if name is not None:
@@ -85,7 +88,7 @@ class Task(abc.ABC):
     def augment(self) -> Transform:
         """Makes a training sample. It is pickled for the loader's workers, and must not use JAX."""
 
-    def inputs(self, batch: Batch) -> tuple[jax.Array, ...]:
+    def inputs(self, batch: Batch) -> tuple[Any, ...]:
         """The network's arguments."""
         return (batch["image"],)
 
@@ -121,6 +124,16 @@ class Task(abc.ABC):
     ) -> list[dict[str, Any]]:
         """Rows of a COCO results file. `ids` has the scored set's category id for each label."""
         raise ConfigError(f"--results: {self.config.task} has no COCO results format.")
+
+    def find_inputs(self, folder: Path) -> list[Path]:
+        """The files under a folder that `predict` takes."""
+        return files.find_files(folder, files.IMAGE_SUFFIXES)
+
+    def read_input(self, name: str, path: Path) -> Example:
+        return Example(name, files.read_image(path))
+
+    def draw_input(self, example: Example) -> np.ndarray:
+        return example.image
 
     @abc.abstractmethod
     def draw_truth(self, example: Example) -> np.ndarray:

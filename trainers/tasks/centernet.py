@@ -22,7 +22,7 @@ from models.centernet.decode import Peaks, decode, with_mirror
 from models.centernet.loss import losses
 from models.centernet.network import STRIDE, Maps
 from models.centernet.targets import make_targets
-from trainers.config import derive, rules
+from trainers.config import rules
 from trainers.config.settings import Settings
 from trainers.devices import Hardware
 from trainers.errors import ConfigError
@@ -81,14 +81,12 @@ class CenterNetTask(Task, name="centernet"):
         centernet_networks.suggest(settings, roomy=hardware.accelerated)
 
         if settings["data.path"] is None:
-            batch, images, rate = 8, 14_400, 5e-3
+            budget = defaults.Budget(8, 14_400, 5e-3)
         elif hardware.accelerated:
-            batch, images, rate = defaults.accelerator_budget(hardware, len(train))
+            budget = defaults.accelerator_budget(hardware, len(train))
         else:
-            batch, images, rate = 4, max(2400, min(8 * len(train), 40_000)), 1e-3
-        batch = defaults.suggest_batch(settings, hardware, batch)
-        derive.suggest_steps(settings, defaults.round_steps(images / batch), len(train))
-        settings.suggest("optimizer.learning_rate", rate)
+            budget = defaults.Budget(4, max(2400, min(8 * len(train), 40_000)), 1e-3)
+        defaults.suggest_budget(settings, hardware, len(train), budget)
 
     @classmethod
     def check(cls, settings: Settings) -> None:

@@ -18,7 +18,7 @@ from input_pipelines.readers import packed, tfds
 from input_pipelines.readers.masks import class_files, pairing, public
 from input_pipelines.segmentation import Augment, Sizing
 from models.segmentation.edges import edge_mask
-from trainers.config import derive, rules
+from trainers.config import rules
 from trainers.config.settings import Settings
 from trainers.config.values import nest
 from trainers.devices import Hardware
@@ -64,6 +64,7 @@ _RULES = segmentation_networks.RULES | {
 
 class SegmentationTask(Task, name="segmentation"):
     score = "miou"
+    reading = ("data.classes",)
     rules = _RULES
     adjustable = ("data.long_side",)
 
@@ -92,7 +93,8 @@ class SegmentationTask(Task, name="segmentation"):
             names = None  # Names given for another folder yield to this one's own.
         named = {layout: functools.partial(read, names=names) for layout, read in _READERS.items()}
         return readers.recognise(
-            settings["data.path"], {"packed": functools.partial(packed.read, masks=True), **named}
+            settings["data.path"],
+            {"packed": functools.partial(packed.read, needs=("mask",)), **named},
         )
 
     @classmethod
@@ -110,14 +112,13 @@ class SegmentationTask(Task, name="segmentation"):
         _suggest_losses(settings, examples, len(dataset.classes))
 
         if settings["data.path"] is None:
-            batch, images, rate = 8, 16_000, 9e-3
+            budget = defaults.Budget(8, 16_000, 9e-3)
         elif roomy:
-            batch, images, rate = defaults.accelerator_budget(hardware, len(train))
+            budget = defaults.accelerator_budget(hardware, len(train))
         else:
-            batch, images, rate = 4, max(4800, min(8 * len(train), 40_000)), 1e-3
-        batch = defaults.suggest_batch(settings, hardware, batch)
-        derive.suggest_steps(settings, defaults.round_steps(images / batch), len(train))
-        settings.suggest("optimizer.learning_rate", rate)
+            budget = defaults.Budget(4, max(4800, min(8 * len(train), 40_000)), 1e-3)
+        defaults.suggest_budget(settings, hardware, len(train), budget)
+        batch = settings["train.batch_size"]
         together = min(batch // settings["train.accumulate"], settings["train.group_size"] or batch)
         if together == 1 and settings["model.name"] != "unet":
             raise ConfigError(

@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from ml_collections import ConfigDict
 
 from input_pipelines.example import Example, Record
 from models.backbones import imagenet
-from trainers.config import rules
+from trainers.config import derive, rules
 from trainers.config.settings import Settings
 from trainers.devices import Hardware
 from trainers.errors import ConfigError
@@ -41,21 +42,24 @@ def require_size(size: tuple[int, int], multiple: int, least: int) -> None:
         )
 
 
-def suggest_batch(settings: Settings, hardware: Hardware, images: int) -> int:
-    """`images` per batch, or the next number that the devices can share."""
-    multiple = hardware.devices
-    return settings.suggest("train.batch_size", math.ceil(images / multiple) * multiple)
+class Budget(NamedTuple):
+    batch: int
+    images: int  # To train on, in all.
+    rate: float
 
 
-def accelerator_budget(hardware: Hardware, examples: int) -> tuple[int, int, float]:
-    """The batch size, the number of images to train on and the learning rate, for fine-tuning."""
+def accelerator_budget(hardware: Hardware, examples: int) -> Budget:
+    """For fine-tuning."""
     batch = min(16 * hardware.devices, 16 + examples // 400)
-    return batch, max(30_000, min(100 * examples, 1_000_000), 30 * examples), 5e-4
+    return Budget(batch, max(30_000, min(100 * examples, 1_000_000), 30 * examples), 5e-4)
 
 
-def round_steps(steps: float) -> int:
-    """To two significant digits."""
-    return max(1, int(float(f"{steps:.2g}")))
+def suggest_budget(settings: Settings, hardware: Hardware, examples: int, budget: Budget) -> None:
+    """The next batch size that the devices can share, and the steps to two significant digits."""
+    shared = math.ceil(budget.batch / hardware.devices) * hardware.devices
+    steps = budget.images / settings.suggest("train.batch_size", shared)
+    derive.suggest_steps(settings, max(1, int(float(f"{steps:.2g}"))), examples)
+    settings.suggest("optimizer.learning_rate", budget.rate)
 
 
 def suggest_imagenet(settings: Settings, scratch_width: int) -> None:

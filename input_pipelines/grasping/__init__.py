@@ -1,0 +1,1 @@
+"""Depth images and grasp rectangles. Points are (x, y), and whole numbers are pixel centres."""

@@ -1,0 +1,100 @@
+"""Depth files, their holes, and the colour images that go with them."""
+
+import re
+from pathlib import Path
+
+import cv2
+import numpy as np
+from PIL import Image
+
+from input_pipelines import files
+from input_pipelines.errors import DataError
+from input_pipelines.example import Example, no_colour
+
+SUFFIXES = (".tiff", ".tif", ".png", ".npy")
+# No gripper works this many metres from its camera, so such numbers are millimetres.
+_MAX_METRES = 50
+# From a depth file's path without its suffix to that of its colour image.
+_COLOUR_NAMES = (
+    (r"_(perfect|stereo)_depth$", "_RGB"),
+    (r"d$", "r"),
+    *((r"(?i)depth(?=[^/]*(/[^/]*)?$)", word) for word in ("rgb", "color", "colour", "RGB")),
+)
+
+
+def is_depth(path: Path) -> bool:
+    """From the file's header alone. A damaged one passes, so that reading it tells why."""
+    if path.suffix.lower() not in SUFFIXES:
+        return False
+    try:
+        with Image.open(path) as image:
+            return image.mode.startswith(("I", "F"))
+    except (OSError, SyntaxError, Image.DecompressionBombError):
+        return True
+
+
+def read(path: Path) -> np.ndarray:
+    """float32 metres `[H, W]`, with 0 for each hole. Whole numbers are taken for millimetres."""
+    values = _decode(files.read_bytes(path), path)
+    values = values[..., 0] if values.ndim == 3 and values.shape[2] == 1 else values
+    if values.ndim != 2 or values.dtype.kind not in "fiu" or values.itemsize < 2:
+        raise DataError(
+            f"{path} is not a depth image: it holds {values.dtype} of shape {values.shape}. "
+            "Give one channel of floats in metres, or of 16-bit millimetres."
+        )
+    depth = values.astype(np.float32, order="C", copy=False)
+    valid = (depth > 0) & (depth < np.inf)
+    if not (readings := np.count_nonzero(valid)):
+        raise DataError(f"{path} has no depth reading: every pixel is zero, negative or NaN.")
+    if readings < depth.size:
+        depth = np.where(valid, depth, 0)
+    in_millimetres = (
+        values.dtype.kind != "f" or 2 * np.count_nonzero(depth > _MAX_METRES) > readings
+    )
+    return depth / 1000 if in_millimetres else depth
+
+
+def _decode(file: bytes, path: Path) -> np.ndarray:
+    if path.suffix.lower() == ".npy":
+        return files.decode_array(file, path)
+    values = cv2.imdecode(np.frombuffer(file, np.uint8), cv2.IMREAD_UNCHANGED) if file else None
+    if values is None:
+        raise DataError(f"{path} is damaged, or is not an image.")
+    return values
+
+
+def colour_beside(depth: Path) -> Path:
+    """The colour image that goes with a depth file, by its name."""
+    stem = depth.absolute().with_suffix("").as_posix()
+    names = (re.sub(old, new, stem) for old, new in _COLOUR_NAMES if re.search(old, stem))
+    for path in (Path(name + suffix) for name in names for suffix in files.IMAGE_SUFFIXES):
+        if path.is_file():
+            return path
+    raise DataError(
+        f"{depth} has no colour image. Name it like the depth file, with `rgb` in place of `depth`."
+    )
+
+
+def example(name: str, depth: np.ndarray | None, colour: Path | None) -> Example:
+    """From depth, a colour file or both."""
+    if colour is None:
+        assert depth is not None
+        return Example(name, no_colour(depth), depth=depth)
+    image = files.read_image(colour)
+    if depth is not None and depth.shape != image.shape[:2]:
+        raise DataError(
+            f"{colour} has the height and width {image.shape[:2]}, but its depth {depth.shape}."
+        )
+    return Example(name, image, depth=depth)
+
+
+def fill_holes(depth: np.ndarray) -> np.ndarray:
+    """Zeros take the depth around them, from ever coarser copies of the image."""
+    if depth.min() > 0 or depth.size == 1:
+        return depth
+    valid, half = depth > 0, [-(-side // 2) for side in depth.shape[::-1]]
+    sums, shares = (
+        cv2.resize(x, half, interpolation=cv2.INTER_AREA) for x in (depth, valid.astype(np.float32))
+    )
+    coarse = fill_holes(sums / np.maximum(shares, 1e-9))
+    return np.where(valid, depth, cv2.resize(coarse, depth.shape[::-1]))

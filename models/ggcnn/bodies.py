@@ -1,0 +1,117 @@
+"""Networks from `[N, H, W, C]` to `[N, H, W, 4]`: quality, cos 2θ, sin 2θ and opening.
+
+Each needs sides that its `multiple` divides.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import Any, ClassVar
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+
+from models.backbones.dla import DLA
+from models.layers import (
+    BatchNorm,
+    Conv,
+    ConvNorm,
+    ConvTranspose,
+    LearntUpsample,
+    max_pool,
+    resize,
+)
+
+_HEADS = ("quality", "cos", "sin", "opening")
+_START: dict[str, Any] = {
+    "kernel_init": nn.initializers.xavier_uniform(),
+    "bias_init": nn.initializers.zeros,
+}
+_conv: Callable[..., nn.Module] = functools.partial(Conv, **_START)
+_conv_transpose: Callable[..., nn.Module] = functools.partial(ConvTranspose, extra=1, **_START)
+
+
+class GGCNN(nn.Module):
+    """Morrison, Corke and Leitner, 2018."""
+
+    multiple: ClassVar[int] = 12
+    width: int = 32
+
+    @nn.compact
+    def __call__(self, x: jax.Array) -> jax.Array:
+        levels = ((self.width, 9, 3, 3), (self.width // 2, 5, 2, 2), (self.width // 4, 3, 2, 1))
+        for level, (width, size, stride, padding) in enumerate(levels):
+            x = nn.relu(_conv(width, size, stride, padding=padding, name=f"down{level}")(x))
+        for level, shape in reversed(list(enumerate(levels))):
+            x = nn.relu(_conv_transpose(*shape, name=f"up{level}")(x))
+        return _conv(len(_HEADS), 2, name="heads")(x)
+
+
+class GGCNN2(nn.Module):
+    """The same authors' second network, with dilated convolutions."""
+
+    multiple: ClassVar[int] = 4
+    width: int = 16
+
+    @nn.compact
+    def __call__(self, x: jax.Array) -> jax.Array:
+        for level, sizes in enumerate(((11, 5), (5, 5))):
+            for index, size in enumerate(sizes):
+                x = nn.relu(_conv(self.width, size, name=f"down{level}_{index}")(x))
+            x = max_pool(x, size=2, stride=2)
+        for dilation in (2, 4):
+            x = nn.relu(_conv(2 * self.width, 5, dilation=dilation, name=f"dilated{dilation}")(x))
+        for level in (1, 0):
+            x = resize(x, (2 * x.shape[1], 2 * x.shape[2]), align_corners=True)
+            x = nn.relu(_conv(self.width, name=f"up{level}")(x))
+        return _conv(len(_HEADS), 1, name="heads")(x)
+
+
+class GGCNN3(nn.Module):
+    """A DLA trunk, whose maps are lifted level by level and merged on the way."""
+
+    multiple: ClassVar[int] = 32
+    backbone: DLA
+
+    @nn.compact
+    def __call__(self, x: jax.Array) -> jax.Array:
+        *finer, x = self.backbone(x)
+        lifted = [x]
+        for turn, x in enumerate(reversed(finer)):
+            coarser, lifted, width = lifted, [x], x.shape[-1]
+            for index, coarse in enumerate(coarser):
+                place = f"{turn}_{index}"
+                coarse = ConvNorm(width, 1, name=f"project{place}")(coarse)
+                both = jnp.concatenate([x, LearntUpsample(name=f"up{place}")(coarse)], -1)
+                lifted.append(x := ConvNorm(width, name=f"node{place}")(both))
+        x = LearntUpsample(fixed=True)(Conv(x.shape[-1] // 2, 1, name="reduce")(x))
+
+        def head(name: str) -> jax.Array:
+            y = ConvNorm(x.shape[-1], 1, use_bias=True, relu=False, name=f"{name}_hidden")(x)
+            return Conv(1, 1, name=name)(jnp.tanh(y) if name in ("cos", "sin") else nn.relu(y))
+
+        return jnp.concatenate([head(name) for name in _HEADS], -1)
+
+
+class GRConvNet(nn.Module):
+    """Kumra, Joshi and Sahin, 2020: their third variant."""
+
+    multiple: ClassVar[int] = 4
+    width: int = 32
+
+    @nn.compact
+    def __call__(self, x: jax.Array) -> jax.Array:
+        def normed(layer: nn.Module, x: jax.Array) -> jax.Array:
+            return BatchNorm(name=f"{layer.name}_norm")(layer(x))
+
+        for level, (size, stride) in enumerate(((9, 1), (4, 2), (4, 2))):
+            x = nn.relu(normed(_conv(self.width << level, size, stride, name=f"down{level}"), x))
+        for block in range(5):
+            y = nn.relu(normed(_conv(x.shape[-1], name=f"block{block}_0"), x))
+            x += normed(_conv(x.shape[-1], name=f"block{block}_1"), y)
+        for level, padding in ((1, 1), (0, 2)):
+            up = _conv_transpose(self.width << level, padding=padding, name=f"up{level}")
+            x = nn.relu(normed(up, x))
+        x = _conv(self.width, 9, name="smooth")(x)  # At stride 1, transposing changes nothing.
+        dropout = nn.Dropout(0.1, deterministic=not self.has_rng("dropout"))
+        return jnp.concatenate([_conv(1, 2, name=name)(dropout(x)) for name in _HEADS], -1)

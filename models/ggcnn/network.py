@@ -1,0 +1,63 @@
+"""From depth and colour of any size to the four grasp maps."""
+
+from typing import NamedTuple
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jax.typing import DTypeLike
+
+from models.layers.ops import at_least_float32
+
+_PLANE_SAMPLES = 24  # Along each side.
+
+
+class Maps(NamedTuple):
+    """Each `[N, H, W]`. The angle θ is anticlockwise on screen."""
+
+    quality: jax.Array
+    cos: jax.Array  # Of 2θ, since a gripper turned by a half is the same.
+    sin: jax.Array
+    opening: jax.Array  # As a share of the largest.
+
+
+def above_table(depth: jax.Array) -> jax.Array:
+    """`depth [N, H, W]` minus the plane that most of it lies in, found by medians."""
+    down, across = (max(1, side // _PLANE_SAMPLES) for side in depth.shape[1:])
+    y, x = jnp.ogrid[: depth.shape[1], : depth.shape[2]]
+
+    def median(values: jax.Array) -> jax.Array:
+        return jnp.median(values.reshape(len(values), -1), 1)[:, None, None]
+
+    grid = depth[:, ::down, ::across]
+    flat = depth - median(jnp.diff(grid, axis=1)) / down * y
+    flat -= median(jnp.diff(grid, axis=2)) / across * x
+    return flat - median(flat[:, ::down, ::across])
+
+
+class GraspNetwork(nn.Module):
+    """Normalises its inputs, and pads them to a size that the body takes."""
+
+    body: nn.Module
+    remove_table: bool = False  # Or else the mean, as the originals do.
+    depth_gain: float = 1.0
+    dtype: DTypeLike = jnp.float32
+
+    def __call__(self, inputs: dict[str, jax.Array]) -> Maps:
+        """From `depth [N, H, W]` in metres without holes, an RGB `image` in 0..255, or both."""
+        channels = []
+        if (depth := inputs.get("depth")) is not None:
+            depth = depth.astype(jnp.promote_types(self.dtype, jnp.float32))
+            level = above_table if self.remove_table else _centred
+            channels.append(jnp.clip(self.depth_gain * level(depth), -1, 1)[..., None])
+        if (image := inputs.get("image")) is not None:
+            channels.append(_centred(image / 255))
+        x = jnp.concatenate(channels, -1).astype(self.dtype)
+        height, width = x.shape[1:3]
+        spare = [(0, -side % self.body.multiple) for side in (height, width)]
+        y = self.body(jnp.pad(x, [(0, 0), *spare, (0, 0)], "edge"))[:, :height, :width]
+        return Maps(*jnp.moveaxis(at_least_float32(y), -1, 0))
+
+
+def _centred(x: jax.Array) -> jax.Array:
+    return x - x.mean(tuple(range(1, x.ndim)), keepdims=True)
