@@ -89,6 +89,8 @@ def base_config(task: str) -> ConfigDict:
     config.eval = section(
         enabled=True,
         every=None,
+        at_steps=None,  # Also evaluate at these,
+        at_epochs=None,  # or at these.
         batch_size=None,
         max_batches=None,  # While training, score only this many, spread over the split.
     )

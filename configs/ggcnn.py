@@ -38,6 +38,7 @@ def get_config(preset: str | None = None) -> ConfigDict:
         zoom=(0.8, 1.25),
         shift=0.3,  # A crop's distance from one label, as a share of it. 0 centres it on them all.
         flip=0.5,
+        depth_noise=0.003,  # The height of smooth waves that are added, in metres.
     )
     config.loss = section(name="masked")  # masked, squared (GG-CNN) or smooth_l1 (GR-ConvNet).
     config.test = section(
@@ -63,7 +64,7 @@ def _published(config: ConfigDict, data: str, images: int) -> None:
     config.optimizer.update(name="adam", learning_rate=1e-3, clip_norm=None, average_decay=0)
     config.schedule.update(name="exponential", unit="epochs", every=1, factor=0.95, warmup_steps=0)
     config.eval.update(batch_size=10, max_batches=25)
-    config.augment.update(rotate="quarter", zoom=(1, 2), shift=0, flip=0)
+    config.augment.update(rotate="quarter", zoom=(1, 2), shift=0, flip=0, depth_noise=0)
     config.loss.name = "squared"
     config.test.update(blur=2, peak_distance=20)
 

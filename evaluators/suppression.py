@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
+from evaluators.comparison import box_overlaps
 from evaluators.detection import Detections
-from evaluators.voc import box_overlaps
 
 _SIGMA, _MIN_SCORE = 0.5, 1e-3
 

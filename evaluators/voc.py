@@ -1,40 +1,51 @@
 """Average precision by the Pascal VOC rules."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
-
-def box_overlaps(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """Intersection over union `[A, B]` of boxes `[A, 4]` and `[B, 4]` as (x0, y0, x1, y1)."""
-    near = np.maximum(first[:, None, :2], second[:, :2])
-    far = np.minimum(first[:, None, 2:], second[:, 2:])
-    shared = np.maximum(far - near, 0).prod(-1)
-    a, b = (np.maximum(boxes[:, 2:] - boxes[:, :2], 0).prod(-1) for boxes in (first, second))
-    return shared / np.maximum(a[:, None] + b - shared, 1e-12)
+from evaluators.comparison import Comparison
 
 
-def match(
-    boxes: np.ndarray,
-    scores: np.ndarray,
-    labels: np.ndarray,
-    true_boxes: np.ndarray,
-    true_labels: np.ndarray,
-    ignored: np.ndarray,
-    threshold: float = 0.5,
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def scores(
+    images: Sequence[Comparison], names: Sequence[str], overlap: float, keys: tuple[str, str]
+) -> dict[str, float]:
+    """Means and per-class values, under `keys` for the AP by area and at 11 points."""
+    matches = [_match(image, overlap) for image in images]
+    confidence, labels, hits = map(np.concatenate, zip(*matches, strict=True))
+    wanted = np.concatenate([x.truth.labels[~_ignored(x)] for x in images])
+    by_class = {
+        name: average_precision(confidence[labels == label], hits[labels == label], count)
+        for label, name in enumerate(names)
+        if (count := int((wanted == label).sum()))
+    }
+    if not by_class:
+        return {}
+    values = dict(zip(keys, np.mean(list(by_class.values()), axis=0).tolist(), strict=True))
+    for kind, key in enumerate(keys):
+        values |= {f"{key}/{name}": both[kind] for name, both in by_class.items()}
+    return values
+
+
+def _ignored(image: Comparison) -> np.ndarray:
+    return image.truth.difficult | image.truth.crowd
+
+
+def _match(image: Comparison, threshold: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Score, label and whether it is a hit, for each of one image's detections that counts.
 
     A detection claims the object of its class that it overlaps most. The best claim on an object
     is a hit, later ones are false alarms, and claims on an ignored object do not count.
     """
-    hits, counts = np.zeros(len(scores), bool), np.ones(len(scores), bool)
-    overlaps = box_overlaps(boxes, true_boxes) * (labels[:, None] == true_labels)
-    taken = set()
-    for index in np.argsort(-scores, kind="stable"):
+    hits, counts = np.zeros(len(image.scores), bool), np.ones(len(image.scores), bool)
+    overlaps = image.overlaps() * (image.labels[:, None] == image.truth.labels)
+    ignored, taken = _ignored(image), set()
+    for index in np.argsort(-image.scores, kind="stable"):
         if overlaps[index].max(initial=0) >= threshold:
             claimed = overlaps[index].argmax()
             counts[index], hits[index] = not ignored[claimed], claimed not in taken
             taken.add(claimed)
-    return scores[counts], labels[counts], hits[counts]
+    return image.scores[counts], image.labels[counts], hits[counts]
 
 
 def average_precision(scores: np.ndarray, hits: np.ndarray, objects: int) -> tuple[float, float]:
@@ -42,5 +53,6 @@ def average_precision(scores: np.ndarray, hits: np.ndarray, objects: int) -> tup
     hits = hits[np.argsort(-scores, kind="stable")]
     found = np.cumsum(hits)
     precision = np.maximum.accumulate((found / np.arange(1, len(hits) + 1))[::-1])[::-1]
-    points = [precision[10 * found >= tenth * objects].max(initial=0) for tenth in range(11)]
+    # As in the published scores, a recall of exactly 0.3 falls short of 3 * 0.1.
+    points = [precision[found / objects >= tenth * 0.1].max(initial=0) for tenth in range(11)]
     return float(precision[hits].sum() / objects), float(np.mean(points))

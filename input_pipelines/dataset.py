@@ -2,6 +2,7 @@
 
 import dataclasses
 import hashlib
+import itertools
 import re
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -159,5 +160,5 @@ class _Relabelled:
             pixels = np.full(256, IGNORE, np.uint8)
             pixels[: len(self.table)] = np.where(self.table < 0, IGNORE, self.table)
             mask = pixels[mask]
-        instances = None if instances is None else instances[labels >= 0]
+        instances = instances and list(itertools.compress(instances, labels >= 0))
         return dataclasses.replace(example, objects=objects, mask=mask, instances=instances)

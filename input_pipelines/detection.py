@@ -12,7 +12,6 @@ from input_pipelines import transforms
 from input_pipelines.example import Example, Sample
 from input_pipelines.transforms import Placement
 
-_GREY_FILL = 114
 _ORIGINAL_SIDES = np.arange(6, 14) / 10
 # The principal components of colour in natural images, as RGB columns scaled by their spread.
 _LIGHTING = np.array(
@@ -27,6 +26,11 @@ _LIGHTING = np.array(
 def fit_scale(example: Example, size: tuple[int, int]) -> float:
     """The magnification at which the whole image just fits `size` (height, width)."""
     return float(min(np.divide(size, example.image.shape[:2])))
+
+
+def padded(values: np.ndarray, slots: int) -> np.ndarray:
+    spare = np.zeros((slots - len(values), *values.shape[1:]), values.dtype)
+    return np.concatenate([values, spare])
 
 
 def _extent(example: Example) -> np.ndarray:
@@ -64,15 +68,13 @@ class Framing:
         objects = example.objects.select(np.arange(min(len(example.objects), self.slots)))
         inside = np.clip(objects.boxes, 0, np.tile(_extent(example), 2))
 
-        def padded(values: np.ndarray) -> np.ndarray:
-            spare = np.zeros((self.slots - len(values), *values.shape[1:]), values.dtype)
-            return np.concatenate([values, spare])
-
         return {
-            "image": transforms.warp(example.image, matrix, size, 0 if self.black else _GREY_FILL),
-            "boxes": padded(transforms.warp_boxes(inside, matrix).astype(np.float32)),
-            "labels": padded(objects.labels),
-            "crowd": padded(objects.crowd),
+            "image": transforms.warp(
+                example.image, matrix, size, 0 if self.black else transforms.GREY_FILL
+            ),
+            "boxes": padded(transforms.warp_boxes(inside, matrix).astype(np.float32), self.slots),
+            "labels": padded(objects.labels, self.slots),
+            "crowd": padded(objects.crowd, self.slots),
         }
 
 
@@ -97,7 +99,7 @@ class Augment:
         recolour = _original_colours if self.original else transforms.jitter_colour
         sample["image"] = recolour(sample["image"], rng, self.colour)
         if len(example.objects) > self.framing.slots:
-            _report_overflow(example.name, len(example.objects), self.framing.slots)
+            report_overflow(example.name, len(example.objects), self.framing.slots)
         return sample
 
     def _view(self, example: Example, rng: np.random.Generator) -> tuple[np.ndarray, float]:
@@ -136,6 +138,6 @@ def _original_colours(image: np.ndarray, rng: np.random.Generator, strength: flo
 
 
 @functools.lru_cache(maxsize=2**16)
-def _report_overflow(name: str, objects: int, slots: int) -> None:
+def report_overflow(name: str, objects: int, slots: int) -> None:
     message = f"{objects - slots} of the {objects} objects in {name!r} are past data.max_objects."
     print(f"Warning: {message}", file=sys.stderr)

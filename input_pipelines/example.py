@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Sequence
-from typing import Protocol, Self
+from typing import Protocol, Self, runtime_checkable
 
 import numpy as np
 
@@ -63,7 +63,8 @@ class Example:
     image: np.ndarray  # [H, W, 3] uint8 RGB. Black where there is only depth.
     objects: Objects = dataclasses.field(default_factory=Objects.of)
     mask: np.ndarray | None = None  # [H, W] uint8 classes from 0, or IGNORE.
-    instances: np.ndarray | None = None  # [M, H, W] bool, one per object.
+    # A bool mask for each object, as large as its box, whose corners are then whole pixels.
+    instances: Sequence[np.ndarray] | None = None
     image_id: int | str | None = None  # The user's own, where the format has one.
     depth: np.ndarray | None = None  # [H, W] float32 metres, 0 where there is no reading.
     # [G, 4, 2] corners as (x, y), the first two along the gripper's opening. Unlike with boxes,
@@ -93,3 +94,19 @@ class Record(Protocol):
 
         It is taken before training, so this is where a record refuses what is quick to see.
         """
+
+
+@runtime_checkable
+class Listed(Protocol):
+    """A record that knows its objects without being loaded."""
+
+    @property
+    def objects(self) -> Objects: ...
+
+
+@runtime_checkable
+class Measured(Protocol):
+    """A record that knows its image's size without being loaded."""
+
+    def size(self) -> tuple[int, int]:
+        """(width, height)."""

@@ -117,6 +117,9 @@ class ImageRecord:
         image = decode_image(self.image_file(), str(self.path))
         return Example(self.name, image, self.objects, image_id=self.image_id)
 
+    def size(self) -> tuple[int, int]:
+        return self.declared_size or image_size(self.path)
+
     def image_file(self) -> bytes:
         if not self._labelled_unturned():
             return read_bytes(self.path)

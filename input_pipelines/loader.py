@@ -55,10 +55,26 @@ class Stream:
         return stack([self.sample(position) for position in range(first, first + share)])
 
 
+class Interleaved:
+    """Takes each batch from one of several streams, in turns that follow their sizes."""
+
+    def __init__(self, streams: Sequence[Stream]) -> None:
+        self.streams = streams
+        sizes = [len(stream.records) for stream in streams]
+        turns = np.concatenate([np.c_[np.full(n, i), np.arange(n)] for i, n in enumerate(sizes)])
+        times = (turns[:, 1] + 0.5) / np.repeat(sizes, sizes)
+        self._turns = turns[np.argsort(times, kind="stable")]
+
+    def batch(self, step: int) -> Sample:
+        cycle, place = divmod(step, len(self._turns))
+        index, turn = self._turns[place].tolist()
+        stream = self.streams[index]
+        return stream.batch(cycle * len(stream.records) + turn)
+
+
 @contextlib.contextmanager
-def batches(stream: Stream, steps: range, workers: int) -> Iterator[Iterator[Sample]]:
+def batches(stream: Interleaved, steps: range, workers: int) -> Iterator[Iterator[Sample]]:
     """The batches of `steps`, made ahead by `workers` processes, or by a thread if that is 0."""
-    cv2.setNumThreads(0)  # Its idle threads spin, on cores that the step needs.
     # Grain deals out whole batches here, so the number of workers cannot change them.
     source = grain.MapDataset.source(steps).map(stream.batch)
     ahead = grain.ReadOptions(num_threads=1, prefetch_buffer_size=2)

@@ -15,6 +15,7 @@ import numpy as np
 
 from input_pipelines.dataset import Dataset, numbered
 from input_pipelines.example import Example, Objects, Record
+from input_pipelines.instances import crops
 
 SHAPES = ("disc", "square", "triangle", "star", "ring", "cross")
 MAX_OBJECTS = 8
@@ -65,19 +66,20 @@ class Generated(abc.ABC):
 
 @dataclasses.dataclass(frozen=True)
 class Scene(Generated):
-    size: tuple[int, int]
+    shape: tuple[int, int]  # (height, width).
     with_background: bool = False
 
+    def size(self) -> tuple[int, int]:
+        return self.shape[::-1]
+
     def load(self) -> Example:
-        paint = _paint_once if math.prod(self.size) <= _MAX_CACHED_PIXELS else _paint
-        image, owner, shapes = paint(self.split, self.index, self.size)
-        instances = owner == np.arange(1, len(shapes) + 1, dtype=np.uint8)[:, None, None]
-        rectangles = [cv2.boundingRect(instance.view(np.uint8)) for instance in instances]
-        boxes = [(x, y, x + width, y + height) for x, y, width, height in rectangles]
+        paint = _paint_once if math.prod(self.shape) <= _MAX_CACHED_PIXELS else _paint
+        image, owner, shapes = paint(self.split, self.index, self.shape)
+        boxes, masks = zip(*(crops.cut(owner == k + 1) for k in range(len(shapes))), strict=True)
         labels = np.array(shapes) + self.with_background
-        objects = Objects.of(boxes, labels, areas=[int(np.count_nonzero(x)) for x in instances])
+        objects = Objects.of(boxes, labels, areas=[int(np.count_nonzero(x)) for x in masks])
         mask = np.array([0, *labels], np.uint8)[owner] if self.with_background else None
-        return Example(self.name, image.copy(), objects, mask, instances)
+        return Example(self.name, image.copy(), objects, mask, masks)
 
 
 def _paint(

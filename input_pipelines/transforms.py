@@ -5,6 +5,7 @@ import numpy as np
 
 #: A `[2, 3]` matrix from the image's pixels to a canvas, and the canvas's (height, width).
 Placement = tuple[np.ndarray, tuple[int, int]]
+GREY_FILL = 114
 GREY = np.array([0.299, 0.587, 0.114])
 
 
@@ -51,7 +52,7 @@ def warp(
     return cv2.warpAffine(image, centred, size[::-1], None, method, border, (fill or 0,) * 4)
 
 
-def resize(image: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+def resize(image: np.ndarray, size: tuple[int, ...]) -> np.ndarray:
     """To `size` (height, width), sampled as `warp` would."""
     method = cv2.INTER_AREA if len(image) >= 3 * size[0] else cv2.INTER_LINEAR
     return cv2.resize(image, size[::-1], interpolation=method)

@@ -8,6 +8,7 @@ import os
 import platform
 import zlib
 
+import cv2
 import jax
 from jax.experimental.compilation_cache import compilation_cache
 
@@ -30,6 +31,7 @@ def prepare(values: Values) -> None:
     _use_compile_cache(values["train.compile_cache"])
     if not _has_accelerator_plugin():
         keep_freed_memory()
+    cv2.setNumThreads(0)  # Its idle threads spin, on cores that the network needs.
     # Orbax logs every save through absl.
     logging.getLogger("absl").setLevel(logging.ERROR)
 

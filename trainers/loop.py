@@ -53,7 +53,7 @@ class Loop:
         )
         self._validator = Validator(plan.task, scored, plan.layout)
         self._reporter: Reporter | None = None
-        self._programs: dict[int, Any] = {}
+        self._programs: dict[Any, Any] = {}
         self._unread: list[Metrics] = []
         self._saved_step = progress.step
         self._rotation_due = True
@@ -80,16 +80,18 @@ class Loop:
 
     def _train(self, batches: Iterator[Batch], steps: int) -> None:
         progress = self.progress
-        if steps not in self._programs:
-            self._programs[steps] = self._plan.lower(steps).compile()
-        self._profiler.before(range(progress.step + 1, progress.step + steps + 1), self.state)
         with progress.timing(waiting_for_data=True):
             inputs = list(itertools.islice(batches, steps))
-        with progress.timing():
-            self.state, metrics = self._programs[steps](self.state, inputs)
-            # Staying one dispatch ahead keeps the devices busy, and a stop prompt.
-            jax.block_until_ready(self._unread[-1:])
-        self._unread += metrics
+        alike = len(set(map(_shapes, inputs))) == 1
+        dispatches = [inputs] if alike else [[batch] for batch in inputs]
+        programs = list(map(self._program, dispatches))
+        self._profiler.before(range(progress.step + 1, progress.step + steps + 1), self.state)
+        for program, dispatch in zip(programs, dispatches, strict=True):
+            with progress.timing():
+                self.state, metrics = program(self.state, dispatch)
+                # Staying one dispatch ahead keeps the devices busy, and a stop prompt.
+                jax.block_until_ready(self._unread[-1:])
+            self._unread += metrics
         progress.step += steps
         progress.images_seen += steps * self._config.train.batch_size
         if self._reporter:
@@ -97,6 +99,12 @@ class Loop:
         if len(self._unread) >= _MAX_UNREAD_STEPS:
             self._read_metrics()
         self._keeper.check()
+
+    def _program(self, batches: list[Batch]) -> Any:
+        """Compiled once for each size bucket."""
+        if (key := (len(batches), _shapes(batches[0]))) not in self._programs:
+            self._programs[key] = self._plan.lower(batches).compile()
+        return self._programs[key]
 
     def _read_metrics(self) -> None:
         progress = self.progress
@@ -172,6 +180,10 @@ class Loop:
             )
             yield _prefetched(map(plan.layout.put_batch, batches))
             self._keeper.wait()
+
+
+def _shapes(batch: Batch) -> tuple[tuple[int, ...], ...]:
+    return tuple(values.shape for values in batch.values())
 
 
 def _prefetched(batches: Iterator[Batch]) -> Iterator[Batch]:

@@ -1,8 +1,10 @@
 """Everything about a run that is settled before anything compiles or is written."""
 
+import collections
 import dataclasses
 import functools
 import os
+from collections.abc import Sequence
 from typing import Any
 
 import jax
@@ -12,7 +14,7 @@ from ml_collections import ConfigDict
 
 from configs.base import NO_DECAY
 from input_pipelines.dataset import Dataset
-from input_pipelines.loader import Stream
+from input_pipelines.loader import Interleaved, Stream
 from models.layers.ops import tuned_layers
 from trainers.config import derive, rules
 from trainers.config.loading import Recipe
@@ -73,16 +75,17 @@ class Plan:
         return plan
 
     @functools.cached_property
-    def stream(self) -> Stream:
-        config, records = self.config, self.dataset.splits["train"]
-        basics = (config.train.batch_size, config.seed, config.data.shuffle)
-        return Stream(
-            records, self.task.augment(), *basics, jax.process_index(), jax.process_count()
-        )
+    def stream(self) -> Interleaved:
+        config, buckets = self.config, collections.defaultdict(list)
+        for record in self.dataset.splits["train"]:
+            buckets[self.task.bucket(record)].append(record)
+        basics = (self.task.augment(), config.train.batch_size, config.seed, config.data.shuffle)
+        host = (jax.process_index(), jax.process_count())
+        return Interleaved([Stream(buckets[key], *basics, *host) for key in sorted(buckets)])
 
     @functools.cached_property
     def _first_sample(self) -> dict[str, np.ndarray]:
-        return self.stream.sample(0)
+        return self.stream.streams[0].sample(0)
 
     def batch_shapes(self, size: int | None = None) -> dict[str, jax.ShapeDtypeStruct]:
         rows = size or self.config.train.batch_size
@@ -100,15 +103,15 @@ class Plan:
     def state_shapes(self) -> TrainState:
         return jax.eval_shape(lambda: self.step.first_state(self.random_weights(jax.random.key(0))))
 
-    def lower(self, steps: int = 1) -> Any:
-        """The traced program for `steps` steps per dispatch, with the state donated."""
+    def lower(self, batches: Sequence[Any] = ()) -> Any:
+        """The traced program for such batches, by default one. The state is donated."""
         state = self.layout.state_shardings(self.state_shapes)
         return jax.jit(
             self.step.several,
             in_shardings=(state, self.layout.batches),
             out_shardings=(state, self.layout.replicated),
             donate_argnums=0,
-        ).lower(self.state_shapes, [self.batch_shapes()] * steps)
+        ).lower(self.state_shapes, list(batches) or [self.batch_shapes()])
 
     def _check_patterns(self) -> None:
         params, optimizer = self.state_shapes.weights.params, self.config.optimizer

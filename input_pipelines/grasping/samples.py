@@ -2,6 +2,7 @@
 
 import dataclasses
 
+import cv2
 import numpy as np
 
 from input_pipelines import transforms
@@ -74,6 +75,7 @@ class Augment:
     zoom: tuple[float, float]
     shift: float
     flip: float
+    depth_noise: float
 
     def __call__(self, example: Example, rng: np.random.Generator) -> Sample:
         framing, centre = self.framing, _middle(example)
@@ -89,4 +91,9 @@ class Augment:
             flip=(rng.random() < self.flip, False),
             turn=turns[self.rotate] * np.pi / 2,
         )
-        return framing.sample(example, matrix, framing.size)
+        sample = framing.sample(example, matrix, framing.size)
+        if self.depth_noise and "depth" in sample:
+            # Without it, a network takes the faintest ridge in a table for an object.
+            waves = rng.normal(0, self.depth_noise, (4, 4)).astype(np.float32)
+            sample["depth"] += cv2.resize(waves, framing.size[::-1], interpolation=cv2.INTER_CUBIC)
+        return sample

@@ -15,11 +15,14 @@ class BoxMender:
         """`box` is (x0, y0, x1, y1). Returns None for one that cannot be used."""
         x0, y0, x1, y1 = box
         if not all(map(math.isfinite, box)) or x0 == x1 or y0 == y1:
-            self._places["Skipped boxes that have no size"].append(place)
+            self.count("Skipped boxes that have no size", place)
             return None
         if x1 < x0 or y1 < y0:
-            self._places["Mended boxes with swapped corners"].append(place)
+            self.count("Mended boxes with swapped corners", place)
         return min(x0, x1), min(y0, y1), max(x0, x1), max(y0, y1)
+
+    def count(self, what: str, place: str) -> None:
+        self._places[what].append(place)
 
     def notes(self) -> tuple[str, ...]:
         return tuple(

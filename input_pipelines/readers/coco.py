@@ -1,4 +1,4 @@
-"""COCO JSON boxes, as the COCO release, CVAT and Roboflow lay them out."""
+"""COCO JSON, as the COCO release, CVAT and Roboflow lay them out."""
 
 import collections
 import json
@@ -9,12 +9,14 @@ from input_pipelines import files
 from input_pipelines.dataset import UNSPLIT, Category, Dataset, split_named_in
 from input_pipelines.errors import DataError
 from input_pipelines.example import Objects
+from input_pipelines.readers import outlines
 from input_pipelines.readers.boxes import BoxMender
 
 _OTHER_TASKS = ("captions", "person_keypoints", "image_info", "stuff", "panoptic")
 
 
-def read(path: Path) -> Dataset | None:
+def read(path: Path, masks: bool = False) -> Dataset | None:
+    """`masks` says whether the task needs each object's mask, or just its box."""
     if path.is_file():
         candidates = [path] if path.suffix.lower() == ".json" else []
     else:
@@ -30,9 +32,13 @@ def read(path: Path) -> Dataset | None:
         folders = file.relative_to(path).parent.parts
         split = None if file == path else split_named_in(file.stem, *folders)
         try:
-            splits[split or UNSPLIT] += _records(file, document, classes, mend)
+            splits[split or UNSPLIT] += _records(file, document, classes, mend, masks)
         except (KeyError, TypeError, AttributeError) as error:
             raise DataError(f"{file} has a missing or malformed COCO field: {error}.") from error
+    if masks and not any(
+        a.get("segmentation") for d in documents.values() for a in d["annotations"]
+    ):
+        raise DataError(f"{next(iter(documents))} has boxes but no `segmentation`. Try centernet.")
     return Dataset(str(path), "COCO", classes, dict(splits), mend.notes())
 
 
@@ -62,13 +68,18 @@ def _classes(documents: dict[Path, dict[str, Any]]) -> tuple[Category, ...]:
 
 
 def _records(
-    file: Path, document: dict[str, Any], classes: tuple[Category, ...], mend: BoxMender
+    file: Path,
+    document: dict[str, Any],
+    classes: tuple[Category, ...],
+    mend: BoxMender,
+    masks: bool,
 ) -> list[files.ImageRecord]:
     by_name = {category.name: label for label, category in enumerate(classes)}
     labels = {category["id"]: by_name[str(category["name"])] for category in document["categories"]}
     rows: dict[Any, list[Any]] = {image["id"]: [] for image in document["images"]}
     if len(rows) < len(document["images"]):
         raise DataError(f"{file} gives several images the same id, so their labels are ambiguous.")
+    shapes = collections.defaultdict(list)
     for item in document["annotations"]:
         place = f"{file}, annotation {item.get('id')}"
         for key, known in (("image_id", rows), ("category_id", labels)):
@@ -81,21 +92,28 @@ def _records(
             raise DataError(f"{place}: `bbox` must be [x, y, width, height].") from error
         if (box := mend((x, y, x + width, y + height), place)) is not None:
             crowd = item.get("iscrowd") in (1, "1")
+            if masks:
+                shapes[item["image_id"]].append(
+                    shape := outlines.parse(item.get("segmentation"), place)
+                )
+                if shape is None:
+                    crowd = True
+                    mend.count("Neither trained on nor scored, having no outline", place)
             rows[item["image_id"]].append((box, labels[item["category_id"]], area, crowd))
 
     images = sorted(document["images"], key=lambda image: image["id"])
     names = [image["file_name"].replace("\\", "/") for image in images]
     folder = _image_folder(file, names) if names else file.parent
-    return [
-        files.ImageRecord(
-            name,
-            folder / name,
-            Objects.of(*zip(*rows[image["id"]], strict=True)),
-            files.declared_size(image.get("width"), image.get("height")),
-            image["id"],
-        )
-        for name, image in zip(names, images, strict=True)
-    ]
+
+    def record(name: str, image: dict[str, Any]) -> files.ImageRecord:
+        objects = Objects.of(*zip(*rows[image["id"]], strict=True))
+        size = files.declared_size(image.get("width"), image.get("height"))
+        basics = (name, folder / name, objects, size, image["id"])
+        if masks:
+            return outlines.OutlinedRecord(*basics, tuple(shapes[image["id"]]))
+        return files.ImageRecord(*basics)
+
+    return list(map(record, names, images))
 
 
 def _image_folder(file: Path, names: list[str]) -> Path:

@@ -20,6 +20,7 @@ from input_pipelines import files
 from input_pipelines.dataset import Category, Dataset
 from input_pipelines.errors import DataError
 from input_pipelines.example import Example, Objects, Record, no_colour
+from input_pipelines.instances import crops
 from input_pipelines.readers import shards
 
 INDEX, FORMAT_VERSION = "pack.json", 1
@@ -43,6 +44,7 @@ _CODECS = {
     "mask": _as_file(".png"),
     "depth": _as_file(".tiff", cv2.IMWRITE_TIFF_COMPRESSION, cv2.IMWRITE_TIFF_COMPRESSION_LZW),
     "grasps": _Codec(np.asarray, np.asarray),
+    "instances": _Codec(crops.to_bytes, np.asarray),
 }
 
 
@@ -53,6 +55,10 @@ class PackedRecord:
     checksum: int
     objects: Objects
     image_id: int | str | None
+    extent: tuple[int, int]
+
+    def size(self) -> tuple[int, int]:
+        return self.extent
 
     def load(self) -> Example:
         with np.load(io.BytesIO(self.place.read()), allow_pickle=False) as arrays:
@@ -60,6 +66,8 @@ class PackedRecord:
                 name: _CODECS[name].decode(arrays[name]) for name in _CODECS if name in arrays
             }
             file = arrays["image"].tobytes()
+        if "instances" in fields:
+            fields["instances"] = crops.from_bytes(fields["instances"], self.objects.boxes)
         place = f"{self.name} in {self.place.path}"
         image = files.decode_image(file, place) if file else no_colour(fields["depth"])
         return Example(self.name, image, self.objects, image_id=self.image_id, **fields)
@@ -101,7 +109,12 @@ def _records(root: Path, split: dict[str, Any]) -> Iterator[PackedRecord]:
     places = (shards.Place(path, index) for path in paths for index in range(shards.count(path)))
     for place, row in zip(places, split["examples"], strict=True):
         yield PackedRecord(
-            row["name"], place, row["checksum"], Objects.of(**row["objects"]), row["id"]
+            row["name"],
+            place,
+            row["checksum"],
+            Objects.of(**row["objects"]),
+            row["id"],
+            tuple(row["size"]),
         )
 
 
@@ -163,6 +176,7 @@ def _pack(record: Record) -> tuple[bytes, dict[str, Any]]:
     return buffer.getvalue(), {
         "name": record.name,
         "id": example.image_id,
+        "size": example.image.shape[1::-1],
         "checksum": checksum,
         "objects": objects,
     }

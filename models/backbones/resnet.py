@@ -1,4 +1,4 @@
-"""ResNet trunks, with the stride on the 3x3 convolution as timm's weights expect."""
+"""ResNet trunks, by default with the stride on the 3x3 convolution, as timm's weights expect."""
 
 import flax.linen as nn
 import jax
@@ -12,6 +12,7 @@ class _Block(nn.Module):
     stride: int = 1
     dilation: int = 1
     pooled_shortcut: bool = False
+    early_stride: bool = False
 
     def _shortcut(self, x: jax.Array, features: int) -> jax.Array:
         stride = self.stride
@@ -34,8 +35,9 @@ class BasicBlock(_Block):
 class Bottleneck(_Block):
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
-        y = ConvNorm(self.width, 1, name="unit1")(x)
-        y = ConvNorm(self.width, 3, self.stride, self.dilation, name="unit2")(y)
+        first, second = (self.stride, 1) if self.early_stride else (1, self.stride)
+        y = ConvNorm(self.width, 1, first, name="unit1")(x)
+        y = ConvNorm(self.width, 3, second, self.dilation, name="unit2")(y)
         y = ConvNorm(4 * self.width, 1, relu=False, name="unit3")(y)
         return nn.relu(y + self._shortcut(x, 4 * self.width))
 
@@ -59,6 +61,8 @@ class ResNet(nn.Module):
         vd: PaddleSeg's form: three small convolutions as the stem, pooling in the strided
             shortcuts, and a dilation that doubles from block to block in the last stage.
         stages: How many of the four to build, and so how many maps to return.
+        caffe: The first ResNets' form: a bottleneck strides in its first 1x1 convolution, and
+            the stem's pooling is padded at the bottom and right alone.
     """
 
     variant: str = "resnet18"
@@ -67,13 +71,17 @@ class ResNet(nn.Module):
     max_stride: int = 32
     vd: bool = False
     stages: int = 4
+    caffe: bool = False
 
     @nn.compact
     def __call__(self, x: jax.Array) -> list[jax.Array]:
         block, depths = RESNETS[self.variant]
         if self.remat:
             block = nn.remat(block)
-        x = max_pool(self._stem(x), size=3, stride=2, padding=1)
+        x = self._stem(x)
+        if self.caffe:
+            x = jnp.pad(x, ((0, 0), (0, 2), (0, 2), (0, 0)))
+        x = max_pool(x, size=3, stride=2, padding=0 if self.caffe else 1)
         features = []
         for stage, depth in enumerate(depths[: self.stages]):
             rate = max(1, (4 << stage) // self.max_stride)
@@ -81,7 +89,7 @@ class ResNet(nn.Module):
                 stride = 2 if stage > 0 and index == 0 and rate == 1 else 1
                 dilation = rate << index if self.vd and stage == 3 and rate > 1 else rate
                 name = f"stage{stage + 1}_{index}"
-                x = block(self.width << stage, stride, dilation, self.vd, name=name)(x)
+                x = block(self.width << stage, stride, dilation, self.vd, self.caffe, name=name)(x)
             features.append(x)
         return features
 

@@ -24,15 +24,15 @@ class Maps(NamedTuple):
 def above_table(depth: jax.Array) -> jax.Array:
     """`depth [N, H, W]` minus the plane that most of it lies in, found by medians."""
     down, across = (max(1, side // _PLANE_SAMPLES) for side in depth.shape[1:])
-    y, x = jnp.ogrid[: depth.shape[1], : depth.shape[2]]
+    grid = 1 / depth[:, ::down, ::across]  # A plane is linear in this, and curved in depth.
 
     def median(values: jax.Array) -> jax.Array:
         return jnp.median(values.reshape(len(values), -1), 1)[:, None, None]
 
-    grid = depth[:, ::down, ::across]
-    flat = depth - median(jnp.diff(grid, axis=1)) / down * y
-    flat -= median(jnp.diff(grid, axis=2)) / across * x
-    return flat - median(flat[:, ::down, ::across])
+    y, x = jnp.ogrid[: depth.shape[1], : depth.shape[2]]
+    slope = median(jnp.diff(grid, axis=1)) / down * y + median(jnp.diff(grid, axis=2)) / across * x
+    table = slope + median(grid - slope[:, ::down, ::across])
+    return depth - 1 / jnp.maximum(table, 1e-3)
 
 
 class GraspNetwork(nn.Module):

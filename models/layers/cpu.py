@@ -78,16 +78,23 @@ def _conv_backward(window: Window, inputs: Pair, grad: jax.Array) -> Pair:
 conv.defvjp(lambda x, kernel, window: (conv(x, kernel, window), (x, kernel)), _conv_backward)
 
 
+def narrow_conv(x: jax.Array, kernel: jax.Array, window: Window) -> jax.Array:
+    """For so few outputs that they would not fill a vector: all taps in one matmul, then shifted."""
+    products = x @ jnp.moveaxis(kernel, 2, 0).reshape(x.shape[-1], -1)
+    parts = jnp.split(products, window.size**2, -1)
+    return functools.reduce(jnp.add, [_taps(part, window)[i] for i, part in enumerate(parts)])
+
+
 @functools.partial(jax.custom_vjp, nondiff_argnums=(2, 3))
 def conv_transpose(x: jax.Array, kernel: jax.Array, window: Window, extra: int) -> jax.Array:
-    """One small convolution per place within a stride, so that no inserted zero is multiplied."""
+    """One matmul for all the places within a stride, so that no inserted zero is multiplied."""
     size, stride, padding, _ = window
     taps, (features, channels) = -(-size // stride), kernel.shape[2:]
     spare = (0, taps * stride - size)
     kernel = jnp.pad(kernel, (spare, spare, (0, 0), (0, 0)))
     kernel = kernel.reshape(taps, stride, taps, stride, features, channels)[::-1, :, ::-1]
-    kernel = kernel.transpose(0, 2, 5, 1, 3, 4).reshape(taps, taps, channels, -1)
-    y = stock.conv(x, kernel, Window(taps, padding=taps - 1))
+    kernel = kernel.transpose(0, 2, 5, 1, 3, 4).reshape(taps**2 * channels, -1)
+    y = jnp.concatenate(_taps(x, Window(taps, padding=taps - 1)), -1) @ kernel
     n, rows, columns, _ = y.shape
     y = y.reshape(n, rows, columns, stride, -1).swapaxes(2, 3)
     y = y.reshape(n, rows * stride, columns * stride, features)

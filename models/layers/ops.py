@@ -54,6 +54,8 @@ def conv(x: jax.Array, kernel: jax.Array, window: Window, depthwise: bool = Fals
         y = cpu.depthwise_conv(x, kernel, window)
     elif window.size == 1 and window.padding == 0:
         y = x[:, :: window.stride, :: window.stride] @ kernel[0, 0]
+    elif window.stride == 1 and window.size**2 * kernel.shape[3] <= kernel.shape[2]:
+        y = cpu.narrow_conv(x, kernel, window)
     elif window.size == 3 and keeps_size and large:
         y = winograd.dilated_conv(x, kernel, window.dilation)
     else:

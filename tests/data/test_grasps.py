@@ -156,7 +156,9 @@ def test_what_is_no_depth_is_refused(values, message, tmp_path):
 @pytest.mark.parametrize("rotate", ["any", "quarter"])
 def test_labels_stay_across_their_rods_under_augmentation(rotate):
     framing = samples.Framing("depth", (64, 80), None, 96)
-    augment = samples.Augment(framing, rotate, zoom=(0.9, 1.5), shift=0.3, flip=0.5)
+    augment = samples.Augment(
+        framing, rotate, zoom=(0.9, 1.5), shift=0.3, flip=0.5, depth_noise=0.001
+    )
     clear = []
     for index in range(12):
         sample = augment(scenes.Scene(2, index, 96).load(), np.random.default_rng(index))

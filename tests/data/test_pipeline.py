@@ -89,6 +89,14 @@ def test_scenes_are_varied_and_colour_tells_nothing():
     )
     assert sides.max() >= 4 * sides.min()
     labels = np.concatenate([e.objects.labels for e in examples])
-    colours = np.array([e.image[pixels].mean(0) for e in examples for pixels in e.instances])
+    colours = np.array(
+        [
+            e.image[y0:y1, x0:x1][pixels].mean(0)
+            for e in examples
+            for (x0, y0, x1, y1), pixels in zip(
+                e.objects.boxes.astype(int), e.instances, strict=True
+            )
+        ]
+    )
     means = np.array([colours[labels == label].mean(0) for label in range(len(scenes.SHAPES))])
     assert (means.std(0) < 0.2 * colours.std(0)).all()

@@ -146,8 +146,8 @@ def test_parameter_counts_and_any_input_size(body, channels, count):
 def test_a_tilted_table_is_removed_and_the_object_stays():
     y, x = np.mgrid[:100, :130].astype(np.float32)
     heights = 0.05 * ((abs(y - 30) < 20) & (abs(x - 40) < 25))
-    found = above_table((0.8 + 0.002 * y - 0.001 * x - heights)[None])[0]
-    np.testing.assert_allclose(found, -heights, atol=1e-5)
+    found = above_table((1 / (1.2 + 0.002 * y - 0.001 * x) - heights)[None])[0]
+    np.testing.assert_allclose(found, -heights, atol=1e-4)
 
 
 def test_losses():

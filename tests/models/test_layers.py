@@ -50,6 +50,12 @@ def test_conv(window):
     )
 
 
+@pytest.mark.parametrize("window", [(2, 1, 0, 1), (3, 1, 2, 2)], ids=str)
+def test_conv_with_few_outputs(window):
+    inputs = normal(2, 7, 9, 20), normal(window[0], window[0], 20, 2)
+    assert_tuned_equals_stock(lambda x, k: ops.conv(x, k, Window(*window)), *inputs)
+
+
 @pytest.mark.parametrize(("size", "dilation"), [((12, 16), 1), ((13, 10), 1), ((13, 18), 2)])
 def test_winograd_conv(size, dilation):
     window = Window(3, 1, dilation, dilation)

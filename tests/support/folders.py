@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 
 from input_pipelines import scenes
+from input_pipelines.example import Example, Objects
 
 
 def save_image(path, image):
@@ -72,4 +73,23 @@ def write_graspnet(root, numbers):
             (folder / name).mkdir(exist_ok=True)
         cv2.imwrite(folder / f"depth/{frame}.png", millimetres)
         np.save(folder / f"rect/{frame}.npy", np.array(rows, np.float32))
+    return root
+
+
+def crowded(count):
+    """Squares of six pixels, in rows of 25."""
+    corners = [(10 * (n % 25), 10 * (n // 25)) for n in range(count)]
+    objects = Objects.of([(x, y, x + 6, y + 6) for x, y in corners], [0] * count)
+    image = np.zeros((250, 250, 3), np.uint8)
+    return Example("crowded", image, objects, instances=[np.ones((6, 6), bool)] * count)
+
+
+def write_instance_maps(root, examples):
+    (root / "masks").mkdir(parents=True)
+    for example in examples:
+        ids = np.zeros(example.image.shape[:2], np.uint16)
+        for number, (x0, y0, x1, y1) in enumerate(example.objects.boxes.astype(int)):
+            ids[y0:y1, x0:x1][example.instances[number]] = number + 1
+        save_image(root / "images" / f"{example.name}.png", example.image)
+        cv2.imwrite(root / "masks" / f"{example.name}.png", ids)
     return root

@@ -31,6 +31,15 @@ _NARROWER = {
         "model.head_widths": (8,),
         "model.edge_head": True,
     },
+    "fcis": {
+        "model.width": 4,
+        "model.proposals": 8,
+        "model.anchor_sizes": (8, 16),
+        "loss.anchors": 16,
+        "loss.regions": 4,
+        "test.max_detections": 5,
+        "eval.max_batches": 1,
+    },
     "ggcnn": {
         "model.name": "ggcnn",
         "model.width": 8,

@@ -14,6 +14,7 @@ _HARMLESS = (
     "log.*",
     "checkpoint.*",
     "eval.every",
+    "eval.at_steps",
     "eval.batch_size",
     "train.epochs",
     "train.devices",

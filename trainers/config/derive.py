@@ -98,6 +98,9 @@ def _schedule_in_steps(settings: Settings, examples: int) -> None:
         if (warmup := values[key := f"schedule.warmup_{unit}"]) is not None:
             values["schedule.warmup_epochs"] = None
             values["schedule.warmup_steps"] = in_steps(key, warmup, unit)
+        if (times := values[key := f"eval.at_{unit}"]) is not None:
+            values["eval.at_epochs"] = None
+            values["eval.at_steps"] = tuple(max(1, in_steps(key, time, unit)) for time in times)
     if values["schedule.warmup_steps"] is None:
         values["schedule.warmup_steps"] = min(span // 20, 1000)
     unit, values["schedule.unit"] = values["schedule.unit"], "steps"
@@ -128,7 +131,8 @@ def _cross_check(settings: Settings, hardware: Hardware) -> None:
         settings.refuse(("train.loss_scale",), "train.precision is not float16")
     if not settings["eval.enabled"]:
         settings.refuse(("eval.every", "data.val_split"), "eval.enabled is False", "eval.enabled")
-        settings.refuse(("eval.max_batches",), "eval.enabled is False")
+        keys = ("eval.max_batches", "eval.at_steps", "eval.at_epochs")
+        settings.refuse(keys, "eval.enabled is False")
     if not settings["checkpoint.enabled"]:
         keys = ("checkpoint.every", "checkpoint.every_minutes", "checkpoint.keep")
         settings.refuse(keys, "checkpoint.enabled is False")

@@ -146,6 +146,8 @@ SHARED: dict[str, Rule] = {
     "log.graph": FLAG,
     "eval.enabled": FLAG,
     "eval.every": optional(whole()),
+    "eval.at_steps": optional(many(whole())),
+    "eval.at_epochs": optional(many(POSITIVE)),
     "eval.batch_size": optional(whole()),
     "eval.max_batches": optional(whole()),
     "checkpoint.enabled": FLAG,

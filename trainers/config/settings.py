@@ -10,6 +10,7 @@ from trainers.errors import ConfigError
 _ALTERNATIVES = (
     ("train.steps", "train.epochs"),
     ("schedule.warmup_steps", "schedule.warmup_epochs"),
+    ("eval.at_steps", "eval.at_epochs"),
 )
 
 

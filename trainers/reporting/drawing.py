@@ -61,6 +61,25 @@ def boxes(
     return np.asarray(picture)
 
 
+def instances(
+    image: np.ndarray, corners: np.ndarray, masks: Sequence[np.ndarray], captions: Sequence[str]
+) -> np.ndarray:
+    """Each mask fills its box of `corners [K, 4]`, in a colour of its own. The first is on top."""
+    tinted = image.copy()
+    items = list(zip(corners, masks, map(colour_of, range(len(masks))), captions, strict=True))[
+        ::-1
+    ]
+    for (x0, y0, x1, y1), mask, colour, _ in items:
+        window = tinted[y0:y1, x0:x1]
+        window[mask] = 0.45 * image[y0:y1, x0:x1][mask] + 0.55 * np.array(colour)
+        outlines, _ = cv2.findContours(mask.astype(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE)
+        cv2.drawContours(window, outlines, -1, colour, 1 + max(image.shape) // 600)
+    picture, scale = canvas(tinted)
+    for box, _, colour, text in items:
+        caption(picture, text, box[0] * scale, box[1] * scale - _font_size(picture) - 3, colour)
+    return np.asarray(picture)
+
+
 def class_mask(image: np.ndarray, mask: np.ndarray, names: Sequence[str]) -> np.ndarray:
     """`mask [H, W]` tinted over the image, above a legend of the classes in it."""
     palette = np.zeros((256, 3), np.uint8)  # Ignored pixels come out dark.

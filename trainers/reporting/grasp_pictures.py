@@ -11,8 +11,8 @@ from input_pipelines import transforms
 from trainers.reporting import drawing
 
 _SIDE = 512
-_MAX_RECTANGLES = 40
-_JAW, _REACH, _WHITE = (255, 60, 40), (255, 220, 0), (255, 255, 255)
+_MAX_RECTANGLES = 20
+_JAW, _REACH, _WHITE = (255, 60, 40), (40, 170, 255), (255, 255, 255)
 
 
 def shaded(depth: np.ndarray) -> np.ndarray:
@@ -62,6 +62,6 @@ def _rectangles(picture: Image.Image, points: np.ndarray) -> None:
     """The jaws are thick and red. The first rectangle ends up on top."""
     pen = ImageDraw.Draw(picture)
     for a, b, c, d in points[::-1].tolist():
-        pen.polygon([*a, *b, *c, *d], outline=_REACH)
+        pen.polygon([*a, *b, *c, *d], outline=_REACH, width=2)
         for jaw in (b + c, d + a):
-            pen.line(jaw, fill=_JAW, width=3)
+            pen.line(jaw, fill=_JAW, width=4)

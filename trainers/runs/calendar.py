@@ -17,7 +17,8 @@ class Calendar:
         return self._config.checkpoint.enabled and self._due(step, self._config.checkpoint.every)
 
     def evaluates(self, step: int) -> bool:
-        return self._config.eval.enabled and self._due(step, self._config.eval.every)
+        when = self._config.eval
+        return when.enabled and (self._due(step, when.every) or step in (when.at_steps or ()))
 
     def reports(self, step: int) -> bool:
         return self._due(step, self._config.log.every) or self.evaluates(step)

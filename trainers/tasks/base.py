@@ -14,7 +14,7 @@ from ml_collections import ConfigDict
 from evaluators import Evaluator
 from input_pipelines import files
 from input_pipelines.dataset import Category, Dataset
-from input_pipelines.example import Example, Sample
+from input_pipelines.example import Example, Record, Sample
 from input_pipelines.loader import Transform
 from trainers.config.rules import Rule
 from trainers.config.settings import Settings
@@ -87,6 +87,10 @@ class Task(abc.ABC):
     @abc.abstractmethod
     def augment(self) -> Transform:
         """Makes a training sample. It is pickled for the loader's workers, and must not use JAX."""
+
+    def bucket(self, record: Record) -> int:
+        """A batch holds records of one bucket, whose samples all have the same shapes."""
+        return 0
 
     def inputs(self, batch: Batch) -> tuple[Any, ...]:
         """The network's arguments."""

@@ -25,10 +25,10 @@ from models.centernet.targets import make_targets
 from trainers.config import rules
 from trainers.config.settings import Settings
 from trainers.devices import Hardware
-from trainers.errors import ConfigError
-from trainers.reporting import console, drawing
+from trainers.reporting import drawing
+from trainers.tasks import found
 from trainers.tasks.base import Batch, Task, View
-from trainers.tasks.options import centernet_networks, defaults
+from trainers.tasks.options import centernet_networks, defaults, objects
 
 _THRESHOLD = 0.3
 _READERS: dict[str, readers.Reader] = {
@@ -38,7 +38,7 @@ _READERS: dict[str, readers.Reader] = {
     "Pascal VOC": voc.read,
 }
 _RULES = centernet_networks.RULES | {
-    "data.max_objects": rules.optional(rules.whole()),
+    **objects.RULES,
     "augment.original": rules.FLAG,
     "augment.zoom": rules.RANGE,
     "augment.shift": rules.FRACTION,
@@ -49,7 +49,6 @@ _RULES = centernet_networks.RULES | {
     "loss.offset_weight": rules.number(),
     "loss.round_radius_up": rules.FLAG,
     "loss.l1_per_object": rules.FLAG,
-    "test.max_detections": rules.optional(rules.whole()),
     "test.keep_resolution": rules.FLAG,
     "test.scales": rules.many(rules.POSITIVE, least=1),
     "test.flip": rules.FLAG,
@@ -77,7 +76,10 @@ class CenterNetTask(Task, name="centernet"):
         examples = defaults.a_few(train)
         pixels = 512 * 512 if hardware.accelerated else 256 * 320
         size = settings.suggest_size(defaults.size_like(examples, pixels))
-        _suggest_box_settings(settings, dataset, examples, size)
+        objects.suggest_slots(settings, dataset, examples)
+        sides = objects.box_sides(examples, lambda example: detection.fit_scale(example, size))
+        prior = round(float(np.median(sides)) / STRIDE, 1) if sides.size else 0
+        settings.suggest("model.size_prior", prior)
         centernet_networks.suggest(settings, roomy=hardware.accelerated)
 
         if settings["data.path"] is None:
@@ -156,14 +158,14 @@ class CenterNetTask(Task, name="centernet"):
         ]
         boxes, scores, labels = map(np.concatenate, zip(*restored, strict=True))
         boxes = np.clip(boxes, 0, example.image.shape[1::-1] * 2)
-        found = Detections(boxes, scores, labels).select(
+        kept = Detections(boxes, scores, labels).select(
             (scores > 0) & (boxes[:, 2:] > boxes[:, :2]).all(-1)
         )
         if test.nms == "plain":
-            found = suppression.nms(found, test.nms_overlap)
+            kept = suppression.nms(kept, test.nms_overlap)
         elif test.nms == "soft" or (test.nms == "auto" and len(views) > 1):
-            found = suppression.soft_nms(found)
-        return found.select(np.argsort(-found.scores, kind="stable")[: test.max_detections])
+            kept = suppression.soft_nms(kept)
+        return kept.select(np.argsort(-kept.scores, kind="stable")[: test.max_detections])
 
     def evaluator(self) -> DetectionEvaluator:
         return DetectionEvaluator(self.class_names, self.config.test.max_detections)
@@ -174,75 +176,22 @@ class CenterNetTask(Task, name="centernet"):
     def results(
         self, example: Example, prediction: Detections, ids: Mapping[int, int]
     ) -> list[dict[str, Any]]:
-        image = example.name if example.image_id is None else example.image_id
-        return [
-            {
-                "image_id": image,
-                "category_id": ids[label],
-                "bbox": [x0, y0, x1 - x0, y1 - y0],
-                "score": score,
-            }
-            for (x0, y0, x1, y1), score, label in zip(
-                *(x.tolist() for x in prediction), strict=True
-            )
-            if label in ids
-        ]
+        return found.coco_rows(example, *prediction, ids)
 
     def draw_truth(self, example: Example) -> np.ndarray:
-        objects = example.objects
-        captions = [self.class_names[label] for label in objects.labels]
-        return drawing.boxes(example.image, objects.boxes, objects.labels, captions)
+        boxes, labels = example.objects.boxes, example.objects.labels
+        return drawing.boxes(example.image, boxes, labels, found.captions(self.classes, labels))
 
     def draw(self, example: Example, prediction: Detections, threshold: float | None) -> np.ndarray:
         boxes, scores, labels = _confident(prediction, threshold)
-        captions = [f"{self.class_names[c]} {s:.2f}" for c, s in zip(labels, scores, strict=True)]
+        captions = found.captions(self.classes, labels, scores)
         return drawing.boxes(example.image, boxes, labels, captions)
 
     def describe(
         self, prediction: Detections, threshold: float | None, folder: Path, stem: str
     ) -> dict[str, Any]:
-        return {
-            "detections": [
-                {
-                    "box": box.round(2).tolist(),
-                    "score": round(float(score), 5),
-                    "class": self.classes[label].name,
-                    "class_id": self.classes[label].id,
-                }
-                for box, score, label in zip(*_confident(prediction, threshold), strict=True)
-            ]
-        }
+        return {"detections": found.entries(self.classes, *_confident(prediction, threshold))}
 
 
-def _confident(found: Detections, threshold: float | None) -> Detections:
-    return found.select(found.scores >= (_THRESHOLD if threshold is None else threshold))
-
-
-def _suggest_box_settings(
-    settings: Settings, dataset: Dataset, examples: Sequence[Example], size: tuple[int, int]
-) -> None:
-    records: Sequence[Any] = dataset.splits["train"]
-    if settings["data.path"] is None:
-        counts = np.array([scenes.MAX_OBJECTS])
-    elif hasattr(records[0], "objects"):
-        counts = np.array([len(record.objects) for record in records])
-    else:  # Counting would mean reading the whole set, so leave room; the loader reports the rest.
-        counts = np.array([max(100, 2 * max(len(example.objects) for example in examples))])
-    if not (most := int(counts.max())):
-        raise ConfigError(f"The training images in {dataset.source} have no labelled objects.")
-    slots = settings.suggest("data.max_objects", -(-most // 8) * 8)
-    if most > slots and len(counts) == len(records):
-        console.warn(
-            f"{np.maximum(counts - slots, 0).sum()} objects in {(counts > slots).sum()} images are "
-            f"past data.max_objects={slots}, and are left out. {most} would hold them all."
-        )
-    settings.suggest("test.max_detections", 100 if most <= 100 else -(-most // 80) * 100)
-    sides = np.concatenate(
-        [
-            np.diff(e.objects.boxes.reshape(-1, 2, 2), axis=1) * detection.fit_scale(e, size)
-            for e in examples
-        ]
-    )
-    settings.suggest(
-        "model.size_prior", round(float(np.median(sides)) / STRIDE, 1) if sides.size else 0
-    )
+def _confident(kept: Detections, threshold: float | None) -> Detections:
+    return kept.select(kept.scores >= (_THRESHOLD if threshold is None else threshold))

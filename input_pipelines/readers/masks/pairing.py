@@ -56,7 +56,17 @@ def _listed(listing: Path, split: str, root: Path) -> list[Pair]:
 
 
 def read_folders(root: Path, names: Sequence[str] | None = None) -> Dataset | None:
-    """Masks lie in a folder such as `masks` or `trainannot`, or are named like `a_mask.png`."""
+    pairs, notes = find_pairs(root)
+    if not pairs:
+        return None
+    return dataset_of(root, "paired folders", pairs, survey(root, pairs, names), notes)
+
+
+def find_pairs(root: Path) -> tuple[list[Pair], list[str]]:
+    """The pairs, and notes on what has no partner.
+
+    Masks lie in a folder such as `masks` or `trainannot`, or are named like `a_mask.png`.
+    """
     images, masks = [], collections.defaultdict(list)
     for file in files.find_files(root, files.IMAGE_SUFFIXES):
         in_mask_folder = _MASK_WORD.search(str(file.parent.relative_to(root)))
@@ -75,8 +85,6 @@ def read_folders(root: Path, names: Sequence[str] | None = None) -> Dataset | No
             pairs.append(Pair(split, image, _nearest(image, namesakes, root)))
         else:
             lonely.append(image)
-    if not pairs:
-        return None
     unpaired = {
         "images without a mask": lonely,
         "masks without an image": sorted(
@@ -88,7 +96,7 @@ def read_folders(root: Path, names: Sequence[str] | None = None) -> Dataset | No
         for what, paths in unpaired.items()
         if paths
     ]
-    return dataset_of(root, "paired folders", pairs, survey(root, pairs, names), notes)
+    return pairs, notes
 
 
 def _split_of(file: Path, root: Path) -> str:

@@ -25,7 +25,7 @@ _CITYSCAPES_IDS = {
 _CITYSCAPES_LAST_ID, _ADE_CLASSES = 33, 150
 
 
-def _holding(root: Path, marker: str) -> Path | None:
+def holding(root: Path, marker: str) -> Path | None:
     """`root`, or the folder up to two levels down, that holds `marker`. Of VOC's, the latest."""
     found = [
         *root.glob(marker),
@@ -37,7 +37,7 @@ def _holding(root: Path, marker: str) -> Path | None:
 
 def read_voc(path: Path, names: tuple[str, ...] | None = None) -> Dataset | None:
     """`aug.txt` adds the split `trainaug`. An export in this layout names its own classes."""
-    if (root := _holding(path, "SegmentationClass")) is None:
+    if (root := holding(path, "SegmentationClass")) is None:
         return None
     images = {
         file.stem: file for file in files.find_files(root / "JPEGImages", files.IMAGE_SUFFIXES)
@@ -80,7 +80,7 @@ def read_voc(path: Path, names: tuple[str, ...] | None = None) -> Dataset | None
 
 
 def read_cityscapes(path: Path, names: tuple[str, ...] | None = None) -> Dataset | None:
-    if (root := _holding(path, "gtFine")) is None:
+    if (root := holding(path, "gtFine")) is None:
         return None
     pairs, orphans, ending = [], [], "_gtFine_labelIds.png"
     for split in ("train", "val"):  # The test split's masks are blank.
@@ -106,7 +106,7 @@ def read_cityscapes(path: Path, names: tuple[str, ...] | None = None) -> Dataset
 
 
 def read_ade20k(path: Path, names: tuple[str, ...] | None = None) -> Dataset | None:
-    root = _holding(path, "annotations/training")
+    root = holding(path, "annotations/training")
     if root is None or not any((root / "annotations/training").glob("ADE_*.png")):
         return None
     pairs = [

@@ -47,6 +47,7 @@ RULES = {
     "augment.zoom": rules.RANGE,
     "augment.shift": rules.FRACTION,
     "augment.flip": rules.FRACTION,
+    "augment.depth_noise": rules.number(0, 0.1),
     "loss.name": rules.one_of(*LOSSES),
     "test.grasps": rules.whole(1, 64),
     "test.min_quality": rules.FRACTION,
@@ -128,7 +129,7 @@ def check(settings: Settings) -> None:
     if settings["data.scale"]:
         settings.refuse(("data.short_side",), "data.scale is set")
     if settings["data.channels"] == "rgb":
-        keys = ("model.remove_table", "model.depth_gain", "test.intrinsics")
+        keys = ("model.remove_table", "model.depth_gain", "augment.depth_noise", "test.intrinsics")
         settings.refuse(keys, "data.channels=rgb has no depth")
 
 

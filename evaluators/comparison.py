@@ -1,0 +1,70 @@
+"""All that average precision needs to know of an image, whether its objects are boxes or masks."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, Protocol, Self
+
+import numpy as np
+
+
+class Truth(Protocol):
+    """The G labelled objects of one image."""
+
+    @property
+    def boxes(self) -> np.ndarray: ...
+    @property
+    def labels(self) -> np.ndarray: ...
+    @property
+    def areas(self) -> np.ndarray: ...
+    @property
+    def crowd(self) -> np.ndarray: ...
+    @property
+    def difficult(self) -> np.ndarray: ...
+
+
+class Comparison(NamedTuple):
+    """K detections against G objects. Sizes are in pixels."""
+
+    truth: Truth
+    true_sizes: np.ndarray  # [G]
+    scores: np.ndarray  # [K]
+    labels: np.ndarray  # [K]
+    sizes: np.ndarray  # [K]
+    shared: np.ndarray  # [K, G]
+
+    def overlaps(self, within_crowds: bool = False) -> np.ndarray:
+        """Intersection over union `[K, G]`. COCO divides by the detection alone for a crowd."""
+        union = self.sizes[:, None] + self.true_sizes - self.shared
+        if within_crowds:
+            union = np.where(self.truth.crowd, self.sizes[:, None], union)
+        return self.shared / np.maximum(union, 1e-12)
+
+
+class ComparingEvaluator:
+    """`max_detections` is how many per image and class the COCO scores consider."""
+
+    def __init__(self, class_names: Sequence[str], max_detections: int = 100) -> None:
+        self.names, self.max_detections = list(class_names), max_detections
+        self.images: dict[int, Comparison] = {}
+
+    def merge(self, other: Self) -> None:
+        self.images |= other.images
+
+    def in_order(self) -> list[Comparison]:
+        """Equal scores rank by image, so the order must not depend on the number of hosts."""
+        return [self.images[index] for index in sorted(self.images)]
+
+
+def box_areas(boxes: np.ndarray) -> np.ndarray:
+    """Of boxes `[N, 4]` as (x0, y0, x1, y1)."""
+    return np.maximum(boxes[:, 2:] - boxes[:, :2], 0).prod(-1)
+
+
+def box_intersections(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    near = np.maximum(first[:, None, :2], second[:, :2])
+    return np.maximum(np.minimum(first[:, None, 2:], second[:, 2:]) - near, 0).prod(-1)
+
+
+def box_overlaps(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Intersection over union `[A, B]` of boxes `[A, 4]` and `[B, 4]`."""
+    shared = box_intersections(first, second)
+    return shared / np.maximum(box_areas(first)[:, None] + box_areas(second) - shared, 1e-12)

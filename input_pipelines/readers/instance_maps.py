@@ -1,0 +1,155 @@
+"""Objects numbered in a map: SBD's `.mat` files, VOC's object PNGs, and users' own PNGs."""
+
+import collections
+import dataclasses
+import io
+import zlib
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import cast
+
+import cv2
+import numpy as np
+
+from input_pipelines import files
+from input_pipelines.dataset import UNSPLIT, Dataset, numbered, split_named_in
+from input_pipelines.errors import DataError
+from input_pipelines.example import IGNORE, Example, Objects
+from input_pipelines.instances import crops
+from input_pipelines.readers.masks import pairing, public, records
+from input_pipelines.readers.masks.records import COLOUR, Coding
+
+_SBD_SPLIT = (
+    "These lists are the archive's own, not the benchmark's split; docs/fcis.md says how to get it."
+)
+
+
+@dataclasses.dataclass(frozen=True)
+class MapRecord:
+    name: str
+    path: Path
+    ids_path: Path
+    classes_path: Path | None = None  # A class map with the background at 0. None is one class.
+    coding: Coding | None = None
+
+    def load(self) -> Example:
+        image, ids = files.read_image(self.path), self._read(self.ids_path)
+        if ids.max() >= COLOUR:
+            ids = ids - COLOUR
+        elif self.classes_path is None and ids.max() == IGNORE and not ids[ids < IGNORE].any():
+            ids = cv2.connectedComponents((ids > 0).view(np.uint8))[1]
+        # In a map that counts this far, 255 is an object like any other.
+        cut = crops.cut_each(ids, void=None if (ids == IGNORE - 1).any() else IGNORE)
+        labels = [0] * len(cut)
+        if self.classes_path and self.coding:
+            classes = self.coding.decode(self._read(self.classes_path), self.classes_path)
+            under = (classes[y0:y1, x0:x1][mask] for (x0, y0, x1, y1), mask in cut)
+            labels = [int(values[values > 0].min(initial=IGNORE)) - 1 for values in under]
+            if IGNORE - 1 in labels:
+                raise DataError(
+                    f"An object of {self.ids_path} has no class in {self.classes_path}."
+                )
+        masks = [mask for _, mask in cut]
+        objects = Objects.of([box for box, _ in cut], labels, [mask.sum() for mask in masks])
+        return Example(self.name, image, objects, instances=masks)
+
+    def _read(self, path: Path) -> np.ndarray:
+        values = _read_mat(path) if path.suffix == ".mat" else records.read_values(path)
+        records.require_same_size(self.path, self.size(), path, values.shape[::-1])
+        return values
+
+    def size(self) -> tuple[int, int]:
+        return files.image_size(self.path)
+
+    def image_file(self) -> bytes:
+        return files.read_bytes(self.path)
+
+    def digest(self, max_bytes: int) -> int:
+        if self.ids_path.suffix != ".mat":
+            mask_size = files.image_size(self.ids_path)
+            records.require_same_size(self.path, self.size(), self.ids_path, mask_size)
+        paths = (self.path, self.ids_path, self.classes_path)
+        return zlib.crc32(repr([files.file_digest(p, max_bytes) for p in paths if p]).encode())
+
+
+def _read_mat(path: Path) -> np.ndarray:
+    import scipy.io
+
+    data = files.read_bytes(path)
+    try:
+        return scipy.io.loadmat(io.BytesIO(data))[f"GT{path.parent.name}"]["Segmentation"][0, 0]
+    except Exception as error:  # SciPy's reader raises many kinds.
+        raise DataError(f"{path} has no readable GT{path.parent.name}.Segmentation.") from error
+
+
+def read_sbd(path: Path) -> Dataset | None:
+    if (root := public.holding(path, "inst/*.mat")) is None:
+        return None
+    lists = {file.stem: [x for x in files.read_lines(file) if x] for file in root.glob("*.txt")}
+    stems = [file.stem for file in files.find_files(root / "inst", [".mat"])]
+    benchmark = lists.get("train_voc2012") or lists.get("train_noval")
+    if benchmark:
+        chosen = {"train": benchmark, "val": sorted(set(stems) - set(benchmark))}
+    else:
+        chosen = {name: lists[name] for name in ("train", "val") if lists.get(name)}
+    coding = records.plain_coding(len(public.VOC_CLASSES))
+
+    def record(stem: str) -> MapRecord:
+        maps = (root / folder / f"{stem}.mat" for folder in ("inst", "cls"))
+        return MapRecord(
+            f"img/{stem}.jpg", root / "img" / f"{stem}.jpg", next(maps), next(maps), coding
+        )
+
+    splits = {name: list(map(record, x)) for name, x in (chosen or {UNSPLIT: stems}).items()}
+    notes = (_SBD_SPLIT,) if chosen and not benchmark else ()
+    return Dataset(str(root), "SBD", numbered(public.VOC_CLASSES[1:]), dict(splits), notes)
+
+
+def read_voc(path: Path) -> Dataset | None:
+    root = public.holding(path, "SegmentationObject")
+    if root is None or (classes := public.read_voc(root)) is None:
+        return None
+
+    def with_objects(masked: Iterable[records.MaskRecord]) -> list[MapRecord]:
+        folder = root / "SegmentationObject"
+        return [
+            MapRecord(r.name, r.path, folder / r.mask_path.name, r.mask_path, r.coding)
+            for r in masked
+        ]
+
+    splits = {
+        name: with_objects(cast(Iterable[records.MaskRecord], split))
+        for name, split in classes.splits.items()
+        if name != "trainaug"  # Its further images have class masks only.
+    }
+    return dataclasses.replace(classes, classes=classes.classes[1:], splits=dict(splits))
+
+
+def read_folders(root: Path, class_name: str) -> Dataset | None:
+    """Images and maps paired by name. `train.txt` and `val.txt` may list the images."""
+    pairs, notes = pairing.find_pairs(root)
+    if not pairs:
+        return None
+    listed = _listed_splits(root, [pair.image for pair in pairs])
+    splits = collections.defaultdict(list)
+    for split, image, ids in pairs:
+        record = MapRecord(image.relative_to(root).as_posix(), image, ids)
+        for name in listed.get(image, [split]):
+            splits[name].append(record)
+    notes.append(f"Each value in a mask is read as one object of the class {class_name!r}.")
+    return Dataset(str(root), "instance maps", numbered([class_name]), dict(splits), tuple(notes))
+
+
+def _listed_splits(root: Path, images: Sequence[Path]) -> dict[Path, list[str]]:
+    known = {name: x for x in images for name in (x.stem, x.name, x.relative_to(root).as_posix())}
+    splits = collections.defaultdict(list)
+    for listing in sorted(root.glob("*.txt")):
+        if (split := split_named_in(listing.stem)) is None:
+            continue
+        for number, line in enumerate(files.read_lines(listing), start=1):
+            if not line:
+                continue
+            if (image := known.get(line) or known.get(line.split()[0])) is None:
+                raise DataError(f"{listing}, line {number}: there is no image {line} with a mask.")
+            splits[image].append(split)
+    return splits

@@ -1,0 +1,82 @@
+"""Anchors, overlaps, box coding and NMS."""
+
+import itertools
+import math
+from collections.abc import Sequence
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+# A box may grow by this factor at most, or an untrained network could overflow.
+_MAX_LOG_GROWTH = math.log(1000)
+
+
+def anchors(
+    cells: tuple[int, ...], stride: int, sizes: Sequence[float], ratios: Sequence[float]
+) -> np.ndarray:
+    """`[rows * columns * ratios * sizes, 4]`, in that order. A ratio is height over width."""
+    sides = np.array([(z / r**0.5, z * r**0.5) for r, z in itertools.product(ratios, sizes)])
+    centres = stride * (np.indices(cells)[::-1].reshape(2, -1).T[:, None] + 0.5)
+    corners = np.concatenate([centres - sides / 2, centres + sides / 2], -1)
+    return corners.reshape(-1, 4).astype(np.float32)
+
+
+def sides(boxes: jax.Array) -> jax.Array:
+    return boxes[..., 2:] - boxes[..., :2]
+
+
+def area(boxes: jax.Array) -> jax.Array:
+    return (boxes[..., 2] - boxes[..., 0]) * (boxes[..., 3] - boxes[..., 1])
+
+
+def intersections(first: jax.Array, second: jax.Array) -> jax.Array:
+    """Shared areas `[A, B]` of boxes `[A, 4]` and `[B, 4]`."""
+
+    def along(axis: int) -> jax.Array:
+        near = jnp.maximum(first[:, None, axis], second[:, axis])
+        return jnp.maximum(jnp.minimum(first[:, None, axis + 2], second[:, axis + 2]) - near, 0)
+
+    return along(0) * along(1)
+
+
+def overlaps(first: jax.Array, second: jax.Array) -> jax.Array:
+    """Intersection over union, `[A, B]`."""
+    shared = intersections(first, second)
+    return shared / jnp.maximum(area(first)[:, None] + area(second) - shared, 1e-9)
+
+
+def clip(boxes: jax.Array, extent: jax.Array) -> jax.Array:
+    """To an image of `extent` (width, height)."""
+    return jnp.clip(boxes, 0, jnp.tile(extent, 2))
+
+
+def encode(boxes: jax.Array, references: jax.Array) -> jax.Array:
+    """Offsets (dx, dy, dw, dh). They are finite for empty boxes too."""
+    own, unit = (jnp.maximum(sides(x), 1e-3) for x in (boxes, references))
+    shift = boxes[..., :2] + own / 2 - references[..., :2] - unit / 2
+    return jnp.concatenate([shift / unit, jnp.log(own / unit)], -1)
+
+
+def decode(offsets: jax.Array, references: jax.Array) -> jax.Array:
+    unit = sides(references)
+    centre = references[..., :2] + unit / 2 + offsets[..., :2] * unit
+    half = unit / 2 * jnp.exp(jnp.minimum(offsets[..., 2:], _MAX_LOG_GROWTH))
+    return jnp.concatenate([centre - half, centre + half], -1)
+
+
+def nms(
+    boxes: jax.Array, alive: jax.Array, threshold: float, count: int
+) -> tuple[jax.Array, jax.Array]:
+    """Of `boxes [N, 4]`, best first: the indices `[count]` of those kept, and which are real.
+
+    A box goes if it overlaps a kept one by `threshold` or more.
+    """
+
+    def keep_best(alive: jax.Array, _: None) -> tuple[jax.Array, tuple[jax.Array, jax.Array]]:
+        places = jnp.arange(len(alive))
+        best = jnp.where(alive, places, len(alive) - 1).min()
+        apart = overlaps(boxes[best, None], boxes)[0] < threshold
+        return alive & apart & (places != best), (best, alive[best])
+
+    return jax.lax.scan(keep_best, alive, length=count)[1]

@@ -1,0 +1,60 @@
+"""The convolutional part of FCIS: a dilated ResNet, the proposal network and the score maps."""
+
+import functools
+import math
+from typing import NamedTuple
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jax.typing import DTypeLike
+
+from models.backbones.resnet import ResNet
+from models.fcis.pooling import GROUPS
+from models.layers import Conv, standardise
+from models.layers.norm import IMAGENET_MEAN, IMAGENET_STD
+from models.layers.ops import at_least_float32
+
+
+class Maps(NamedTuple):
+    """For a batch of N, on h by w cells with A anchors in all."""
+
+    anchor_logits: jax.Array  # [N, A, 2] for background and object.
+    anchor_offsets: jax.Array  # [N, A, 4]
+    class_maps: jax.Array  # [N, h, w, 7, 7, 2 * (1 + classes)], as pairs of outside and inside.
+    box_maps: jax.Array  # [N, h, w, 7, 7, 4]
+    extent: jax.Array  # [N, 2] the (width, height) of the image within its padding.
+    scale: jax.Array  # [N] the network's pixels for one of the original's.
+
+
+class FCIS(nn.Module):
+    backbone: ResNet
+    classes: int
+    anchors_per_cell: int = 9
+    proposal_width: int = 512
+    head_width: int = 1024
+    mean: tuple[float, ...] = IMAGENET_MEAN
+    std: tuple[float, ...] = IMAGENET_STD
+    dtype: DTypeLike = jnp.float32
+
+    @nn.compact
+    def __call__(self, images: jax.Array, extent: jax.Array, scale: jax.Array) -> Maps:
+        """`images [N, H, W, 3]` are RGB in 0..255. The other two are passed on."""
+        conv = functools.partial(Conv, kernel_init=nn.initializers.normal(0.01))
+
+        def read(name: str, x: jax.Array, *shape: int) -> jax.Array:
+            y = conv(math.prod(shape), 1, name=name)(x)
+            return at_least_float32(y).reshape(*y.shape[:3], *shape)
+
+        *_, middle, last = self.backbone(standardise(images, self.dtype, self.mean, self.std))
+        trunk = nn.relu(conv(self.proposal_width, name="proposal_trunk")(middle))
+        reduced = nn.relu(conv(self.head_width, 1, name="reduce")(last))
+        return Maps(
+            read("anchor_logits", trunk, self.anchors_per_cell, 2).reshape(len(images), -1, 2),
+            read("anchor_offsets", trunk, self.anchors_per_cell, 4).reshape(len(images), -1, 4),
+            read("class_maps", reduced, GROUPS, GROUPS, 2 * (1 + self.classes)),
+            # The original has offsets for the background too, which nothing reads.
+            read("box_maps", reduced, 2, GROUPS, GROUPS, 4)[:, :, :, 1],
+            extent,
+            scale,
+        )

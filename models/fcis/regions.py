@@ -1,0 +1,97 @@
+"""Proposing regions, and reading a class, a mask and a better box out of each."""
+
+import dataclasses
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from models.fcis import boxes, pooling
+from models.fcis.network import Maps
+
+#: The box head's offsets are in these units.
+OFFSET_UNITS = np.array([0.2, 0.2, 0.5, 0.5], np.float32)
+_PROPOSAL_OVERLAP = 0.7
+_REGIONS_AT_ONCE = 50  # At test time, which bounds the pooling's memory.
+
+
+class ReadOut(NamedTuple):
+    logits: jax.Array  # [R, 1 + classes], the background first.
+    masks: jax.Array  # [R, 21, 21]: the logit of lying inside, for one class.
+    offsets: jax.Array  # [R, 4]
+
+
+class Regions(NamedTuple):
+    """What the host votes on."""
+
+    boxes: jax.Array  # [R, 4]
+    valid: jax.Array  # [R]
+    probabilities: jax.Array  # [R, 1 + classes]
+    masks: jax.Array  # [R, 21, 21] probabilities.
+
+
+@dataclasses.dataclass(frozen=True)
+class Proposer:
+    stride: int
+    sizes: tuple[float, ...]
+    ratios: tuple[float, ...]
+    candidates: int = 6000  # Before NMS,
+    count: int = 300  # and after.
+    min_side: float = 16  # In the original's pixels.
+
+    def anchors(self, maps: Maps) -> jax.Array:
+        cells = maps.class_maps.shape[:2]
+        return jnp.asarray(boxes.anchors(cells, self.stride, self.sizes, self.ratios))
+
+    def on_image(self, maps: Maps) -> jax.Array:
+        """`[A]`: whether an anchor's cell holds any of the image, and not just padding."""
+        anchors = self.anchors(maps)
+        corners = (anchors[:, :2] + anchors[:, 2:] - self.stride) / 2
+        return (jnp.round(corners) < maps.extent).all(-1)
+
+    def __call__(self, maps: Maps) -> tuple[jax.Array, jax.Array]:
+        """Boxes `[count, 4]`, and which of them are real. No gradient passes through them."""
+        maps = jax.lax.stop_gradient(maps)
+        found = boxes.clip(boxes.decode(maps.anchor_offsets, self.anchors(maps)), maps.extent)
+        usable = self.on_image(maps) & (boxes.sides(found) >= self.min_side * maps.scale).all(-1)
+        # By the raw logit, as the original does.
+        scores = jnp.where(usable, maps.anchor_logits[:, 1], -jnp.inf)
+        _, best = jax.lax.top_k(scores, min(self.candidates, len(scores)))
+        kept, valid = boxes.nms(found[best], usable[best], _PROPOSAL_OVERLAP, self.count)
+        return found[best[kept]], valid
+
+
+def read_out(
+    maps: Maps, regions: jax.Array, stride: int, labels: jax.Array | None = None
+) -> ReadOut:
+    """The masks are those of `labels [R]`, where 0 is the background, or else of the best class."""
+    places = (regions / stride, jnp.ceil(maps.extent / stride))
+    pooled = pooling.pool(maps.class_maps, *places)
+    outside, inside = pooled[..., 0::2], pooled[..., 1::2]
+    logits = jnp.where(inside > outside, inside, outside).mean((1, 2))
+    chosen = jax.nn.one_hot(logits.argmax(-1) if labels is None else labels, logits.shape[-1])
+    masks = ((inside - outside) * chosen[:, None, None]).sum(-1)
+    return ReadOut(logits, masks, pooling.pool_mean(maps.box_maps, *places))
+
+
+def decode(maps: Maps, proposer: Proposer, refine: bool, min_side: float) -> Regions:
+    """With `refine`, the second iteration: each region's corrected box is read out as well."""
+
+    def read_all(regions: jax.Array) -> ReadOut:
+        at_once = min(len(regions), _REGIONS_AT_ONCE)
+        chunks = jnp.pad(regions, ((0, -len(regions) % at_once), (0, 0))).reshape(-1, at_once, 4)
+        read = jax.lax.map(lambda chunk: read_out(maps, chunk, proposer.stride), chunks)
+        return jax.tree.map(lambda x: jax.lax.collapse(x, 0, 2)[: len(regions)], read)
+
+    regions, valid = proposer(maps)
+    read = read_all(regions)
+    if refine:
+        better = boxes.clip(boxes.decode(read.offsets * OFFSET_UNITS, regions), maps.extent)
+        regions, valid, read = jax.tree.map(
+            lambda *both: jnp.concatenate(both),
+            (regions, valid, read),
+            (better, valid, read_all(better)),
+        )
+    valid &= (boxes.sides(regions) >= min_side).all(-1)
+    return Regions(regions, valid, jax.nn.softmax(read.logits), jax.nn.sigmoid(read.masks))

@@ -1,0 +1,100 @@
+"""Which anchors and regions are objects, which are background, and a random draw of each."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from models.fcis import boxes
+from models.fcis.pooling import BINS
+
+IGNORED = -1
+_MASK_THRESHOLD = 0.4
+# Overlaps this close count as a tie, since XLA may round one number in two ways.
+_TIE = 1e-6
+
+
+class Truth(NamedTuple):
+    """One image's objects, in G slots."""
+
+    boxes: jax.Array  # [G, 4]. An empty box is an unused slot.
+    labels: jax.Array  # [G] classes from 0.
+    crowd: jax.Array  # [G] whether what lies in the box is neither object nor background.
+    masks: jax.Array  # [G, m, m] from 0 to 255.
+    frames: jax.Array  # [G, 4] the box that each mask spans.
+
+    @property
+    def valid(self) -> jax.Array:
+        return (boxes.sides(self.boxes) > 0).all(-1) & ~self.crowd
+
+    def overlaps(self, others: jax.Array) -> jax.Array:
+        return jnp.where(self.valid, boxes.overlaps(others, self.boxes), 0)
+
+    def in_crowd(self, others: jax.Array) -> jax.Array:
+        shared = jnp.where(self.crowd, boxes.intersections(others, self.boxes), 0)
+        return shared.max(1) > boxes.area(others) / 2
+
+
+class Assignment(NamedTuple):
+    labels: jax.Array  # IGNORED, 0 for the background, or an object's label from 1.
+    matches: jax.Array  # The slot of the object that each overlaps most.
+
+
+def assign_anchors(anchors: jax.Array, usable: jax.Array, truth: Truth) -> Assignment:
+    """Every object has the label 1. Each gets its best anchors, however little they overlap."""
+    overlaps = truth.overlaps(anchors) * usable[:, None]
+    best = overlaps.max(1)
+    is_champion = ((overlaps >= overlaps.max(0) * (1 - _TIE)) & (overlaps > 0)).any(1)
+    background = usable & (best < 0.3) & ~truth.in_crowd(anchors)
+    labels = jnp.where((best >= 0.7) | is_champion, 1, jnp.where(background, 0, IGNORED))
+    return Assignment(labels, overlaps.argmax(1))
+
+
+def assign_regions(regions: jax.Array, usable: jax.Array, truth: Truth, floor: float) -> Assignment:
+    """The background overlaps an object by `floor` up to a half. Without objects, it all does."""
+    overlaps = truth.overlaps(regions)
+    best, matches = overlaps.max(1), overlaps.argmax(1)
+    background = ((best >= floor) | ~truth.valid.any()) & ~truth.in_crowd(regions)
+    labels = jnp.where(best >= 0.5, truth.labels[matches] + 1, jnp.where(background, 0, IGNORED))
+    return Assignment(jnp.where(usable, labels, IGNORED), matches)
+
+
+def draw(
+    assignment: Assignment, key: jax.Array, slots: int, most_objects: int
+) -> tuple[jax.Array, Assignment]:
+    """Fills `slots` at random, the objects first. Returns the indices, and their assignment.
+
+    An item's lot depends on its index alone, so unused items at the end change nothing.
+    """
+    labels = assignment.labels
+    lots = jax.random.uniform(key, labels.shape, jnp.float32)
+
+    def luckiest(eligible: jax.Array, count: int) -> tuple[jax.Array, jax.Array]:
+        padded = jnp.pad(jnp.where(eligible, 1 + lots, 0), (0, max(0, count - len(lots))))
+        return jax.lax.top_k(padded, count)[1], jnp.minimum(eligible.sum(), count)
+
+    objects, object_count = luckiest(labels > 0, most_objects)
+    others, other_count = luckiest(labels == 0, slots)
+    slot = jnp.arange(slots)
+    source = jnp.where(slot < object_count, slot, most_objects + slot - object_count)
+    filled = slot < object_count + other_count
+    indices = jnp.where(filled, jnp.concatenate([objects, others])[source], 0)
+    return indices, Assignment(
+        jnp.where(filled, labels[indices], IGNORED), assignment.matches[indices]
+    )
+
+
+def mask_targets(regions: jax.Array, matches: jax.Array, truth: Truth) -> jax.Array:
+    """`[R, 21, 21]` bool: each region's object, cropped to the rounded region and resized."""
+    rounded, frames, masks = jnp.round(regions), truth.frames[matches], truth.masks[matches]
+
+    def weights(axis: int, cells: int) -> jax.Array:
+        start, length = rounded[:, axis, None], boxes.sides(rounded)[:, axis, None]
+        places = start + jnp.clip((jnp.arange(BINS) + 0.5) * length / BINS, 0.5, length - 0.5)
+        span = jnp.maximum(boxes.sides(frames)[:, axis, None], 1e-3)
+        within = (places - frames[:, axis, None]) * (cells / span) - 0.5
+        return jnp.maximum(1 - jnp.abs(within[..., None] - jnp.arange(cells)), 0)
+
+    rows, columns = weights(1, masks.shape[1]), weights(0, masks.shape[2])
+    soft = jnp.einsum("rpy,ryx,rqx->rpq", rows, masks / 255, columns, precision="highest")
+    return soft >= _MASK_THRESHOLD
