@@ -79,7 +79,7 @@ conv.defvjp(lambda x, kernel, window: (conv(x, kernel, window), (x, kernel)), _c
 
 
 def narrow_conv(x: jax.Array, kernel: jax.Array, window: Window) -> jax.Array:
-    """For so few outputs that they would not fill a vector: all taps in one matmul, then shifted."""
+    """For too few outputs to fill a vector: all taps in one matmul, then shifted."""
     products = x @ jnp.moveaxis(kernel, 2, 0).reshape(x.shape[-1], -1)
     parts = jnp.split(products, window.size**2, -1)
     return functools.reduce(jnp.add, [_taps(part, window)[i] for i, part in enumerate(parts)])
