@@ -10,7 +10,7 @@ run: $(READY)
 	$(BIN)/python main.py --config=configs/centernet.py
 
 test: $(READY)
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest --numprocesses=2 --dist=worksteal
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -79,6 +79,16 @@ def base_config(task: str) -> ConfigDict:
         factor=None,  # multistep, exponential: 0.1.
         every=None,  # exponential.
         phases=None,  # phases: dicts of kind ("ramp" or "hold"), rate, length and every.
+        others=(),  # Schedules for other optimizer settings: dicts of `setting`, `name` and so on.
+    )
+    config.curriculum = section(
+        paths=(),  # Easier data sets to begin with. Each level joins those before it.
+        steps=None,  # The most that a level before the last may take.
+        share=None,  # Of the newest level in the batches. By default, that of its images.
+        window=5,  # A level has settled once this many fast evaluations' losses
+        tolerance=0.01,  # lie this near to the newest on average,
+        min_score=0.3,  # and the score is at least this.
+        stop_when_settled=None,  # End the run when the last level has. True if there are several.
     )
     config.log = section(
         every=None,
@@ -93,6 +103,9 @@ def base_config(task: str) -> ConfigDict:
         at_epochs=None,  # or at these.
         batch_size=None,
         max_batches=None,  # While training, score only this many, spread over the split.
+        fast_every=None,  # Also run a fast evaluation this often,
+        fast_batches=None,  # on this many batches.
+        patience=None,  # Stop after this many evaluations in a row without a new best.
     )
     config.checkpoint = section(
         enabled=True,

@@ -50,7 +50,7 @@ def get_config(preset: str | None = None) -> ConfigDict:
         refine=True,  # The second iteration, on each region's corrected box.
         min_side=2,  # Of a region, in the network's pixels.
         min_score=0.001,  # For scores and COCO results,
-        shown_score=0.7,  # and for pictures and `predict`.
+        shown_score=0.5,  # and for pictures and `predict`.
         nms_overlap=0.3,
         merge_overlap=0.5,  # Regions that overlap a kept one this much vote on its mask.
         mask_threshold=0.4,
@@ -83,7 +83,7 @@ def _published(config: ConfigDict, epochs: int, cooldown: int) -> None:
     config.eval.at_epochs = (cooldown,)
     config.augment.update(zoom=(1, 1), colour=0)
     config.loss.update(regions=128, object_share=0.25, whole_anchors=True)
-    config.test.max_detections = 100
+    config.test.update(max_detections=100, shown_score=0.7)
 
 
 def _sbd(config: ConfigDict) -> None:

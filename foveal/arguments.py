@@ -11,7 +11,15 @@ import foveal
 _OVERRIDE = "--config."
 _WORDS = {"true": True, "false": False, "none": None, "null": None}
 # These hold the user's own words, even when those look like a number or a list.
-_TEXT_KEYS = ("description", "data.path", "data.train_split", "data.val_split", "model.init_from")
+_TEXT_KEYS = (
+    "description",
+    "data.path",
+    "data.train_split",
+    "data.val_split",
+    "model.init_from",
+    "data.alphabet",
+    "data.class_name",
+)
 _COMMANDS = {
     "train": "train a model, or resume its run (the default command)",
     "eval": "score a trained run",

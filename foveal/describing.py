@@ -54,11 +54,11 @@ def plan_without_running(recipe: Recipe, overrides: Values) -> Plan:
     return Plan.make(settings, training_data(settings))
 
 
-def _stand_in_data(settings: Settings) -> Dataset:
+def _stand_in_data(settings: Settings) -> list[Dataset]:
     """Generated images, with as many classes and examples as the preset's real data have."""
     generated = find_task(settings["task"]).open_data(settings)
     records = list(
         itertools.islice(itertools.cycle(generated.split("train")), settings["preset.images"])
     )
     classes = numbered([f"class_{label}" for label in range(settings["preset.classes"])])
-    return Dataset("a stand-in for the preset's data", "generated", classes, {"train": records})
+    return [Dataset("a stand-in for the preset's data", "generated", classes, {"train": records})]

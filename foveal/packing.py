@@ -22,6 +22,8 @@ def pack(recipe: Recipe, overrides: Values, output: str) -> None:
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise ConfigError(f"--output: {folder} must be a new or empty folder.")
     dataset = task.open_data(settings)
+    if dataset.easier:
+        raise ConfigError(f"{dataset.source} has several levels. Pack each of them by itself.")
     counts = ", ".join(f"{len(records):,} {name}" for name, records in dataset.splits.items())
     if not any(dataset.splits.values()):
         raise ConfigError(f"{dataset.source} holds no images.")

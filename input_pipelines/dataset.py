@@ -74,6 +74,7 @@ class Dataset:
     notes: tuple[str, ...] = ()  # What the reader mended or skipped.
     # Parts the training images if the set has none to validate on.
     hold_out: Callable[[Sequence[Record]], HeldOut] = _hold_out_by_name
+    easier: tuple["Dataset", ...] = ()  # Curriculum levels that come with the set.
 
     def split(self, name: str) -> Sequence[Record]:
         """The records of a split, which must exist and hold some."""
@@ -130,7 +131,7 @@ class Dataset:
             name: [_Relabelled(record, table) for record in records]
             for name, records in self.splits.items()
         }
-        note = (f"Left out, as the run does not know them: {', '.join(unknown)}.",) * bool(unknown)
+        note = (f"Classes that the run does not know: {', '.join(unknown)}.",) * bool(unknown)
         ids = dict(self.classes)
         classes = tuple(Category(name, ids.get(name, ABSENT)) for name in wanted)
         return dataclasses.replace(self, classes=classes, splits=splits, notes=self.notes + note)
@@ -162,3 +163,13 @@ class _Relabelled:
             mask = pixels[mask]
         instances = instances and list(itertools.compress(instances, labels >= 0))
         return dataclasses.replace(example, objects=objects, mask=mask, instances=instances)
+
+
+def join(levels: Sequence[Dataset]) -> Dataset:
+    """Curriculum levels as one set, under the last one's name."""
+    splits: dict[str, Sequence[Record]] = {
+        name: [record for level in levels for record in level.splits.get(name, ())]
+        for name in levels[-1].splits
+    }
+    notes = tuple(dict.fromkeys(note for level in levels for note in level.notes))
+    return dataclasses.replace(levels[-1], splits=splits, notes=notes, easier=())

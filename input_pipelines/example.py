@@ -70,6 +70,7 @@ class Example:
     # [G, 4, 2] corners as (x, y), the first two along the gripper's opening. Unlike with boxes,
     # whole numbers are pixel centres, as in a camera's intrinsics.
     grasps: np.ndarray | None = None
+    text: str | None = None  # What the image says. Spaces part its words or numbers.
 
 
 def no_colour(depth: np.ndarray) -> np.ndarray:

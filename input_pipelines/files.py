@@ -1,11 +1,14 @@
 """Finding, reading and checksumming the files of a data set."""
 
+import contextlib
 import dataclasses
+import hashlib
 import io
 import os
+import tempfile
 import tokenize
 import zlib
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from pathlib import Path
 
 import cv2
@@ -37,6 +40,22 @@ def find_files(root: Path, suffixes: Collection[str]) -> list[Path]:
 def cache_folder() -> Path:
     """Where Foveal keeps what it can make again. It may not exist yet, or be writable."""
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "foveal"
+
+
+def cached_array(kind: str, source: Path, make: Callable[[Path], np.ndarray]) -> np.ndarray:
+    """What `make` derives from a file, kept until that changes."""
+    status = source.stat()
+    key = f"{source.resolve()} {status.st_size} {status.st_mtime_ns}".encode(errors="replace")
+    cached = cache_folder() / kind / f"{hashlib.sha256(key).hexdigest()}.npy"
+    with contextlib.suppress(DataError):
+        return decode_array(read_bytes(cached), cached)
+    array = make(source)
+    with contextlib.suppress(OSError):  # Without a cache it is only slower.
+        cached.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.NamedTemporaryFile(dir=cached.parent, delete=False) as partial:
+            np.save(partial, array)
+        os.replace(partial.name, cached)
+    return array
 
 
 def read_bytes(path: Path, limit: int = -1) -> bytes:

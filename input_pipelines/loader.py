@@ -29,6 +29,16 @@ def stack(samples: Sequence[Sample]) -> Sample:
     return {key: np.stack([sample[key] for sample in samples]) for key in samples[0]}
 
 
+def mixed(levels: Sequence[list[Record]], share: float | None) -> list[Record]:
+    """All the records, with some repeated so that the last level has about `share` of the list."""
+    earlier, newest = [record for level in levels[:-1] for record in level], levels[-1]
+    if not earlier or share is None:
+        return earlier + newest
+    repeats = share / (1 - share) * len(earlier) / len(newest)
+    sides = ((earlier, max(1, 1 / repeats)), (newest, max(1, repeats)))
+    return [x[i % len(x)] for x, times in sides for i in range(round(times * len(x)))]
+
+
 @dataclasses.dataclass(frozen=True)
 class Stream:
     """Sample i of step s is position `s * batch_size + i` in a stream reshuffled each epoch."""

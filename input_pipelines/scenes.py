@@ -33,11 +33,15 @@ def dataset(size: tuple[int, int], with_background: bool = False) -> Dataset:
     return generated(lambda split, index: Scene(split, index, size, with_background), names)
 
 
-def generated(scene: Callable[[int, int], Record], class_names: Sequence[str] = ()) -> Dataset:
+def generated(
+    scene: Callable[[int, int], Record],
+    class_names: Sequence[str] = (),
+    train: int = _SPLIT_SIZES["train"],
+) -> Dataset:
     """A set of any kind of scene, each made from its split's number and its own."""
     splits = {
         name: [scene(split, index) for index in range(count)]
-        for split, (name, count) in enumerate(_SPLIT_SIZES.items())
+        for split, (name, count) in enumerate((_SPLIT_SIZES | {"train": train}).items())
     }
     note = "No data.path was given, so the images are generated."
     return Dataset("generated scenes", "generated", numbered(class_names), dict(splits), (note,))
@@ -87,7 +91,7 @@ def _paint(
 ) -> tuple[np.ndarray, np.ndarray, list[int]]:
     """The image, each pixel's owner (0 for the ground, k for the k-th object) and their shapes."""
     rng = np.random.default_rng([split, index])
-    image, owner = _ground(rng, size), np.zeros(size, np.uint8)
+    image, owner = ground(rng, size), np.zeros(size, np.uint8)
     shapes: list[int] = []
     areas: list[int] = []
     least, most = _RADII
@@ -109,7 +113,7 @@ def _colour(rng: np.random.Generator, saturation: tuple[int, int]) -> np.ndarray
     return cv2.cvtColor(hsv[None, None], cv2.COLOR_HSV2RGB)[0, 0].astype(np.float32)
 
 
-def _ground(rng: np.random.Generator, size: tuple[int, int]) -> np.ndarray:
+def ground(rng: np.random.Generator, size: tuple[int, int]) -> np.ndarray:
     """Soft clouds of muted colour with grain, scribbles and specks."""
     clouds = _colour(rng, (0, 70)) * rng.uniform(0.6, 1.05, (4, 4, 1)) + rng.normal(0, 9, (4, 4, 3))
     smooth = cv2.resize(clouds.astype(np.float32), size[::-1], interpolation=cv2.INTER_CUBIC)

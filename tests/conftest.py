@@ -9,15 +9,18 @@ from tests.support import jobs
 # Unoptimised code compiles several times faster, and the models here are tiny.
 os.environ["XLA_FLAGS"] = "--xla_backend_optimization_level=0"
 os.environ["JAX_PLATFORMS"] = "cpu"
+os.environ.setdefault("HF_HOME", str(Path.home() / ".cache/huggingface"))
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 
 
 @pytest.fixture(scope="session", autouse=True)
 def compile_cache(tmp_path_factory):
-    """Shared by this process and those that it starts, so that each program compiles once."""
+    """Shared by all the processes of a test run, so that each program compiles once."""
     import jax
 
-    folder = str(tmp_path_factory.mktemp("compiled"))
+    base = tmp_path_factory.getbasetemp()
+    folder = str((base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "compiled")
+    os.environ["XDG_CACHE_HOME"] = str(base / "cache")
     os.environ["JAX_COMPILATION_CACHE_DIR"] = folder
     os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.1"
     jax.config.update("jax_compilation_cache_dir", folder)

@@ -1,20 +1,22 @@
 """Scoring a split: each host takes its share of the examples, and the counts are merged."""
 
-import math
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import jax
 import numpy as np
 
+from input_pipelines.dataset import join
 from input_pipelines.example import Record
 from trainers import hosts
 from trainers.devices import Layout
 from trainers.inference import Inference, Result, ahead
+from trainers.plan import Plan
 from trainers.reporting import drawing
 from trainers.state import Weights
 from trainers.tasks.base import Task
 
+T = TypeVar("T")
 _PICTURED = 4
 
 
@@ -23,7 +25,7 @@ class Evaluation(NamedTuple):
     picture: np.ndarray | None  # Input, target and prediction of a few examples.
 
 
-def at_most(records: Sequence[Record], count: int | None) -> Sequence[Record]:
+def at_most(records: Sequence[T], count: int | None) -> Sequence[T]:
     """The same few from all over the split each time, or all of it if `count` is None."""
     if count is None or count >= len(records):
         return records
@@ -31,7 +33,10 @@ def at_most(records: Sequence[Record], count: int | None) -> Sequence[Record]:
 
 
 class Validator:
-    def __init__(self, task: Task, records: Sequence[Record], layout: Layout) -> None:
+    def __init__(
+        self, task: Task, records: Sequence[Record], layout: Layout, pictures: bool = True
+    ) -> None:
+        self._pictured = _PICTURED * (pictures and hosts.is_primary())
         self._task = task
         self._records = records
         self._inference = Inference(task, layout, task.config.eval.batch_size, with_losses=True)
@@ -44,9 +49,7 @@ class Validator:
     ) -> Evaluation | None:
         """All hosts must call this together. All get None if any gave up."""
         indices = range(jax.process_index(), len(self._records), jax.process_count())
-        pictured = (
-            indices[:: math.ceil(len(indices) / _PICTURED) or 1] if hosts.is_primary() else ()
-        )
+        pictured = at_most(indices, self._pictured)
         evaluator, losses, rows = self._task.evaluator(), [], []
         examples = ahead(lambda index: self._records[index].load(), indices)
         for index, result in zip(indices, self._inference(weights, examples), strict=True):
@@ -73,3 +76,29 @@ class Validator:
         task, example = self._task, result.example
         predicted = task.draw(example, result.prediction, None)
         return [task.draw_input(example), task.draw_truth(example), predicted]
+
+
+class Validators:
+    """A run's full evaluation, on every level's images, and its fast one, on the levels so far."""
+
+    def __init__(self, plan: Plan) -> None:
+        self._plan, self._fast = plan, dict[int, Validator]()
+        self.full = Validator(
+            plan.task, self._some(None, plan.config.eval.max_batches), plan.layout
+        )
+
+    def fast(self, level: int, weights: Weights, give_up: Callable[[], bool]) -> Evaluation | None:
+        plan = self._plan
+        if level not in self._fast:
+            records = self._some(level + 1, plan.config.eval.fast_batches)
+            if not records:
+                return Evaluation({}, None)
+            self._fast[level] = Validator(plan.task_at(level), records, plan.layout, False)
+        if (found := self._fast[level](weights, give_up)) is None:
+            return None
+        overall = {key: x for key, x in found.values.items() if key.count("/") == 1}
+        return Evaluation({key.replace("val/", "fast/"): x for key, x in overall.items()}, None)
+
+    def _some(self, levels: int | None, batches: int | None) -> Sequence[Record]:
+        records = join(self._plan.levels[:levels]).splits.get("val", ())
+        return at_most(records, batches and batches * self._plan.config.eval.batch_size)

@@ -72,7 +72,8 @@ class Job:
         if self._own is None or not self._folder.summary.exists():
             return None
         summary = storage.read_json(self._folder.summary)
-        return summary if summary["step"] == self.plan.config.train.steps else None
+        finished = summary["step"] == self.plan.config.train.steps or summary["ended_early"]
+        return summary if finished else None
 
     def prepare(self, interrupts: Interrupts) -> Loop:
         plan, folder = self.plan, self._folder
@@ -132,9 +133,16 @@ class Job:
             "best": progress.best,
             "images_seen": progress.images_seen,
             "skipped": progress.skipped,
+            "ended_early": loop.ended_early,
+            "level_starts": progress.level_starts,
             "params_sha256": self.plan.layout.fetch(loop.state.weights).sha256(),
         }
         hosts.on_primary(lambda: storage.write_json(self._folder.summary, summary))
+        if progress.level + 1 < len(self.plan.levels):
+            console.warn(
+                f"The run ended in level {progress.level + 1} of {len(self.plan.levels)}, and "
+                "never trained on the rest. Raise train.steps, or set curriculum.steps."
+            )
         if table := display.class_table(loop.scores):
             console.say(table)
         console.say(f"Finished after {progress.images_seen:,} images. This job took {took}.")

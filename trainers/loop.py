@@ -1,30 +1,27 @@
 """The training loop."""
 
-import collections
 import contextlib
-import itertools
 from collections.abc import Iterator
-from typing import Any
 
 import jax
 
-from input_pipelines import loader
 from trainers import hosts
 from trainers.errors import RunError
-from trainers.evaluation import Validator, at_most
+from trainers.evaluation import Evaluation, Validators
+from trainers.feed import Feed
 from trainers.plan import Plan
+from trainers.reporting import console
 from trainers.reporting.profiler import Profiler
 from trainers.reporting.reporter import Reporter
 from trainers.runs.calendar import Calendar
+from trainers.runs.curriculum import Curriculum
 from trainers.runs.folder import RunFolder
 from trainers.runs.interrupts import Interrupts, Request
 from trainers.runs.keeper import Keeper
 from trainers.runs.progress import Progress, Window
 from trainers.state import TrainState, by_name
 from trainers.step import Metrics
-from trainers.tasks.base import Batch
 
-_BATCHES_ON_DEVICE = 2
 # However rare the log lines, a run that has gone wrong is noticed within this many steps.
 _MAX_UNREAD_STEPS = 100
 
@@ -42,18 +39,16 @@ class Loop:
         self.state = plan.layout.put_state(state)
         self.progress = progress
         self.scores: dict[str, float] = {}  # Of the latest evaluation.
+        self.ended_early: str | None = None  # The reason.
         self._plan, self._config, self._folder = plan, plan.config, folder
         self._interrupts = interrupts
         self._calendar = Calendar(plan.config)
         self._keeper = Keeper(folder, plan.config.checkpoint.keep)
         self._profiler = Profiler(folder, plan.config.log.profile)
-        cap = plan.config.eval.max_batches
-        scored = at_most(
-            plan.dataset.splits.get("val", ()), cap and cap * plan.config.eval.batch_size
-        )
-        self._validator = Validator(plan.task, scored, plan.layout)
+        self._validators = Validators(plan)
+        self._curriculum = Curriculum(plan.config, len(plan.levels), plan.task.score)
+        self._feed = Feed(plan)
         self._reporter: Reporter | None = None
-        self._programs: dict[Any, Any] = {}
         self._unread: list[Metrics] = []
         self._saved_step = progress.step
         self._rotation_due = True
@@ -61,30 +56,32 @@ class Loop:
     def run(self) -> bool:
         """Returns True after the last step, or False after saving on a request to stop."""
         calendar, progress = self._calendar, self.progress
-        with self._services() as batches:
+        with self._services():
             while True:
                 # A save comes before its step's report, so a resumed run begins with that report.
                 if self._report_due() and not self._report():
                     break
-                if progress.step == calendar.last:
-                    self._keeper.rotate()
+                if progress.step == calendar.last or self.ended_early:
+                    self._finish()
                     return True
-                self._train(batches, calendar.dispatch_size(progress.step))
-                request = self._interrupts.poll()
+                deadline = self._curriculum.deadline(progress)
+                self._train(calendar.dispatch_size(progress.step, deadline))
+                request = self._interrupts.poll(self._next_level_wanted())
+                if request == Request.NEXT_LEVEL or progress.step == deadline:
+                    self._next_level()
                 if request == Request.STOP:
                     break
-                if request == Request.SAVE or calendar.saves(progress.step):
+                if request or calendar.saves(progress.step):
                     self._save()
             self._save(stopping=True)
             return False
 
-    def _train(self, batches: Iterator[Batch], steps: int) -> None:
+    def _train(self, steps: int) -> None:
         progress = self.progress
+        self._feed.follow(progress)
         with progress.timing(waiting_for_data=True):
-            inputs = list(itertools.islice(batches, steps))
-        alike = len(set(map(_shapes, inputs))) == 1
-        dispatches = [inputs] if alike else [[batch] for batch in inputs]
-        programs = list(map(self._program, dispatches))
+            dispatches = self._feed.take(steps)
+        programs = list(map(self._feed.program, dispatches))
         self._profiler.before(range(progress.step + 1, progress.step + steps + 1), self.state)
         for program, dispatch in zip(programs, dispatches, strict=True):
             with progress.timing():
@@ -100,11 +97,25 @@ class Loop:
             self._read_metrics()
         self._keeper.check()
 
-    def _program(self, batches: list[Batch]) -> Any:
-        """Compiled once for each size bucket."""
-        if (key := (len(batches), _shapes(batches[0]))) not in self._programs:
-            self._programs[key] = self._plan.lower(batches).compile()
-        return self._programs[key]
+    def _next_level_wanted(self) -> bool:
+        """Only the primary host looks, and it takes the request away so that it counts once."""
+        request = self._folder.next_level
+        if not (
+            hosts.is_primary() and self._curriculum.has_next(self.progress) and request.exists()
+        ):
+            return False
+        request.unlink()
+        return True
+
+    def _next_level(self) -> None:
+        progress = self.progress
+        if self._curriculum.has_next(progress):
+            progress.level_starts, progress.recent_losses = (
+                [*progress.level_starts, progress.step],
+                [],
+            )
+            source = self._plan.levels[progress.level].source
+            console.say(f"Level {progress.level + 1} begins after step {progress.step}: {source}.")
 
     def _read_metrics(self) -> None:
         progress = self.progress
@@ -138,22 +149,53 @@ class Loop:
         return bool(unreported) and self._calendar.reports(self.progress.step)
 
     def _report(self) -> bool:
-        """Logs, and evaluates if that is due. False if a stop cut the evaluation short."""
+        """Logs, evaluates if due, and acts on the scores. False if a stop cut that short."""
         self._read_metrics()
-        progress, train, picture = self.progress, self._config.train, None
-        values = progress.log_values(train.batch_size, train.loss_scale is not None)
-        if self._calendar.evaluates(progress.step):
-            state = self._plan.layout.fetch(self.state)
-            evaluation = self._validator(state.for_inference, self._interrupts.stop_wanted)
-            if evaluation is None:
-                return False
-            self.scores, picture = evaluation
-            values |= self.scores
-            self._keep_if_best(state)
+        progress, train, curriculum = self.progress, self._config.train, self._curriculum
+        if (evaluation := self._evaluate()) is None:
+            return False
+        scores, picture = evaluation
+        if ending := curriculum.reason_to_end(progress, scores):
+            self._save(stopping=True)
+            console.say(ending)
+        values = progress.log_values(train.batch_size, train.loss_scale is not None) | scores
+        if len(self._plan.levels) > 1:
+            values["curriculum/level"] = progress.level + 1
         if self._reporter:
             self._reporter.report(progress.step, values, picture)
-        progress.window = Window()
+        settled = curriculum.settled(progress, scores)
+        progress.window, progress.recent_losses = Window(), curriculum.losses_with(progress, scores)
+        if settled:
+            self._next_level()
+        self.ended_early = ending
         return True
+
+    def _evaluate(self) -> Evaluation | None:
+        """The fast evaluation if it is due, and the full one if it is due or the run is ending."""
+        progress, calendar, give_up = self.progress, self._calendar, self._interrupts.stop_wanted
+        fast: Evaluation | None = Evaluation({}, None)
+        if not calendar.scores(progress.step):
+            return fast
+        state = self._plan.layout.fetch(self.state)
+        if calendar.evaluates_fast(progress.step):
+            fast = self._validators.fast(progress.level, state.for_inference, give_up)
+        if fast is None:
+            return None
+        if not (
+            calendar.evaluates(progress.step)
+            or self._curriculum.reason_to_end(progress, fast.values)
+        ):
+            return fast
+        if (full := self._validators.full(state.for_inference, give_up)) is None:
+            return None
+        self.scores = full.values
+        self._keep_if_best(state)
+        return Evaluation(fast.values | full.values, full.picture)
+
+    def _finish(self) -> None:
+        self._keeper.rotate()
+        if self._reporter:
+            self._reporter.animate()
 
     def _keep_if_best(self, state: TrainState) -> None:
         progress, key = self.progress, f"val/{self._plan.task.score}"
@@ -164,9 +206,9 @@ class Loop:
                 self._keeper.save_best(by_name(state), progress.to_json())
 
     @contextlib.contextmanager
-    def _services(self) -> Iterator[Iterator[Batch]]:
-        """Starts what runs beside the loop, and yields the batches, already on the devices."""
-        step, plan = self.progress.step, self._plan
+    def _services(self) -> Iterator[None]:
+        """Starts what runs beside the loop."""
+        step = self.progress.step
         with contextlib.ExitStack() as stack:
             if hosts.is_primary():
                 reporter = Reporter(self._folder, self._config, step, self._report_due())
@@ -174,20 +216,6 @@ class Loop:
                 self._reporter = reporter
             stack.callback(self._profiler.close)
             stack.callback(self._keeper.close)
-            steps = range(step, self._calendar.last)
-            batches = stack.enter_context(
-                loader.batches(plan.stream, steps, self._config.data.workers)
-            )
-            yield _prefetched(map(plan.layout.put_batch, batches))
+            stack.callback(self._feed.close)
+            yield
             self._keeper.wait()
-
-
-def _shapes(batch: Batch) -> tuple[tuple[int, ...], ...]:
-    return tuple(values.shape for values in batch.values())
-
-
-def _prefetched(batches: Iterator[Batch]) -> Iterator[Batch]:
-    queue = collections.deque(itertools.islice(batches, _BATCHES_ON_DEVICE - 1))
-    while queue:
-        queue.extend(itertools.islice(batches, 1))
-        yield queue.popleft()

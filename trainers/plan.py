@@ -13,7 +13,8 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from configs.base import NO_DECAY
-from input_pipelines.dataset import Dataset
+from input_pipelines import loader
+from input_pipelines.dataset import Dataset, join
 from input_pipelines.loader import Interleaved, Stream
 from models.layers.ops import tuned_layers
 from trainers.config import derive, rules
@@ -37,51 +38,81 @@ def read_settings(recipe: Recipe, overrides: Values) -> Settings:
     rules.check(settings.values, find_task(settings["task"]).rules)
     if settings["data.path"] == "":
         raise ConfigError("data.path is empty. Leave it out to train on generated scenes.")
-    if (path := settings["data.path"]) and "://" not in path:
-        settings.values["data.path"] = os.path.abspath(os.path.expanduser(path))
+    if path := settings["data.path"]:
+        settings.values["data.path"] = _absolute(path)
+    paths = settings["curriculum.paths"]
+    settings.values["curriculum.paths"] = tuple(map(_absolute, paths))
     return settings
 
 
-def training_data(settings: Settings) -> Dataset:
+def _absolute(path: str) -> str:
+    return path if "://" in path else os.path.abspath(os.path.expanduser(path))
+
+
+def training_data(settings: Settings) -> list[Dataset]:
+    """The curriculum's levels, usually one. Each has `train`, and perhaps `val`."""
     if settings["preset.data"] and settings["data.path"] is None:
         raise ConfigError(
             f"This preset trains on {settings['preset.data']}. "
             "Name their folder with --config.data.path=DIR."
         )
-    splits = (settings["data.train_split"], settings["data.val_split"], settings["eval.enabled"])
-    return find_task(settings["task"]).open_data(settings).for_training(*splits)
+    return levels_up_to(find_task(settings["task"]).open_data(settings), settings)
+
+
+def levels_up_to(last: Dataset, settings: Settings) -> list[Dataset]:
+    kind, validate = find_task(settings["task"]), settings["eval.enabled"]
+    others = (kind.open_data(settings.with_data(path)) for path in settings["curriculum.paths"])
+    easier = [*(other.with_classes(last.classes) for other in others), *last.easier]
+    levels = [level.for_training(None, None, validate) for level in easier]
+    levels.append(
+        last.for_training(settings["data.train_split"], settings["data.val_split"], validate)
+    )
+    return kind.levels(settings, levels)
 
 
 @dataclasses.dataclass(frozen=True)
 class Plan:
     settings: Settings
     config: ConfigDict
-    dataset: Dataset  # With the splits `train` and, unless evaluation is off, `val`.
+    levels: Sequence[Dataset]
+    dataset: Dataset  # All the levels together.
     layout: Layout
     task: Task
     step: TrainStep
 
     @classmethod
-    def make(cls, settings: Settings, dataset: Dataset) -> "Plan":
+    def make(cls, settings: Settings, levels: Sequence[Dataset]) -> "Plan":
+        dataset = join(levels)
         layout = Layout.choose(settings["train.devices"], settings["train.shard_state"])
         kind, hardware = find_task(settings["task"]), layout.hardware()
         kind.suggest(settings, dataset, hardware)
-        derive.complete(settings, len(dataset.splits["train"]), hardware)
+        derive.complete(settings, len(dataset.splits["train"]), len(levels), hardware)
         kind.check(settings)
         config = to_config(settings.values)
         task = kind(config, dataset.classes)
-        plan = cls(settings, config, dataset, layout, task, TrainStep(task, config))
+        plan = cls(settings, config, levels, dataset, layout, task, TrainStep(task, config))
         plan._check_patterns()
         return plan
 
-    @functools.cached_property
-    def stream(self) -> Interleaved:
-        config, buckets = self.config, collections.defaultdict(list)
-        for record in self.dataset.splits["train"]:
-            buckets[self.task.bucket(record)].append(record)
-        basics = (self.task.augment(), config.train.batch_size, config.seed, config.data.shuffle)
+    def task_at(self, level: int) -> Task:
+        is_last = level == len(self.levels) - 1
+        return self.task if is_last else self.task.at_level(join(self.levels[: level + 1]))
+
+    def stream_of(self, level: int) -> Interleaved:
+        """Its steps count from the level's start."""
+        config, task = self.config, self.task_at(level)
+        parts = [list(data.splits["train"]) for data in self.levels[: level + 1]]
+        buckets = collections.defaultdict(list)
+        for record in loader.mixed(parts, config.curriculum.share):
+            buckets[task.bucket(record)].append(record)
+        basics = (task.augment(), config.train.batch_size, config.seed, config.data.shuffle)
         host = (jax.process_index(), jax.process_count())
         return Interleaved([Stream(buckets[key], *basics, *host) for key in sorted(buckets)])
+
+    @functools.cached_property
+    def stream(self) -> Interleaved:
+        """Of the last level."""
+        return self.stream_of(len(self.levels) - 1)
 
     @functools.cached_property
     def _first_sample(self) -> dict[str, np.ndarray]:

@@ -8,12 +8,13 @@ from typing import Any, NamedTuple, TypeVar
 import jax
 import jax.numpy as jnp
 import optax
+from jax.typing import ArrayLike
 from ml_collections import ConfigDict
 
 from trainers.optim import patterns
 from trainers.optim.loss_scale import LossScale
 from trainers.optim.optimizers import make_optimizer
-from trainers.optim.schedules import make_schedule
+from trainers.optim.schedules import make_schedule, other_settings
 from trainers.state import Tensors, TrainState, Weights, nested
 from trainers.tasks.base import Batch, Task
 
@@ -28,6 +29,7 @@ class Metrics(NamedTuple):
     gradient_norm: jax.Array
     loss_scale: jax.Array
     applied: jax.Array  # False if the update was skipped for not being finite.
+    settings: dict[str, ArrayLike]  # Of the optimizer, where `schedule.others` changes them.
 
 
 class Gradients(NamedTuple):
@@ -59,11 +61,13 @@ class TrainStep:
     def __call__(self, state: TrainState, batch: Batch) -> tuple[TrainState, Metrics]:
         grads, terms, batch_stats = self.gradients(state, batch)
         params, rate = self.trainable(state.weights.params), self._schedule(state.step)
-        optimizer = make_optimizer(self._config.optimizer, params, rate)
+        settings = other_settings(self._config, state.step)
+        optimizer = make_optimizer(self._config.optimizer, params, rate, **settings)
         updates, optimizer_state = optimizer.update(grads, state.optimizer, params)
         weights = Weights(state.weights.params | optax.apply_updates(params, updates), batch_stats)
+        decay = settings.get("average_decay", self._config.optimizer.average_decay)
         updated = state._replace(
-            weights=weights, optimizer=optimizer_state, average=self._averaged(state, weights)
+            weights=weights, optimizer=optimizer_state, average=_averaged(state, weights, decay)
         )
         norm = optax.tree.norm(grads)
         # A norm, because XLA would copy a plain sum into every tensor's update, and a deep network
@@ -75,7 +79,8 @@ class TrainStep:
         scale = state.loss_scale
         if self._config.train.loss_scale == "dynamic":
             kept = kept._replace(loss_scale=scale.adapted(finite))
-        return kept._replace(step=state.step + 1), Metrics(terms, rate, norm, scale.value, finite)
+        metrics = Metrics(terms, rate, norm, scale.value, finite, settings)
+        return kept._replace(step=state.step + 1), metrics
 
     def several(
         self, state: TrainState, batches: Sequence[Batch]
@@ -138,16 +143,13 @@ class TrainStep:
         grads, extras = jax.grad(scaled_loss, has_aux=True)(self.trainable(weights.params))
         return Gradients(optax.tree.scale(1 / scale.value, grads), *extras)
 
-    def _averaged(self, state: TrainState, weights: Weights) -> Weights | None:
-        if state.average is None:
-            return None
-        # A short memory at first, or the starting weights would linger through a short run.
-        decay = jnp.minimum(
-            self._config.optimizer.average_decay, (1 + state.step) / (10 + state.step)
-        )
-        return jax.tree.map(
-            lambda old, new: old + (1 - decay) * (new - old), state.average, weights
-        )
+
+def _averaged(state: TrainState, weights: Weights, decay: ArrayLike) -> Weights | None:
+    if state.average is None:
+        return None
+    # A short memory at first, or the starting weights would linger through a short run.
+    decay = jnp.minimum(decay, (1 + state.step) / (10 + state.step))
+    return jax.tree.map(lambda old, new: old + (1 - decay) * (new - old), state.average, weights)
 
 
 def _mean_over_groups(

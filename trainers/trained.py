@@ -2,7 +2,7 @@
 
 import dataclasses
 
-from input_pipelines.dataset import UNSPLIT, Dataset
+from input_pipelines.dataset import UNSPLIT, Dataset, join
 from trainers import backend, hosts
 from trainers.config.loading import Recipe
 from trainers.config.settings import Settings
@@ -10,7 +10,7 @@ from trainers.config.values import Values, to_config
 from trainers.devices import Layout
 from trainers.errors import ConfigError
 from trainers.optim import patterns
-from trainers.plan import read_settings
+from trainers.plan import levels_up_to, read_settings
 from trainers.runs import keeper
 from trainers.runs.checkpoint import Checkpoint
 from trainers.state import Weights, inference_weights
@@ -70,11 +70,10 @@ class TrainedRun:
     def data_to_score(self, split: str | None) -> tuple[Dataset, str]:
         """The data with the run's classes, and the split: by default the one it validated on."""
         settings = self.settings
-        dataset = self.task.open_data(settings).with_classes(self.task.classes)
+        dataset = self.task.open_data(settings)
         if settings["data.path"] == settings.recipe["data.path"] and settings["eval.enabled"]:
-            own = dataset.for_training(
-                settings["data.train_split"], settings["data.val_split"], True
-            )
+            own = join(levels_up_to(dataset, settings))
             dataset = dataclasses.replace(own, splits=dataset.splits | own.splits)
+        dataset = dataset.with_classes(self.task.classes)
         fallback = UNSPLIT if UNSPLIT in dataset.splits else next(iter(dataset.splits), "val")
         return dataset, split or dataset.held_out() or fallback

@@ -41,7 +41,8 @@ def train(
         hosts.on_primary(folder.claim)
         job = Job(recipe, settings, folder, restart, resume_from)
         if summary := job.earlier_summary():
-            console.say(f"The run in {folder} is finished. To go on, raise --config.train.steps.")
+            advice = summary["ended_early"] or "To go on, raise --config.train.steps."
+            console.say(f"The run in {folder} is finished. {advice}")
             return summary
         config = job.plan.config
         save_minutes = config.checkpoint.every_minutes

@@ -56,6 +56,7 @@ class PackedRecord:
     objects: Objects
     image_id: int | str | None
     extent: tuple[int, int]
+    text: str | None
 
     def size(self) -> tuple[int, int]:
         return self.extent
@@ -70,14 +71,16 @@ class PackedRecord:
             fields["instances"] = crops.from_bytes(fields["instances"], self.objects.boxes)
         place = f"{self.name} in {self.place.path}"
         image = files.decode_image(file, place) if file else no_colour(fields["depth"])
-        return Example(self.name, image, self.objects, image_id=self.image_id, **fields)
+        return Example(
+            self.name, image, self.objects, image_id=self.image_id, text=self.text, **fields
+        )
 
     def image_file(self) -> bytes:
         with np.load(io.BytesIO(self.place.read()), allow_pickle=False) as arrays:
             return arrays["image"].tobytes()
 
     def digest(self, max_bytes: int) -> int:
-        return zlib.crc32(self.objects.to_bytes(), self.checksum)
+        return zlib.crc32(self.objects.to_bytes() + (self.text or "").encode(), self.checksum)
 
 
 def read(root: Path, needs: Collection[str] = ("objects",)) -> Dataset | None:
@@ -115,6 +118,7 @@ def _records(root: Path, split: dict[str, Any]) -> Iterator[PackedRecord]:
             Objects.of(**row["objects"]),
             row["id"],
             tuple(row["size"]),
+            row["text"],
         )
 
 
@@ -130,6 +134,8 @@ def write(dataset: Dataset, root: Path) -> None:
     ]
     if any(row["objects"]["labels"] for split in splits.values() for row in split["examples"]):
         holds.append("objects")
+    if first.load().text is not None:
+        holds.append("text")
     index = {
         "format_version": FORMAT_VERSION,
         "holds": holds,
@@ -177,6 +183,7 @@ def _pack(record: Record) -> tuple[bytes, dict[str, Any]]:
         "name": record.name,
         "id": example.image_id,
         "size": example.image.shape[1::-1],
+        "text": example.text,
         "checksum": checksum,
         "objects": objects,
     }

@@ -11,31 +11,34 @@ from trainers.tasks import BUILT_IN
 PROBE = ("-m", "tests.support.probe")
 
 
-@pytest.mark.parametrize("task", BUILT_IN)
-def test_loss_gradients_and_scores_agree(task, tiny_run, tmp_path):
-    workdir = tiny_run(task)
-    outputs = [tmp_path / f"{name}.npz" for name in ("four", "sharded", "two_hosts")]
-    processes = [
-        jobs.start(task, workdir, outputs[0], False, devices=4, program=PROBE),
-        jobs.start(task, workdir, outputs[1], True, devices=4, program=PROBE),
-    ]
+@pytest.mark.parametrize(
+    ("task", "hosts", "shard_state"),
+    [("toy", 1, False), ("toy", 1, True), ("toy", 2, False), *((x, 2, True) for x in BUILT_IN)],
+)
+def test_four_devices_agree_with_one(task, hosts, shard_state, tiny_run, tmp_path):
+    """On the loss, the gradients and the scores."""
+    workdir, output = tiny_run(task), tmp_path / "found.npz"
+    arguments, options = (
+        (task, workdir, output, shard_state),
+        {"devices": 4 // hosts, "program": PROBE},
+    )
+    processes = (
+        jobs.start_two(*arguments, **options) if hosts == 2 else [jobs.start(*arguments, **options)]
+    )
     expected = probe.measure(task, workdir, shard_state=False)
     for process in processes:
-        jobs.finish(process)
-    for process in jobs.start_two(task, workdir, outputs[2], False, devices=2, program=PROBE):
         jobs.finish(process)
 
     largest = max(np.abs(x).max() for key, x in expected.items() if key.startswith("grad/"))
     assert largest > 0
-    for output in outputs:
-        found = np.load(output)
-        assert set(found) == set(expected)
-        for key, value in expected.items():
-            if key.startswith("grad/"):
-                assert found[key].dtype == np.float64
-                np.testing.assert_allclose(found[key], value, 0, 1e-7 * largest, err_msg=key)
-            else:
-                np.testing.assert_allclose(found[key], value, 1e-4, 1e-6, err_msg=key)
+    found = np.load(output)
+    assert set(found) == set(expected)
+    for key, value in expected.items():
+        if key.startswith("grad/"):
+            assert found[key].dtype == np.float64
+            np.testing.assert_allclose(found[key], value, 0, 1e-7 * largest, err_msg=key)
+        else:
+            np.testing.assert_allclose(found[key], value, 1e-4, 1e-6, err_msg=key)
 
 
 def assert_logs_close(workdir, other):

@@ -93,3 +93,12 @@ def write_instance_maps(root, examples):
         save_image(root / "images" / f"{example.name}.png", example.image)
         cv2.imwrite(root / "masks" / f"{example.name}.png", ids)
     return root
+
+
+def write_lines(root, words, listed=False):
+    """An image named after each word. With `listed`, both splits hold them all."""
+    for number, word in enumerate(words):
+        save_image(root / f"{word}.png", some_scenes(number + 1, (32, 80))[-1].image)
+    for split in ("train", "val") if listed else ():
+        (root / f"{split}.txt").write_text("".join(f"{word}.png {word}\n" for word in words))
+    return root

@@ -40,9 +40,17 @@ _NARROWER = {
         "test.max_detections": 5,
         "eval.max_batches": 1,
     },
+    "see": {
+        "model.width": 4,
+        "model.crop_size": (8, 32),
+        "eval.max_batches": 1,
+        "eval.fast_every": 4,
+        "eval.fast_batches": 1,
+        "curriculum.steps": 5,
+    },
     "ggcnn": {
         "model.name": "ggcnn",
-        "model.width": 8,
+        "model.width": 16,
         "data.short_side": 36,
         "eval.max_batches": 1,
     },
@@ -82,17 +90,21 @@ def settings(task, overrides=None):
     return read_settings(recipe, tiny | (overrides or {}))
 
 
-def data(task, overrides=None):
+def levels(chosen):
     from trainers.plan import training_data
 
-    return training_data(settings(task, overrides))
+    return training_data(chosen)
+
+
+def data(task, overrides=None):
+    return levels(settings(task, overrides))[-1]
 
 
 def plan(task, overrides=None):
-    from trainers.plan import Plan, training_data
+    from trainers.plan import Plan
 
     chosen = settings(task, overrides)
-    return Plan.make(chosen, training_data(chosen))
+    return Plan.make(chosen, levels(chosen))
 
 
 def start(*arguments, devices=1, sabotage="", program=("main.py",)):

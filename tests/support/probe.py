@@ -25,10 +25,7 @@ def measure(task, workdir, shard_state):
     validator = Validator(plan.task, plan.dataset.splits["val"][:VALIDATION_SIZE], layout)
     results = validator(state.for_inference).values
 
-    placed, batch = layout.put_state(state), layout.put_batch(plan.stream.batch(0))
-    assert shard_state != all(x.is_fully_replicated for x in jax.tree.leaves(placed))
-    terms = jax.jit(lambda *inputs: plan.step.gradients(*inputs).terms)(placed, batch)
-    results["loss"] = sum(layout.fetch(terms).values())
+    batch = layout.put_batch(plan.stream.batch(0))
 
     with jax.enable_x64(True):
         plan = jobs.plan(task, overrides)
@@ -36,8 +33,9 @@ def measure(task, workdir, shard_state):
         vars(plan.task).pop("model", None)
         weights = jax.tree.map(lambda x: x.astype(np.float64), state.weights)
         placed = layout.put_state(state._replace(weights=weights))
-        grads = layout.fetch(jax.jit(plan.step.gradients)(placed, batch).grads)
-    return results | {f"grad/{name}": grad for name, grad in grads.items()}
+        assert shard_state != all(x.is_fully_replicated for x in jax.tree.leaves(placed))
+        grads, terms, _ = layout.fetch(jax.jit(plan.step.gradients)(placed, batch))
+    return results | terms | {f"grad/{name}": grad for name, grad in grads.items()}
 
 
 if __name__ == "__main__":

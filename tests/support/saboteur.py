@@ -1,7 +1,8 @@
 """Imported into a training process, signals it at an exact moment.
 
 SABOTAGE is MOMENT:STEP:SIGNAL. The moment is `step` (on reaching it), `save` (between writing its
-arrays and committing them) or `eval`. The signal goes to the process's own group, workers included.
+arrays and committing them), `ask` (as `step`, but it asks for the next level and sends nothing) or
+`eval`. The signal goes to the process's own group, workers included.
 """
 
 import os
@@ -30,6 +31,15 @@ def strike_before(owner, method, is_now):
 
 if moment == "step":
     strike_before(Loop, "_train", lambda loop: loop.progress.step >= int(step))
+elif moment == "ask":
+    train = Loop._train
+
+    def train_and_ask(loop, steps):
+        train(loop, steps)
+        if loop.progress.step == int(step):
+            loop._folder.next_level.touch()
+
+    Loop._train = train_and_ask
 elif moment == "save":
     # Otherwise the loop would run on beside the write, and the step that is struck would vary.
     save = Keeper.save

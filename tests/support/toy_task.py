@@ -3,6 +3,7 @@ or bluest of noisy images."""
 
 import dataclasses
 import functools
+from pathlib import Path
 
 import cv2
 import flax.linen as nn
@@ -89,7 +90,9 @@ class Toy(Task, name="toy"):
 
     @classmethod
     def open_data(cls, settings):
-        records = [Swatch(index) for index in range(TRAIN_SIZE + VAL_SIZE)]
+        """Each path stands for other swatches."""
+        first = 1000 * len(Path(settings["data.path"] or "").name)
+        records = [Swatch(first + index) for index in range(TRAIN_SIZE + VAL_SIZE)]
         splits = {"train": records[:TRAIN_SIZE], "val": records[TRAIN_SIZE:]}
         return Dataset("swatches", "generated", numbered(["red", "green", "blue"]), splits)
 

@@ -10,6 +10,7 @@ from trainers.errors import ConfigError
 _HARMLESS = (
     "description",
     "data.path",
+    "curriculum.paths",
     "data.workers",
     "log.*",
     "checkpoint.*",

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from trainers.config.settings import Settings
+from trainers.config.values import flatten, nest
 from trainers.devices import Hardware
 from trainers.errors import ConfigError
 from trainers.optim.optimizers import OPTIMIZERS
@@ -21,7 +22,7 @@ def suggest_steps(settings: Settings, steps: int, examples: int) -> int:
     return settings.suggest("train.steps", steps)
 
 
-def complete(settings: Settings, examples: int, hardware: Hardware) -> None:
+def complete(settings: Settings, examples: int, levels: int, hardware: Hardware) -> None:
     """Fills what the task left open, for a training set of `examples`."""
     settings.suggest("train.precision", hardware.precision)
     batch = settings.suggest("train.batch_size", 8 * hardware.devices)
@@ -43,6 +44,8 @@ def complete(settings: Settings, examples: int, hardware: Hardware) -> None:
     _drop_unused(settings, "optimizer", OPTIMIZERS)
     _drop_unused(settings, "schedule", SCHEDULES)
     _schedule_in_steps(settings, examples)
+    _complete_curriculum(settings, levels)
+    _check_other_schedules(settings)
     _cross_check(settings, hardware)
 
 
@@ -105,19 +108,58 @@ def _schedule_in_steps(settings: Settings, examples: int) -> None:
         values["schedule.warmup_steps"] = min(span // 20, 1000)
     unit, values["schedule.unit"] = values["schedule.unit"], "steps"
 
-    def interval(key: str, time: float) -> int:
-        return max(1, in_steps(key, time, unit))
+    def converted(schedule: Mapping[str, Any], key: str | None = None) -> dict[str, Any]:
+        """The times of a schedule. `key` is the config's, if it is not the rate's own."""
 
-    if values[key := "schedule.milestones"]:
-        values[key] = tuple(interval(key, time) for time in values[key])
-    if values[key := "schedule.every"]:
-        values[key] = interval(key, values[key])
-    if values[key := "schedule.phases"]:
-        values[key] = tuple(
-            phase
-            | {part: interval(key, phase[part]) for part in ("length", "every") if phase.get(part)}
-            for phase in values[key]
+        def steps(part: str, time: float) -> int:
+            return max(1, in_steps(key or f"schedule.{part}", time, unit))
+
+        times: dict[str, Any] = {}
+        if schedule.get("milestones"):
+            times["milestones"] = tuple(steps("milestones", x) for x in schedule["milestones"])
+        if schedule.get("every"):
+            times["every"] = steps("every", schedule["every"])
+        if schedule.get("phases"):
+            times["phases"] = tuple(
+                phase | {n: steps("phases", phase[n]) for n in ("length", "every") if phase.get(n)}
+                for phase in schedule["phases"]
+            )
+        return times
+
+    values |= flatten(converted(nest(values)["schedule"]), "schedule.")
+    key = "schedule.others"
+    values[key] = tuple(other | converted(other, key) for other in values[key])
+
+
+def _complete_curriculum(settings: Settings, levels: int) -> None:
+    judged = settings["eval.enabled"]
+    if levels > 1:
+        settings.suggest("curriculum.stop_when_settled", judged)
+    else:
+        settings.refuse(("curriculum.steps", "curriculum.share"), "the data have only one level")
+    if judged and (levels > 1 or settings["curriculum.stop_when_settled"]):
+        settings.suggest(
+            "eval.fast_every", min(1000, _round_interval(settings["train.steps"] / 50))
         )
+    else:
+        keys = ("window", "tolerance", "min_score", *("stop_when_settled",) * (not judged))
+        settings.refuse(tuple(f"curriculum.{key}" for key in keys), "nothing waits to settle")
+    if levels > 1 and not judged and settings["curriculum.steps"] is None:
+        raise ConfigError("Without evaluation, a curriculum needs curriculum.steps to advance.")
+    if settings["eval.fast_every"]:
+        settings.suggest("eval.fast_batches", 8)
+    else:
+        settings.refuse(("eval.fast_batches",), "eval.fast_every is not set")
+
+
+def _check_other_schedules(settings: Settings) -> None:
+    names = [other["setting"] for other in settings["schedule.others"]]
+    for name in names:
+        key = "optimizer." + ("betas" if name.startswith("beta") else name)
+        if settings[key] is None or (name == "average_decay" and not settings[key]):
+            raise ConfigError(f"schedule.others changes {name}, but {key} is not in use.")
+        if names.count(name) > 1:
+            raise ConfigError(f"schedule.others lists {name} twice.")
 
 
 def _cross_check(settings: Settings, hardware: Hardware) -> None:
@@ -131,8 +173,8 @@ def _cross_check(settings: Settings, hardware: Hardware) -> None:
         settings.refuse(("train.loss_scale",), "train.precision is not float16")
     if not settings["eval.enabled"]:
         settings.refuse(("eval.every", "data.val_split"), "eval.enabled is False", "eval.enabled")
-        keys = ("eval.max_batches", "eval.at_steps", "eval.at_epochs")
-        settings.refuse(keys, "eval.enabled is False")
+        unused = ("max_batches", "at_steps", "at_epochs", "fast_every", "patience")
+        settings.refuse(tuple(f"eval.{key}" for key in unused), "eval.enabled is False")
     if not settings["checkpoint.enabled"]:
         keys = ("checkpoint.every", "checkpoint.every_minutes", "checkpoint.keep")
         settings.refuse(keys, "checkpoint.enabled is False")
@@ -140,7 +182,7 @@ def _cross_check(settings: Settings, hardware: Hardware) -> None:
         settings.refuse(("model.init_only",), "model.init_from is not set", "model.init_from")
     if hardware.platform != "gpu":
         settings.refuse(("train.all_reduce_mb",), "the run has no GPU")
-    if not any(settings[f"schedule.{key}"] for key in ("milestones", "every", "phases")):
+    if not any(settings[f"schedule.{key}"] for key in ("milestones", "every", "phases", "others")):
         settings.refuse(("schedule.unit",), "this schedule has no times; see warmup_epochs")
     window, steps = settings["log.profile"], settings["train.steps"]
     if window and not window[0] <= window[1] <= steps:

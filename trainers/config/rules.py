@@ -74,6 +74,21 @@ RANGE = Rule(
 _PHASE = record(
     kind=one_of("ramp", "hold"), rate=number(), length=POSITIVE, every=optional(POSITIVE)
 )
+_SETTING = one_of(
+    "momentum",
+    "beta1",
+    "beta2",
+    "epsilon",
+    "weight_decay",
+    "clip_norm",
+    "clip_value",
+    "average_decay",
+)
+_OTHER_SCHEDULE = either(
+    record(setting=_SETTING, name=one_of("exponential"), every=POSITIVE, factor=POSITIVE),
+    record(setting=_SETTING, name=one_of("multistep"), milestones=many(POSITIVE), factor=POSITIVE),
+    record(setting=_SETTING, name=one_of("phases"), phases=many(_PHASE, least=1)),
+)
 
 SHARED: dict[str, Rule] = {
     "task": TEXT,
@@ -140,6 +155,14 @@ SHARED: dict[str, Rule] = {
     "schedule.factor": optional(POSITIVE),
     "schedule.every": optional(POSITIVE),
     "schedule.phases": optional(many(_PHASE, least=1)),
+    "schedule.others": many(_OTHER_SCHEDULE),
+    "curriculum.paths": many(TEXT),
+    "curriculum.steps": optional(whole()),
+    "curriculum.share": optional(number(0.01, 0.99)),
+    "curriculum.window": whole(2),
+    "curriculum.tolerance": number(),
+    "curriculum.min_score": number(),
+    "curriculum.stop_when_settled": optional(FLAG),
     "log.every": optional(whole()),
     "log.tensorboard": FLAG,
     "log.profile": optional(row("(first step, last step)", whole(), whole())),
@@ -150,6 +173,9 @@ SHARED: dict[str, Rule] = {
     "eval.at_epochs": optional(many(POSITIVE)),
     "eval.batch_size": optional(whole()),
     "eval.max_batches": optional(whole()),
+    "eval.fast_every": optional(whole()),
+    "eval.fast_batches": optional(whole()),
+    "eval.patience": optional(whole()),
     "checkpoint.enabled": FLAG,
     "checkpoint.every": optional(whole()),
     "checkpoint.every_minutes": optional(POSITIVE),

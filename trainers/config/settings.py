@@ -34,6 +34,10 @@ class Settings:
     def __getitem__(self, key: str) -> Any:
         return self.values[key]
 
+    def with_data(self, path: str) -> "Settings":
+        """A copy, for opening another data set."""
+        return Settings(self.values | {"data.path": path}, {})
+
     def resume(self, saved: Values) -> None:
         """From now on, an open value takes what it had when the run was saved."""
         self._saved = saved

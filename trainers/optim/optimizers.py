@@ -83,9 +83,12 @@ def _moments(betas: tuple[float, float], epsilon: float, uncorrected_epsilon: bo
 
 
 def make_optimizer(
-    config: ConfigDict, names: Collection[str], rate: ArrayLike
+    config: ConfigDict, names: Collection[str], rate: ArrayLike, **changed: ArrayLike
 ) -> optax.GradientTransformation:
-    """The chain for `config.optimizer` over the trainable tensors `names`, at one step's rate."""
+    """The chain for `config.optimizer` over the trainable tensors `names`, as it is at one step."""
+    now = dict(config) | changed
+    if config.betas:
+        now["betas"] = tuple(changed.get(f"beta{n + 1}", x) for n, x in enumerate(config.betas))
 
     def multiplier(name: str) -> float:
         pairs = config.rate_multipliers
@@ -94,20 +97,21 @@ def make_optimizer(
     def decay(updates: Any, params: Any) -> dict[str, jax.Array]:
         decayed = [name for name in names if not patterns.matches(name, config.no_decay)]
         return updates | {
-            name: updates[name] + config.weight_decay * params[name] for name in decayed
+            name: updates[name] + now["weight_decay"] * params[name] for name in decayed
         }
 
     def descend(updates: Any, params: Any) -> dict[str, jax.Array]:
         return {name: updates[name] * (-multiplier(name) * rate) for name in names}
 
+    decays = config.weight_decay or "weight_decay" in changed
     shared = Shared(
-        decay=("decay", optax.stateless(decay) if config.weight_decay else optax.identity()),
+        decay=("decay", optax.stateless(decay) if decays else optax.identity()),
         rate=("rate", optax.stateless(descend)),
     )
     stages = []
     if config.clip_value:
-        stages.append(("clip_value", optax.clip(config.clip_value)))
+        stages.append(("clip_value", optax.clip(now["clip_value"])))
     if config.clip_norm:
-        stages.append(("clip_norm", optax.clip_by_global_norm(config.clip_norm)))
+        stages.append(("clip_norm", optax.clip_by_global_norm(now["clip_norm"])))
     kind = OPTIMIZERS[config.name]
-    return optax.named_chain(*stages, *kind(shared, **options_for(kind, config)))
+    return optax.named_chain(*stages, *kind(shared, **options_for(kind, now)))

@@ -4,10 +4,8 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
-from ml_collections import ConfigDict
 
-
-def options_for(kind: Callable[..., Any], section: ConfigDict) -> dict[str, Any]:
+def options_for(kind: Callable[..., Any], section: Any) -> dict[str, Any]:
     """A kind's keyword-only arguments are the config keys of the same names."""
     parameters = inspect.signature(kind).parameters.values()
     names = [parameter.name for parameter in parameters if parameter.kind == parameter.KEYWORD_ONLY]

@@ -94,3 +94,15 @@ def make_schedule(config: ConfigDict) -> Schedule:
         return scale * jnp.where(now < warmup, rising, main)
 
     return rate_after
+
+
+def other_settings(config: ConfigDict, step: ArrayLike) -> dict[str, ArrayLike]:
+    """What each optimizer setting in `schedule.others` has come to after `step` steps."""
+    starts = dict(config.optimizer) | dict(
+        zip(("beta1", "beta2"), config.optimizer.betas or (), strict=False)
+    )
+    clock, values = Clock(jnp.asarray(step), 0, config.schedule.steps), {}
+    for other in config.schedule.others:
+        kind, name = SCHEDULES[other["name"]], other["setting"]
+        values[name] = kind(float(starts[name]), clock, **options_for(kind, other))
+    return values

@@ -38,8 +38,9 @@ class Display:
             )
         if "train/loss" in row:
             self._bar.update(self._task, description=f"loss {row['train/loss']:.3f}")
-        if "val/loss" in row:
-            console.say(f"validation at step {step}: {headline(row)}")
+        for prefix, title in (("fast/", "fast validation"), ("val/", "validation")):
+            if f"{prefix}loss" in row:
+                console.say(f"{title} at step {step}: {headline(row, prefix)}")
 
     def close(self) -> None:
         if not self._bar.disable:
@@ -61,10 +62,10 @@ class Display:
         return "  ".join(parts)
 
 
-def headline(row: Mapping[str, float]) -> str:
+def headline(row: Mapping[str, float], prefix: str = "val/") -> str:
     """The validation values that are for neither one class nor one loss term."""
-    keys = [key for key in row if key.startswith("val/") and key.count("/") == 1]
-    return "  ".join(f"{key.removeprefix('val/')} {row[key]:.4f}" for key in keys)
+    keys = [key for key in row if key.startswith(prefix) and key.count("/") == 1]
+    return "  ".join(f"{key.removeprefix(prefix)} {row[key]:.4f}" for key in keys)
 
 
 def class_table(row: Mapping[str, float]) -> str:

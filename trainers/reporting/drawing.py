@@ -2,11 +2,13 @@
 
 import colorsys
 import io
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import cv2
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont, ImageOps
+from PIL import Image, ImageDraw, ImageOps
+
+from input_pipelines import fonts
 
 Colour = tuple[int, int, int]
 _MIN_SIDE = 384  # Smaller images are enlarged, to leave room for captions.
@@ -35,7 +37,7 @@ def caption(
 ) -> None:
     """Writes on a tag whose top left is near (x, y) but inside the picture."""
     size = size or _font_size(picture)
-    pen, font = ImageDraw.Draw(picture), ImageFont.load_default(size)
+    pen, font = ImageDraw.Draw(picture), fonts.for_captions(size)
     text = " ".join(text.split())
     width, height = pen.textlength(text, font) + 4, size + 3
     x, y = max(0, min(x, picture.width - width)), max(0, y)
@@ -90,7 +92,7 @@ def class_mask(image: np.ndarray, mask: np.ndarray, names: Sequence[str]) -> np.
     grey = cv2.cvtColor(cv2.cvtColor(image, cv2.COLOR_RGB2GRAY), cv2.COLOR_GRAY2RGB)
     picture, _ = canvas(cv2.addWeighted(grey, 0.45, palette[mask], 0.55, 0))
     size = _font_size(picture)
-    font, tags, x, y = ImageFont.load_default(size), [], 0.0, picture.height + 2
+    font, tags, x, y = fonts.for_captions(size), [], 0.0, picture.height + 2
     for label in np.flatnonzero(np.bincount(mask.ravel())[: len(names)]).tolist():
         width = font.getlength(" ".join(names[label].split())) + 4
         if x and x + width > picture.width:
@@ -135,6 +137,20 @@ def sheet(rows: Sequence[Sequence[np.ndarray]], titles: Sequence[str]) -> np.nda
                 caption(tile, title, 0, 0, (255, 255, 255))
             page.paste(tile, (x * (width + _GAP), y * (height + _GAP)))
     return np.asarray(page)
+
+
+def animation(files: Mapping[str, bytes]) -> bytes:
+    """A GIF of picture files under their titles, which rests on the last."""
+    frames, buffer = [], io.BytesIO()
+    for title, file in files.items():
+        frame = ImageOps.contain(Image.open(io.BytesIO(file)).convert("RGB"), (1000, 1000))
+        caption(frame, title, 0, frame.height - _font_size(frame) - 3, (255, 255, 255))
+        frames.append(frame.quantize(method=Image.Quantize.FASTOCTREE))
+    durations = [500] * (len(frames) - 1) + [3000]
+    frames[0].save(
+        buffer, "GIF", save_all=True, append_images=frames[1:], duration=durations, loop=0
+    )
+    return buffer.getvalue()
 
 
 def encode(picture: np.ndarray, kind: str = "PNG") -> bytes:

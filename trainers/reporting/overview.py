@@ -29,6 +29,11 @@ def introduction(plan: Plan) -> str:
         *([config.description] if config.description else []),
         f"Data:     {source}: {splits}" + (f"; {len(names)} classes ({shown})" if names else ""),
         *(f"          {note}" for note in dataset.notes),
+        *(
+            f"Level {number}:  {level.source}, {len(level.splits['train']):,} train"
+            for number, level in enumerate(plan.levels, start=1)
+            if len(plan.levels) > 1
+        ),
         f"Model:    {config.task} {config.model.name}, {count(params):,} parameters"
         + (f", {frozen:,} of them frozen" if frozen else ""),
         f"Devices:  {hardware.devices} {hardware.platform} on {jax.process_count()} host(s)",

@@ -11,6 +11,8 @@ from trainers.reporting.tensorboard import TensorBoardMirror
 from trainers.runs import storage
 from trainers.runs.folder import RunFolder
 
+_MAX_FRAMES = 30
+
 
 class Reporter:
     def __init__(self, folder: RunFolder, config: ConfigDict, step: int, repeat_step: bool) -> None:
@@ -32,6 +34,17 @@ class Reporter:
         self.display.show(step, values)
         if self._tensorboard:
             self._tensorboard.refresh()
+
+    def animate(self) -> None:
+        """Joins the evaluations' pictures, which all show the same examples."""
+        steps = [row["step"] for row in metrics_log.read(self._folder.metrics) if "val/loss" in row]
+        files = {step: self._folder.pictures / f"step_{step}.png" for step in steps}
+        chosen = [
+            step for step in steps[:: -(len(steps) // _MAX_FRAMES + 1)] if files[step].exists()
+        ]
+        if len(chosen) > 1:
+            frames = {f"step {step}": files[step].read_bytes() for step in reversed(chosen)}
+            storage.write(self._folder.pictures / "progress.gif", drawing.animation(frames))
 
     def close(self, hurry: bool) -> None:
         self.display.close()

@@ -20,12 +20,19 @@ class Calendar:
         when = self._config.eval
         return when.enabled and (self._due(step, when.every) or step in (when.at_steps or ()))
 
-    def reports(self, step: int) -> bool:
-        return self._due(step, self._config.log.every) or self.evaluates(step)
+    def evaluates_fast(self, step: int) -> bool:
+        when = self._config.eval
+        return bool(when.enabled and when.fast_every and step and step % when.fast_every == 0)
 
-    def dispatch_size(self, step: int) -> int:
+    def scores(self, step: int) -> bool:
+        return self.evaluates(step) or self.evaluates_fast(step)
+
+    def reports(self, step: int) -> bool:
+        return self._due(step, self._config.log.every) or self.scores(step)
+
+    def dispatch_size(self, step: int, level_end: int | None) -> int:
         """`train.steps_per_dispatch` where that many steps fit before anything is due, else 1."""
         size = self._config.train.steps_per_dispatch
         inner = range(step + 1, step + size)
-        blocked = any(self.saves(s) or self.reports(s) for s in inner)
+        blocked = any(self.saves(s) or self.reports(s) or s == level_end for s in inner)
         return 1 if step % size or blocked else size

@@ -39,6 +39,7 @@ class RunFolder:
         self.best = self.path / "best"
         self.pictures = self.path / "pictures"
         self.source = self.path / "source"
+        self.next_level = self.path / "next_level"  # A user makes this file to ask for it.
         self.lock = Lock(self.path)
 
     def __str__(self) -> str:

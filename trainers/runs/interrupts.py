@@ -22,7 +22,8 @@ _ECHO_SECONDS = 1.0
 class Request(enum.IntEnum):
     NOTHING = 0
     SAVE = 1
-    STOP = 2
+    NEXT_LEVEL = 2
+    STOP = 3
 
 
 class Interrupts:
@@ -71,11 +72,16 @@ class Interrupts:
     def saved(self) -> None:
         self._last_save, self._just_saved = time.monotonic(), True
 
-    def poll(self) -> Request:
-        """Call it once per dispatch on every host, and all get the same answer."""
+    def poll(self, next_level: bool = False) -> Request:
+        """Call it once per dispatch on every host, and all get the same answer.
+
+        `next_level` says whether this host has seen a request for one.
+        """
         request = Request.NOTHING
         if self.stop_wanted():
             request = Request.STOP
+        elif next_level:
+            request = Request.NEXT_LEVEL
         elif time.monotonic() > self._last_save + self._save_seconds:
             request = Request.SAVE
         if jax.process_count() == 1:

@@ -7,6 +7,8 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
+
 from trainers.step import Metrics
 
 
@@ -34,6 +36,14 @@ class Progress:
     loss_scale: float = 1.0
     best: dict[str, float] | None = None  # Its `step`, and its score under the score's key.
     window: Window = dataclasses.field(default_factory=Window)
+    settings: dict[str, float] = dataclasses.field(default_factory=dict)  # Of `schedule.others`.
+    # The step at which each curriculum level began, and this level's latest fast losses.
+    level_starts: list[int] = dataclasses.field(default_factory=lambda: [0])
+    recent_losses: list[float] = dataclasses.field(default_factory=list)
+
+    @property
+    def level(self) -> int:
+        return len(self.level_starts) - 1
 
     @classmethod
     def from_json(cls, saved: dict[str, Any]) -> "Progress":
@@ -46,6 +56,7 @@ class Progress:
         """Adds one step's metrics, fetched from the device."""
         terms = {name: float(value) for name, value in metrics.terms.items()}
         self.rate, self.loss_scale = float(metrics.rate), float(metrics.loss_scale)
+        self.settings = {name: np.asarray(x).item() for name, x in metrics.settings.items()}
         self.window.steps += 1
         if metrics.applied:
             self.streak = 0
@@ -82,6 +93,7 @@ class Progress:
         window = self.window
         values = {f"train/{name}": total / window.applied for name, total in window.sums.items()}
         values |= {"train/lr": self.rate, "train/skipped": self.skipped}
+        values |= {f"optimizer/{name}": value for name, value in self.settings.items()}
         if with_loss_scale:
             values["train/loss_scale"] = self.loss_scale
         if window.seconds:

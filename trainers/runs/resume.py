@@ -85,8 +85,8 @@ def progress_of(folder: RunFolder, calendar: Calendar) -> Progress:
     progress = Progress.from_json(checkpoint.progress()) if checkpoint else Progress()
     # The best is saved after its step's ordinary checkpoint, so only it knows its own score.
     progress.best = best.progress()["best"] if best else None
-    # An evaluation is repeated even if it was logged, since saving it as the best comes later.
+    # An evaluation is repeated even if it was logged, since what follows from it is saved later.
     logged = any(row["step"] == progress.step for row in metrics_log.read(folder.metrics))
-    if logged and not calendar.evaluates(progress.step):
+    if logged and not calendar.scores(progress.step):
         progress.window = Window()
     return progress

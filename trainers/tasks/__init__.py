@@ -8,7 +8,7 @@ from trainers.errors import ConfigError
 from trainers.tasks.base import REGISTERED, Task
 
 #: Modules of this package, each of which defines the task of its name.
-BUILT_IN = ("centernet", "segmentation", "fcis", "ggcnn")
+BUILT_IN = ("centernet", "segmentation", "fcis", "ggcnn", "see")
 _ENTRY_POINTS = "foveal.tasks"
 
 

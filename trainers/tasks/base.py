@@ -65,6 +65,15 @@ class Task(abc.ABC):
         """The set at `data.path`, or a generated one if there is no path."""
 
     @classmethod
+    def levels(cls, settings: Settings, levels: list[Dataset]) -> list[Dataset]:
+        """A chance to add or part curriculum levels. Each has `train`, and perhaps `val`."""
+        return levels
+
+    def at_level(self, seen: Dataset) -> "Task":
+        """The task that samples and validates while `seen` is all the data, on one network."""
+        return self
+
+    @classmethod
     @abc.abstractmethod
     def suggest(cls, settings: Settings, dataset: Dataset, hardware: Hardware) -> None:
         """Fills open settings to suit the data and the hardware."""

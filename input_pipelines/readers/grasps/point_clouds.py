@@ -1,9 +1,5 @@
 """Cornell's ASCII point clouds as depth images."""
 
-import contextlib
-import hashlib
-import os
-import tempfile
 from pathlib import Path
 
 import cv2
@@ -17,18 +13,7 @@ _SIZE = (480, 640)
 
 def depth_of(cloud: Path) -> np.ndarray:
     """Inpainted metres `[480, 640]`. They are cached, since this takes about a second."""
-    status = cloud.stat()
-    key = f"{cloud.resolve()} {status.st_size} {status.st_mtime_ns}".encode(errors="replace")
-    cached = files.cache_folder() / "depth" / f"{hashlib.sha256(key).hexdigest()}.npy"
-    with contextlib.suppress(DataError):
-        return files.decode_array(files.read_bytes(cached), cached)
-    depth = inpaint(ranges(cloud))
-    with contextlib.suppress(OSError):  # Without a cache it is only slower.
-        cached.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.NamedTemporaryFile(dir=cached.parent, delete=False) as partial:
-            np.save(partial, depth)
-        os.replace(partial.name, cached)
-    return depth
+    return files.cached_array("depth", cloud, lambda path: inpaint(ranges(path)))
 
 
 def ranges(cloud: Path) -> np.ndarray:

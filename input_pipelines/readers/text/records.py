@@ -1,0 +1,43 @@
+"""An image file with its text, and a data set of them."""
+
+import dataclasses
+import unicodedata
+import zlib
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from input_pipelines import files
+from input_pipelines.dataset import Category, Dataset
+from input_pipelines.example import Example
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class TextRecord:
+    name: str
+    path: Path
+    text: str
+
+    def load(self) -> Example:
+        return Example(self.name, files.read_image(self.path), text=self.text)
+
+    def image_file(self) -> bytes:
+        return files.read_bytes(self.path)
+
+    def digest(self, max_bytes: int) -> int:
+        return zlib.crc32(self.text.encode(), files.file_digest(self.path, max_bytes))
+
+
+def tidy(text: str) -> str:
+    """An accented letter becomes one character, and a run of white space one space."""
+    return " ".join(unicodedata.normalize("NFC", text).split())
+
+
+def alphabet(characters: Iterable[str]) -> tuple[Category, ...]:
+    """A character's id is its code point."""
+    return tuple(Category(character, ord(character)) for character in sorted(set(characters)))
+
+
+def dataset_of(source: Path, kind: str, splits: Mapping[str, Sequence[Any]]) -> Dataset:
+    texts = (record.text for records in splits.values() for record in records)
+    return Dataset(str(source), kind, alphabet("".join(texts)), dict(splits))

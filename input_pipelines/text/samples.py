@@ -1,0 +1,60 @@
+"""Examples with text to fixed-shape samples."""
+
+import dataclasses
+
+import cv2
+import numpy as np
+
+from input_pipelines import transforms
+from input_pipelines.example import Example, Sample
+from input_pipelines.text.coding import Coding
+
+
+@dataclasses.dataclass(frozen=True)
+class Framing:
+    size: tuple[int, int]
+    coding: Coding
+
+    def sample(self, example: Example) -> Sample:
+        """The `image` stretched to `size` (height, width), and `labels [regions, length]`."""
+        shrinks = example.image.shape[0] > self.size[0]
+        method = cv2.INTER_AREA if shrinks else cv2.INTER_LINEAR
+        image = cv2.resize(example.image, self.size[::-1], interpolation=method)
+        return {"image": image, "labels": self.coding.encode(example.text or "")}
+
+
+@dataclasses.dataclass(frozen=True)
+class Augment:
+    """The other fields are the `augment` keys."""
+
+    framing: Framing
+    warp: float
+    colour: float
+    blur: float
+
+    def __call__(self, example: Example, rng: np.random.Generator) -> Sample:
+        sample = self.framing.sample(example)
+        image, size = sample["image"], self.framing.size
+        if self.warp:
+            image = transforms.warp(image, self._matrix(rng), size, fill=None)
+        if rng.random() < self.blur:
+            coarse = [max(4, round(side * rng.uniform(0.35, 0.8))) for side in size[::-1]]
+            image = cv2.resize(cv2.resize(image, coarse, interpolation=cv2.INTER_AREA), size[::-1])
+        if self.colour:
+            # Text reads the same in any colours, and light on dark as dark on light.
+            image = transforms.jitter_colour(image, rng, self.colour)[..., rng.permutation(3)]
+            image = 255 - image if rng.random() < 0.5 else image
+        return sample | {"image": image}
+
+    def _matrix(self, rng: np.random.Generator) -> np.ndarray:
+        """Mostly shrinks, and moves little along the line, so that no character leaves the view."""
+        extent = np.array(self.framing.size[::-1])
+        narrow, lean, slope, flat, right, down = self.warp * rng.uniform(-1, 1, 6)
+        linear = np.array(
+            [
+                [1 - abs(narrow), 2 * lean],
+                [slope * 1.5 * extent[1] / extent[0], 1 - flat - self.warp / 2],
+            ]
+        )
+        shift = extent * (right * abs(narrow) / self.warp / 2, down / 2)
+        return np.column_stack([linear, extent / 2 + shift - linear @ extent / 2])

@@ -1,0 +1,75 @@
+"""Networks that read crops `[N, views, T, h, w, 3]`, as logits `[N, T, steps, 1 + characters]`."""
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+
+from models.backbones.resnet import ResNet
+from models.layers import BatchNorm, ConvNorm, avg_pool, max_pool
+from models.layers.ops import at_least_float32
+from models.see.layers import LSTM, Block, Unit, halve
+
+#: A line recogniser's pixels per CTC step.
+LINE_STRIDE = 4
+
+
+class LineRecogniser(nn.Module):
+    """Convolutions, then an LSTM in each direction along the line. It is trained by CTC."""
+
+    classes: int
+    width: int = 32
+
+    @nn.compact
+    def __call__(self, crops: jax.Array) -> jax.Array:
+        x, width = jax.lax.collapse(crops, 0, 3), self.width
+        centred = at_least_float32(x) - at_least_float32(x).mean((1, 2), keepdims=True)
+        contrast = jnp.square(centred).mean((1, 2, 3), keepdims=True)
+        x = (centred * jax.lax.rsqrt(contrast + 1e-3)).astype(x.dtype)
+        x = ConvNorm(width, 5, 2, name="unit1")(x)
+        x = max_pool(ConvNorm(width * 3 // 2, name="unit2")(x), size=2, stride=2)
+        x = ConvNorm(3 * width, name="unit4")(ConvNorm(3 * width, name="unit3")(x))
+        x = jnp.maximum(x[:, 0:-1:2], x[:, 1::2])
+        x = ConvNorm(4 * width, name="unit5")(x)
+        columns = x.swapaxes(1, 2).reshape(len(x), 1, x.shape[2], -1)
+        x = at_least_float32(ConvNorm(5 * width, 1, name="columns")(columns)[:, 0])
+        both = LSTM(3 * width, name="forward")(x), LSTM(3 * width, name="backward")(x, reverse=True)
+        x = nn.Dropout(0.1, deterministic=not self.has_rng("dropout"))(jnp.dstack([x, *both]))
+        logits = nn.Dense(self.classes, name="characters")(x)
+        return logits.reshape(len(crops), crops.shape[2], *logits.shape[1:])
+
+
+class SmallRecogniser(nn.Module):
+    """Spells `length` characters from each crop, or with None one, reading along the crops."""
+
+    classes: int
+    length: int | None
+
+    @nn.compact
+    def __call__(self, crops: jax.Array) -> jax.Array:
+        n, _, regions = crops.shape[:3]
+        x = jax.lax.collapse(crops, 0, 3)
+        if self.length:
+            x = BatchNorm(epsilon=2e-5, name="input_norm")(x)
+        x = avg_pool(nn.relu(Unit(32, stride=2, name="stem")(x)), size=2, stride=2)
+        x = Block(128, name="block3")(halve(Block(64, name="block2")(Block(32, name="block1")(x))))
+        x = at_least_float32(avg_pool(x, size=5, stride=1)).reshape(len(x), -1)
+        x, lstm = nn.relu(nn.Dense(256, name="reduce")(x)), LSTM(256, name="lstm")
+        x = lstm(x, steps=self.length) if self.length else lstm(x.reshape(n, regions, -1))
+        return nn.Dense(self.classes, name="characters")(x).reshape(n, regions, -1, self.classes)
+
+
+class SignRecogniser(nn.Module):
+    """Spells each word from all its views together, and then reads its spelling backwards."""
+
+    classes: int
+    length: int
+    backbone: ResNet
+
+    @nn.compact
+    def __call__(self, crops: jax.Array) -> jax.Array:
+        n, views, regions = crops.shape[:3]
+        x = at_least_float32(self.backbone(jax.lax.collapse(crops, 0, 3))[-1]).mean((1, 2))
+        x = x.reshape(n, views, regions, -1).swapaxes(1, 2).reshape(n * regions, -1)
+        x = LSTM(512, name="forward")(nn.relu(nn.Dense(512, name="reduce")(x)), steps=self.length)
+        x = LSTM(512, name="backward")(x, reverse=True)
+        return nn.Dense(self.classes, name="characters")(x).reshape(n, regions, -1, self.classes)

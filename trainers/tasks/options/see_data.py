@@ -1,0 +1,185 @@
+"""The data of a text config: reading them, choosing the model for them, and their levels."""
+
+import dataclasses
+import functools
+import itertools
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from input_pipelines import fonts, readers
+from input_pipelines.dataset import Dataset, join
+from input_pipelines.errors import DataError
+from input_pipelines.example import Record
+from input_pipelines.readers import packed
+from input_pipelines.readers.text import fsns, lists, records, svhn
+from input_pipelines.text import coding, rendering, scenes
+from trainers.config import rules
+from trainers.config.settings import Settings
+from trainers.errors import ConfigError
+from trainers.tasks.options import defaults
+
+RULES = {
+    "data.alphabet": rules.optional(rules.TEXT),
+    "data.max_regions": rules.optional(rules.whole()),
+    "data.max_length": rules.optional(rules.whole()),
+    "data.drop_overlong": rules.FLAG,
+    "data.char_map": rules.optional(rules.TEXT),
+    "data.levels_by_words": rules.many(rules.whole()),
+    "data.rendered": rules.optional(rules.whole(0)),
+    "data.fonts": rules.many(rules.TEXT),
+}
+_SMALL_SET, _RENDERED = 20_000, 50_000
+# Images at least this many times as wide as high are taken for cropped lines.
+_LINE_SHAPE = 1.5
+
+
+def text_of(record: Record) -> str:
+    """Most records know it without being loaded."""
+    text = getattr(record, "text", None)
+    return record.load().text or "" if text is None else text
+
+
+def unit(name: str, form: str | None) -> str:
+    """What a region is."""
+    return "line" if name == "ctc" else "character" if form == "words" else "word"
+
+
+def open_data(settings: Settings) -> Dataset:
+    if settings["data.path"] is None:
+        dataset = scenes.dataset()
+    else:
+        extra = "extra" in (settings["data.train_split"], settings["data.val_split"])
+        known: dict[str, readers.Reader] = {
+            "packed": functools.partial(packed.read, needs=("text",)),
+            "lists of images and texts": lambda path: lists.read(path, settings["data.char_map"]),
+            "SVHN": functools.partial(svhn.read, extra=extra),
+            fsns.FORMAT: fsns.read,
+        }
+        dataset = readers.recognise(settings["data.path"], known)
+    if dataset.format not in ("text lists", "SEE"):
+        settings.refuse(("data.char_map",), "the data are not SEE's ground-truth files")
+    if given := settings["data.alphabet"]:
+        return dataclasses.replace(dataset, classes=records.alphabet(given))
+    if not dataset.classes:
+        raise DataError(f"All the texts in {dataset.source} are empty.")
+    return dataset
+
+
+def levels(settings: Settings, levels: list[Dataset]) -> list[Dataset]:
+    last = _with_model_chosen(settings, levels[-1])
+    alphabet = {category.name for category in last.classes}
+    checked = [_checked(settings, level, alphabet) for level in [*levels[:-1], last]]
+    if limits := settings["data.levels_by_words"]:
+        checked[-1:] = _by_words(checked[-1], limits)
+    if settings["model.name"] != "ctc":
+        settings.refuse(("data.rendered", "data.fonts"), "model.name is not ctc")
+        return checked
+    return _after_rendered(settings, checked)
+
+
+def _with_model_chosen(settings: Settings, dataset: Dataset) -> Dataset:
+    shapes = {example.image.shape[:2] for example in defaults.a_few(dataset.splits["train"])}
+    signs = dataset.format == fsns.FORMAT or shapes == {(150, 600)}
+    lines = not signs and np.median([width / height for height, width in shapes]) >= _LINE_SHAPE
+    if settings["model.name"] is None and settings["model.form"] is None and settings["data.path"]:
+        why = (
+            "The images look like cropped lines, so model.name=ctc reads them whole."
+            if lines
+            else "The images are not cropped lines, so model.name=see finds the text first."
+        )
+        dataset = dataclasses.replace(dataset, notes=(*dataset.notes, why))
+    if (
+        settings.suggest("model.name", "ctc" if lines and not settings["model.form"] else "see")
+        == "see"
+    ):
+        settings.suggest("model.form", "signs" if signs else "numbers")
+    return dataset
+
+
+def _checked(settings: Settings, dataset: Dataset, alphabet: set[str]) -> Dataset:
+    """Refuses training labels that the network could never give. Others get a note."""
+    kind, splits, notes = unit(settings["model.name"], settings["model.form"]), {}, []
+    limits = {key: settings[key] for key in ("data.max_regions", "data.max_length")}
+
+    def fault(text: str) -> str | None:
+        regions = coding.split(text, kind)
+        if unknown := sorted(set("".join(regions)) - alphabet):
+            return f"has {unknown[0]!r}, which is not in the alphabet"
+        sizes = len(regions), max(map(len, regions), default=0)
+        over = (key for (key, x), size in zip(limits.items(), sizes, strict=True) if x and size > x)
+        return next((f"is longer than {key}={limits[key]}" for key in over), None)
+
+    for name, split in dataset.splits.items():
+        faults = {i: found for i, record in enumerate(split) if (found := fault(text_of(record)))}
+        overlong = {i for i, found in faults.items() if "longer" in found}
+        dropped = overlong if settings["data.drop_overlong"] else set()
+        splits[name] = [record for i, record in enumerate(split) if i not in dropped]
+        if dropped:
+            notes.append(
+                f"Left out of {name}, their texts being too long: {len(dropped):,} images."
+            )
+        if not splits[name]:
+            raise DataError(f"Every text in the {name} split of {dataset.source} is too long.")
+        if remaining := [i for i in faults if i not in dropped]:
+            first = split[remaining[0]]
+            problem = (
+                f"The text {text_of(first)!r} of {first.name} {faults[remaining[0]]}. "
+                f"{len(remaining):,} in {name} of {dataset.source} do not fit"
+            )
+            if name == "train":
+                raise DataError(f"{problem}. Change that key, or the labels.")
+            notes.append(f"{problem}, and will count as wrong.")
+    return dataclasses.replace(dataset, splits=dict(splits), notes=(*dataset.notes, *notes))
+
+
+def _by_words(dataset: Dataset, limits: Sequence[int]) -> list[Dataset]:
+    """The last level also takes what has still more words."""
+    parts: list[Dataset] = []
+    for least, most in itertools.pairwise([-1, *sorted(set(limits))[:-1], np.inf]):
+        splits: dict[str, Sequence[Record]] = {
+            name: [record for record in split if least < len(text_of(record).split()) <= most]
+            for name, split in dataset.splits.items()
+        }
+        source = f"{dataset.source}, up to {most} words" if most < np.inf else dataset.source
+        if splits["train"] or not parts:
+            parts.append(dataclasses.replace(dataset, source=source, splits=splits))
+        else:
+            parts[-1] = join(
+                [parts[-1], dataclasses.replace(dataset, source=source, splits=splits)]
+            )
+    if not parts[0].splits["train"]:
+        raise ConfigError(
+            f"data.levels_by_words: no training text has {min(limits)} words or fewer."
+        )
+    return parts
+
+
+def _after_rendered(settings: Settings, real: list[Dataset]) -> list[Dataset]:
+    last = real[-1]
+    texts = [text for record in last.splits["train"][:_SMALL_SET] if (text := text_of(record))]
+    alphabet = "".join(sorted(set("".join(texts))))
+    files = [*fonts.shipped(), *(Path(file).expanduser() for file in settings["data.fonts"])]
+    wanted = len(last.splits["train"]) < _SMALL_SET and not settings["model.init_from"]
+    if settings["data.rendered"] == 0 or not (wanted or settings["data.rendered"]):
+        settings.suggest("data.rendered", 0)
+        settings.refuse(("data.fonts",), "no text is rendered")
+        return real
+    faces = {file: fonts.characters(file) & set(alphabet) for file in files}
+    if lacking := min((set(alphabet) - {" "} - drawn for drawn in faces.values()), key=len):
+        problem = (
+            f"No font has all of the alphabet: the best lacks {min(lacking)!r}. See data.fonts."
+        )
+        if settings.suggest("data.rendered", 0):
+            raise ConfigError(problem)
+        return [*real[:-1], dataclasses.replace(last, notes=(*last.notes, problem))]
+    typesetter = rendering.Typesetter(texts, alphabet, faces)
+    count = settings.suggest("data.rendered", _RENDERED)
+    lines = [rendering.Rendered(0, index, typesetter) for index in range(count)]
+    # It has no validation images, so that every score is of real ones.
+    return (
+        [Dataset("rendered text", "generated", last.classes, {"train": lines}), *real]
+        if count
+        else real
+    )
