@@ -83,7 +83,7 @@ def base_config(task: str) -> ConfigDict:
     )
     config.curriculum = section(
         paths=(),  # Easier data sets to begin with. Each level joins those before it.
-        steps=None,  # The most that a level before the last may take.
+        steps=None,  # The most that a level before the last may take. By default an even share.
         share=None,  # Of the newest level in the batches. By default, that of its images.
         window=5,  # A level has settled once this many fast evaluations' losses
         tolerance=0.01,  # lie this near to the newest on average,

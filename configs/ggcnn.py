@@ -47,7 +47,7 @@ def get_config(preset: str | None = None) -> ConfigDict:
         blur=None,  # Sigma. This and the next two are in the network's pixels.
         peak_distance=None,
         border=0,  # No grasp is centred this near to the edge.
-        paper_crop=False,  # Score a crop around the labels, as the papers do. It gives them away.
+        paper_crop=None,  # Score a crop of this side around the labels, as the papers do.
         intrinsics=None,  # (fx, fy, cx, cy) or a camera matrix's file, for grasps in metres.
     )
     if preset:

@@ -32,7 +32,7 @@ def get_config(preset: str | None = None) -> ConfigDict:
         start=None,  # An untrained crop's (height, width), as shares of the image.
         keep_rotation=None,  # The chance that a crop may tilt in a training step.
         spread=None,  # published: each crop starts at a place of its own.
-        refine=False,  # published: correct each crop from a look at it.
+        refine=None,  # published: correct each crop from a look at it.
         backbone=None,  # signs: the recogniser's ResNet.
     )
     config.optimizer.update(weight_decay=0.02, clip_norm=10.0, average_decay=0.98)

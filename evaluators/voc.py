@@ -35,16 +35,20 @@ def _match(image: Comparison, threshold: float) -> tuple[np.ndarray, np.ndarray,
     """Score, label and whether it is a hit, for each of one image's detections that counts.
 
     A detection claims the object of its class that it overlaps most. The best claim on an object
-    is a hit, later ones are false alarms, and claims on an ignored object do not count.
+    is a hit, later ones are false alarms, and claims on an ignored object do not count. Nor does a
+    detection that claims nothing, and lies within a crowd.
     """
     hits, counts = np.zeros(len(image.scores), bool), np.ones(len(image.scores), bool)
-    overlaps = image.overlaps() * (image.labels[:, None] == image.truth.labels)
+    alike = image.overlaps(within_crowds=True) * (image.labels[:, None] == image.truth.labels)
+    overlaps, in_crowd = alike * ~image.truth.crowd, (alike * image.truth.crowd >= threshold).any(1)
     ignored, taken = _ignored(image), set()
     for index in np.argsort(-image.scores, kind="stable"):
         if overlaps[index].max(initial=0) >= threshold:
             claimed = overlaps[index].argmax()
             counts[index], hits[index] = not ignored[claimed], claimed not in taken
             taken.add(claimed)
+        elif in_crowd[index]:
+            counts[index] = False
     return image.scores[counts], image.labels[counts], hits[counts]
 
 

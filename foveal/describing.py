@@ -5,7 +5,7 @@ import itertools
 from typing import Any
 
 from input_pipelines.dataset import Dataset, numbered
-from trainers import backend
+from trainers import backend, start
 from trainers.config.loading import Recipe
 from trainers.config.settings import Settings
 from trainers.config.values import Values, nest
@@ -49,6 +49,8 @@ def fetch(recipe: Recipe, overrides: Values) -> None:
 def plan_without_running(recipe: Recipe, overrides: Values) -> Plan:
     settings = read_settings(recipe, overrides)
     backend.prepare(settings.values)
+    if settings["model.init_from"]:
+        settings.resume(start.network_settings(settings["model.init_from"], settings["task"]))
     if settings["preset.data"] and settings["data.path"] is None:
         return Plan.make(settings, _stand_in_data(settings))
     return Plan.make(settings, training_data(settings))

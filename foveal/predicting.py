@@ -29,6 +29,7 @@ def predict(
         raise ConfigError(f"--threshold must be from 0 to 1, not {threshold}.")
     folder = Path(output).expanduser()
     run = TrainedRun.open(workdir, checkpoint, overrides)
+    run.settings.refuse(run.task.scoring_only, "predict has no labels")
     inputs = _find_inputs(run.task, Path(source).expanduser(), folder)
     entries: dict[str, dict[str, Any]] = {name: {"file": name} for name in inputs}
 

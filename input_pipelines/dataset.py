@@ -75,6 +75,7 @@ class Dataset:
     # Parts the training images if the set has none to validate on.
     hold_out: Callable[[Sequence[Record]], HeldOut] = _hold_out_by_name
     easier: tuple["Dataset", ...] = ()  # Curriculum levels that come with the set.
+    filler: bool = False  # A level made up for training, which no epoch counts.
 
     def split(self, name: str) -> Sequence[Record]:
         """The records of a split, which must exist and hold some."""
@@ -172,4 +173,4 @@ def join(levels: Sequence[Dataset]) -> Dataset:
         for name in levels[-1].splits
     }
     notes = tuple(dict.fromkeys(note for level in levels for note in level.notes))
-    return dataclasses.replace(levels[-1], splits=splits, notes=notes, easier=())
+    return dataclasses.replace(levels[-1], splits=splits, notes=notes, easier=(), filler=False)

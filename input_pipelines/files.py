@@ -8,7 +8,7 @@ import os
 import tempfile
 import tokenize
 import zlib
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 
 import cv2
@@ -35,6 +35,12 @@ def find_files(root: Path, suffixes: Collection[str]) -> list[Path]:
         wanted = (name for name in names if os.path.splitext(name)[1].lower() in suffixes)
         found += [Path(folder, name) for name in wanted if not name.startswith(".")]
     return sorted(found)
+
+
+def nearest(file: Path, others: Sequence[Path]) -> Path:
+    """The first of `others` that is beside `file`, or else has the most folder names in common."""
+    own = set(file.parent.parts)
+    return min(others, key=lambda x: (x.parent != file.parent, -len(own & set(x.parent.parts))))
 
 
 def cache_folder() -> Path:

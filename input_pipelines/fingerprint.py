@@ -1,5 +1,6 @@
 """Telling whether a data set is still the one that a run began on."""
 
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 from input_pipelines.dataset import Dataset
@@ -10,11 +11,13 @@ Fingerprint = dict[str, list[tuple[str, int]]]
 _READ_BUDGET_BYTES = 2**28
 
 
-def take(dataset: Dataset) -> Fingerprint:
+def take(levels: Sequence[Dataset]) -> Fingerprint:
     """Opens every file, and so also finds any that are missing."""
-    fingerprint = {}
+    fingerprint, splits = {}, dict(levels[-1].splits)
+    for number, level in enumerate(levels[:-1], start=1):
+        splits |= {f"level {number} {name}": records for name, records in level.splits.items()}
     with ThreadPoolExecutor(8) as pool:
-        for split, records in dataset.splits.items():
+        for split, records in splits.items():
             # A power of two, so that adding a few files leaves the others' checksums alone.
             limit = _READ_BUDGET_BYTES >> len(records).bit_length()
             limits = [max(limit, 1024)] * len(records)

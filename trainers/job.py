@@ -45,7 +45,7 @@ class Job:
             settings.resume(start.network_settings(settings["model.init_from"], settings["task"]))
         self._saved = saved
         self.plan = Plan.make(settings, training_data(settings))
-        self._fingerprint = hosts.on_primary(lambda: fingerprint.take(self.plan.dataset))
+        self._fingerprint = hosts.on_primary(lambda: fingerprint.take(self.plan.levels))
         if saved:
             resume.announce_changes(saved, self.plan, folder if self._own else None)
         if self._own:
@@ -141,7 +141,7 @@ class Job:
         if progress.level + 1 < len(self.plan.levels):
             console.warn(
                 f"The run ended in level {progress.level + 1} of {len(self.plan.levels)}, and "
-                "never trained on the rest. Raise train.steps, or set curriculum.steps."
+                "never trained on the rest. Raise train.steps, or lower curriculum.steps."
             )
         if table := display.class_table(loop.scores):
             console.say(table)

@@ -98,18 +98,15 @@ class Loop:
         self._keeper.check()
 
     def _next_level_wanted(self) -> bool:
-        """Only the primary host looks, and it takes the request away so that it counts once."""
-        request = self._folder.next_level
-        if not (
-            hosts.is_primary() and self._curriculum.has_next(self.progress) and request.exists()
-        ):
+        if not (hosts.is_primary() and len(self._plan.levels) > 1):
             return False
-        request.unlink()
-        return True
+        wanted = self._folder.wants_to_leave(self.progress.level, self.progress.step)
+        return wanted and self._curriculum.has_next(self.progress)
 
     def _next_level(self) -> None:
         progress = self.progress
-        if self._curriculum.has_next(progress):
+        if self._curriculum.has_next(progress) and progress.step < self._calendar.last:
+            self._interrupts.level_changed()
             progress.level_starts, progress.recent_losses = (
                 [*progress.level_starts, progress.step],
                 [],

@@ -35,13 +35,14 @@ def read_settings(recipe: Recipe, overrides: Values) -> Settings:
     settings = Settings(recipe.values, overrides)
     if not isinstance(settings.values.get("task"), str):
         raise ConfigError("The config names no task. Start yours from a packaged config.")
-    rules.check(settings.values, find_task(settings["task"]).rules)
+    kind = find_task(settings["task"])
+    rules.check(settings.values, kind.rules)
     if settings["data.path"] == "":
         raise ConfigError("data.path is empty. Leave it out to train on generated scenes.")
-    if path := settings["data.path"]:
-        settings.values["data.path"] = _absolute(path)
-    paths = settings["curriculum.paths"]
-    settings.values["curriculum.paths"] = tuple(map(_absolute, paths))
+    for key in ("data.path", "curriculum.paths", *kind.paths):
+        if value := settings[key]:
+            several = isinstance(value, tuple)
+            settings.values[key] = tuple(map(_absolute, value)) if several else _absolute(value)
     return settings
 
 
@@ -56,13 +57,14 @@ def training_data(settings: Settings) -> list[Dataset]:
             f"This preset trains on {settings['preset.data']}. "
             "Name their folder with --config.data.path=DIR."
         )
-    return levels_up_to(find_task(settings["task"]).open_data(settings), settings)
+    kind = find_task(settings["task"])
+    return kind.with_filler(settings, levels_up_to(kind.open_data(settings), settings))
 
 
 def levels_up_to(last: Dataset, settings: Settings) -> list[Dataset]:
     kind, validate = find_task(settings["task"]), settings["eval.enabled"]
     others = (kind.open_data(settings.with_data(path)) for path in settings["curriculum.paths"])
-    easier = [*(other.with_classes(last.classes) for other in others), *last.easier]
+    easier = [*(level for other in others for level in (*other.easier, other)), *last.easier]
     levels = [level.for_training(None, None, validate) for level in easier]
     levels.append(
         last.for_training(settings["data.train_split"], settings["data.val_split"], validate)
@@ -86,7 +88,8 @@ class Plan:
         layout = Layout.choose(settings["train.devices"], settings["train.shard_state"])
         kind, hardware = find_task(settings["task"]), layout.hardware()
         kind.suggest(settings, dataset, hardware)
-        derive.complete(settings, len(dataset.splits["train"]), len(levels), hardware)
+        epoch = sum(len(level.splits["train"]) for level in levels if not level.filler)
+        derive.complete(settings, epoch, len(levels), hardware)
         kind.check(settings)
         config = to_config(settings.values)
         task = kind(config, dataset.classes)

@@ -41,7 +41,9 @@ def train(
         hosts.on_primary(folder.claim)
         job = Job(recipe, settings, folder, restart, resume_from)
         if summary := job.earlier_summary():
-            advice = summary["ended_early"] or "To go on, raise --config.train.steps."
+            advice = "To go on, raise --config.train.steps."
+            if reason := summary["ended_early"]:
+                advice = f"{reason} To go on, start a run with --config.model.init_from={folder}."
             console.say(f"The run in {folder} is finished. {advice}")
             return summary
         config = job.plan.config

@@ -1,5 +1,6 @@
 """Depth files, their holes, and the colour images that go with them."""
 
+import itertools
 import re
 from pathlib import Path
 
@@ -18,7 +19,11 @@ _MAX_METRES = 50
 _COLOUR_NAMES = (
     (r"_(perfect|stereo)_depth$", "_RGB"),
     (r"d$", "r"),
-    *((r"(?i)depth(?=[^/]*(/[^/]*)?$)", word) for word in ("rgb", "color", "colour", "RGB")),
+    *itertools.product(
+        # In the file's name, in its folder's, or in both.
+        (rf"(?i)depth(?=[^/]*{rest}$)" for rest in ("", "/[^/]*", "(/[^/]*)?")),
+        ("rgb", "color", "colour", "RGB"),
+    ),
 )
 
 
@@ -27,9 +32,11 @@ def is_depth(path: Path) -> bool:
     if path.suffix.lower() not in SUFFIXES:
         return False
     try:
+        if path.suffix.lower() == ".npy":  # Not a camera's matrix, nor a table of labels.
+            return min(np.load(path, mmap_mode="r").shape[:2], default=0) >= 16
         with Image.open(path) as image:
             return image.mode.startswith(("I", "F"))
-    except (OSError, SyntaxError, Image.DecompressionBombError):
+    except (OSError, SyntaxError, ValueError, EOFError, Image.DecompressionBombError):
         return True
 
 

@@ -34,9 +34,9 @@ class Framing:
         columns, rows = np.maximum(np.rint(extent * gain), _MIN_SIDE).astype(int).tolist()
         return transforms.placement(extent / 2, gain, (rows, columns)), (rows, columns)
 
-    def around_labels(self, example: Example) -> transforms.Placement:
-        centre = self.fitting(example, _middle(example))
-        return transforms.placement(centre, self.gain(example), self.size), self.size
+    def around_labels(self, example: Example, side: int) -> transforms.Placement:
+        centre = dataclasses.replace(self, size=(side, side)).fitting(example, _middle(example))
+        return transforms.placement(centre, self.gain(example), (side, side)), (side, side)
 
     def fitting(self, example: Example, centre: np.ndarray) -> np.ndarray:
         """The centre (x, y) nearest to the given one at which a crop stays within the image."""

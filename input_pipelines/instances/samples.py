@@ -56,13 +56,13 @@ class Framing:
         seen, whole = ((x[:, 2:] - x[:, :2]).prod(-1) for x in (boxes, frames))
         crowd = example.objects.crowd | (seen < _MIN_VISIBLE * whole)
         kept = np.flatnonzero(seen > 0)
+        slots = self.slots + 1
         if len(kept) > self.slots:
-            # The last slot keeps those that do not fit from being trained as background.
-            detection.report_overflow(example.name, len(frames), self.slots)
-            kept, rest = kept[: self.slots], kept[self.slots - 1 :]
+            # A spare slot keeps those that do not fit from being trained as background.
+            kept, rest = kept[:slots], kept[self.slots :]
             boxes[rest[0]] = np.r_[boxes[rest, :2].min(0), boxes[rest, 2:].max(0)]
             crowd[rest[0]] = True
-        masks = np.zeros((self.slots, self.mask_size, self.mask_size), np.uint8)
+        masks = np.zeros((slots, self.mask_size, self.mask_size), np.uint8)
         for slot, index in enumerate(kept.tolist()):
             assert example.instances is not None
             small = transforms.resize(example.instances[index] * np.uint8(255), masks.shape[1:])
@@ -73,9 +73,7 @@ class Framing:
             "labels": example.objects.labels,
             "crowd": crowd,
         }
-        return {n: detection.padded(x[kept], self.slots) for n, x in fields.items()} | {
-            "masks": masks
-        }
+        return {n: detection.padded(x[kept], slots) for n, x in fields.items()} | {"masks": masks}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -91,4 +89,6 @@ class Augment:
         zoom = np.exp(rng.uniform(*np.log(self.zoom)))
         sample = self.framing.sample(example, zoom, tuple(rng.random(2)), rng.random() < self.flip)
         sample["image"] = transforms.jitter_colour(sample["image"], rng, self.colour)
+        if len(example.objects) > self.framing.slots:
+            detection.report_overflow(example.name, len(example.objects), self.framing.slots)
         return sample

@@ -31,13 +31,13 @@ class MapRecord:
     ids_path: Path
     classes_path: Path | None = None  # A class map with the background at 0. None is one class.
     coding: Coding | None = None
+    blobs: bool = False  # The map only tells objects from the background.
 
     def load(self) -> Example:
         image, ids = files.read_image(self.path), self._read(self.ids_path)
-        if ids.max() >= COLOUR:
-            ids = ids - COLOUR
-        elif self.classes_path is None and ids.max() == IGNORE and not ids[ids < IGNORE].any():
-            ids = cv2.connectedComponents((ids > 0).view(np.uint8))[1]
+        ids = _plain(ids)
+        if self.blobs:
+            ids = cv2.connectedComponents((ids > ids.max() / 2).view(np.uint8))[1]
         # In a map that counts this far, 255 is an object like any other.
         cut = crops.cut_each(ids, void=None if (ids == IGNORE - 1).any() else IGNORE)
         labels = [0] * len(cut)
@@ -70,6 +70,27 @@ class MapRecord:
             records.require_same_size(self.path, self.size(), self.ids_path, mask_size)
         paths = (self.path, self.ids_path, self.classes_path)
         return zlib.crc32(repr([files.file_digest(p, max_bytes) for p in paths if p]).encode())
+
+
+def _plain(values: np.ndarray) -> np.ndarray:
+    """Grey saved as RGB is grey, and other colours are numbers."""
+    if values.max() < COLOUR:
+        return values
+    grey = values & 255
+    return grey if (values == COLOUR | grey * 0x010101).all() else values - COLOUR
+
+
+def _two_valued(maps: Sequence[Path]) -> bool:
+    """Whether each of a sample is one value on black, give or take a blurred border."""
+    tops = set()
+    for path in maps[:: len(maps) // 32 + 1]:
+        values = _plain(records.read_values(path))
+        if (filled := values[values > 0]).size:
+            blurred = (
+                filled.max() == IGNORE and len(np.unique(filled)) > 2 and np.median(filled) > 200
+            )
+            tops.add(int(filled.max()) if blurred or filled.min() == filled.max() else None)
+    return len(tops) == 1 and None not in tops
 
 
 def _read_mat(path: Path) -> np.ndarray:
@@ -110,10 +131,17 @@ def read_voc(path: Path) -> Dataset | None:
     if root is None or (classes := public.read_voc(root)) is None:
         return None
 
+    names = [category.name.strip("_").lower() for category in classes.classes]
+    background = names.index("background") if "background" in names else 0
+    order = [background, *(label for label in range(len(names)) if label != background)]
+
+    own = cast(records.MaskRecord, next(x[0] for x in classes.splits.values() if x)).coding
+    labels = {value: order.index(x) if x in order else x for value, x in own.labels.items()}
+    coding, folder = Coding(labels, own.expected), root / "SegmentationObject"
+
     def with_objects(masked: Iterable[records.MaskRecord]) -> list[MapRecord]:
-        folder = root / "SegmentationObject"
         return [
-            MapRecord(r.name, r.path, folder / r.mask_path.name, r.mask_path, r.coding)
+            MapRecord(r.name, r.path, folder / r.mask_path.name, r.mask_path, coding)
             for r in masked
         ]
 
@@ -122,7 +150,9 @@ def read_voc(path: Path) -> Dataset | None:
         for name, split in classes.splits.items()
         if name != "trainaug"  # Its further images have class masks only.
     }
-    return dataclasses.replace(classes, classes=classes.classes[1:], splits=dict(splits))
+    return dataclasses.replace(
+        classes, classes=tuple(classes.classes[x] for x in order[1:]), splits=dict(splits)
+    )
 
 
 def read_folders(root: Path, class_name: str) -> Dataset | None:
@@ -131,12 +161,13 @@ def read_folders(root: Path, class_name: str) -> Dataset | None:
     if not pairs:
         return None
     listed = _listed_splits(root, [pair.image for pair in pairs])
-    splits = collections.defaultdict(list)
+    splits, blobs = collections.defaultdict(list), _two_valued([pair.mask for pair in pairs])
     for split, image, ids in pairs:
-        record = MapRecord(image.relative_to(root).as_posix(), image, ids)
+        record = MapRecord(image.relative_to(root).as_posix(), image, ids, blobs=blobs)
         for name in listed.get(image, [split]):
             splits[name].append(record)
-    notes.append(f"Each value in a mask is read as one object of the class {class_name!r}.")
+    each = "blob" if blobs else "value"
+    notes.append(f"Each {each} in a mask is read as one object of the class {class_name!r}.")
     return Dataset(str(root), "instance maps", numbered([class_name]), dict(splits), tuple(notes))
 
 

@@ -8,8 +8,6 @@ import jax
 import jax.numpy as jnp
 
 GROUPS, BINS = 7, 21
-# Rounded inputs would cost a mask's logits their digits on accelerators, and save little.
-_PRECISION = jax.lax.Precision.HIGH
 
 
 def bin_edges(start: jax.Array, end: jax.Array, cells: jax.Array) -> tuple[jax.Array, jax.Array]:
@@ -36,12 +34,12 @@ def pool(maps: jax.Array, regions: jax.Array, cells: jax.Array) -> jax.Array:
     `regions [R, 4]` are measured in cells, and `cells` is the (width, height) that holds the image.
     """
     rows, columns = _weights(maps, regions, cells)
-    strips = jnp.einsum("riay,yxijd->irajxd", rows, maps, precision=_PRECISION)
-    bins = jnp.einsum("rjbx,irajxd->riajbd", columns, strips, precision=_PRECISION)
+    strips = jnp.einsum("riay,yxijd->irajxd", rows, maps)
+    bins = jnp.einsum("rjbx,irajxd->riajbd", columns, strips)
     return bins.reshape(len(regions), BINS, BINS, -1)
 
 
 def pool_mean(maps: jax.Array, regions: jax.Array, cells: jax.Array) -> jax.Array:
     """`[R, D]`, the mean of `pool` over the bins, for a ninth of the work."""
     rows, columns = (x.sum(2) / BINS for x in _weights(maps, regions, cells))
-    return jnp.einsum("riy,yxijd,rjx->rd", rows, maps, columns, precision=_PRECISION)
+    return jnp.einsum("riy,yxijd,rjx->rd", rows, maps, columns)

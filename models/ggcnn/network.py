@@ -29,8 +29,11 @@ def above_table(depth: jax.Array) -> jax.Array:
     def median(values: jax.Array) -> jax.Array:
         return jnp.median(values.reshape(len(values), -1), 1)[:, None, None]
 
+    # Points far apart, since neighbours in a file of whole millimetres often differ by 0.
+    rows, columns = (max(1, side // 3) for side in grid.shape[1:])
     y, x = jnp.ogrid[: depth.shape[1], : depth.shape[2]]
-    slope = median(jnp.diff(grid, axis=1)) / down * y + median(jnp.diff(grid, axis=2)) / across * x
+    slope = median(grid[:, rows:] - grid[:, :-rows]) / (rows * down) * y
+    slope += median(grid[:, :, columns:] - grid[:, :, :-columns]) / (columns * across) * x
     table = slope + median(grid - slope[:, ::down, ::across])
     return depth - 1 / jnp.maximum(table, 1e-3)
 

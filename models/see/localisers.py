@@ -107,7 +107,7 @@ class PublishedLocaliser(Localiser):
 
     pool_stride: int = 2
     recurrent_output: bool = False  # The six numbers come from a second LSTM.
-    spread: bool = False  # Each crop starts at a place of its own.
+    spread_over: int = 0  # Each of this many crops starts at a place of its own.
     refine_size: tuple[int, int] | None = None  # Correct each crop from a look at it, at this size.
 
     @nn.compact
@@ -120,8 +120,11 @@ class PublishedLocaliser(Localiser):
             start = nn.initializers.constant(self.starting_crop().ravel())
             crops = nn.Dense(6, kernel_init=_ZEROS, bias_init=start, name="crops")(x)
         crops = crops.reshape(-1, regions, 2, 3)
-        if self.spread:
-            crops += self.starting_crop() * self.recurrent_output + self._places(regions)
+        if self.spread_over:
+            crops += (
+                self.starting_crop() * self.recurrent_output
+                + self._places(self.spread_over)[:regions]
+            )
         crops = self.drop_rotation(crops)
         if self.refine_size:
             x = sampler.sample(images, crops, self.refine_size)

@@ -97,17 +97,17 @@ def test_split_by_name_is_stable_and_announced(tmp_path):
 def test_fingerprint_sees_pixels_labels_and_missing_files(tmp_path):
     examples = folders.some_scenes(3)
     root = folders.write_voc(tmp_path / "a", examples)
-    before = fingerprint.take(voc.read(root))
+    before = fingerprint.take([voc.read(root)])
     moved = root.rename(tmp_path / "b")
-    assert not fingerprint.changes(before, fingerprint.take(voc.read(moved)))
+    assert not fingerprint.changes(before, fingerprint.take([voc.read(moved)]))
     folders.save_image(moved / f"JPEGImages/{examples[0].name}.png", examples[1].image)
     label = moved / f"Annotations/{examples[2].name}.xml"
     label.write_text(label.read_text().replace("<xmax>", "<xmax>1", 1))
     dataset = voc.read(moved)
-    assert fingerprint.changes(before, fingerprint.take(dataset))[0].startswith("all: 2 changed")
+    assert fingerprint.changes(before, fingerprint.take([dataset]))[0].startswith("all: 2 changed")
     (moved / f"JPEGImages/{examples[1].name}.png").unlink()
     with pytest.raises(DataError, match=examples[1].name):
-        fingerprint.take(dataset)
+        fingerprint.take([dataset])
 
 
 @pytest.mark.parametrize(
@@ -124,7 +124,7 @@ def test_exif_rotation_follows_the_size_that_the_labels_declare(declared, shape,
         assert dataset.split("all")[0].load().image.shape[:2] == shape
     else:
         with pytest.raises(DataError, match=r"a\.jpg.*resized"):
-            fingerprint.take(dataset)
+            fingerprint.take([dataset])
 
 
 def test_split_names():

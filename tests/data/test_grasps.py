@@ -73,6 +73,14 @@ def test_bad_rectangles_are_refused_before_training(text, message, tmp_path):
         layouts.cornell(tmp_path, BOTH).splits["all"][0].digest(1024)
 
 
+def test_a_label_never_takes_another_folders_depth(tmp_path):
+    for name in ("train", "val"):
+        folders.write_cornell(tmp_path / name, [scenes.Scene(2, 0, 32).load()])
+    (tmp_path / "val/01/pcd0100d.tiff").unlink()
+    with pytest.raises(DataError, match=r"val.*has no depth"):
+        layouts.cornell(tmp_path, BOTH)
+
+
 def test_nested_jacquard_folds_hold_out_whole_objects(real_data, tmp_path):
     for number, folder in enumerate(p for p in (real_data / "jacquard").iterdir() if p.is_dir()):
         shutil.copytree(folder, tmp_path / f"Jacquard_Dataset_{number % 2}" / folder.name)
@@ -125,7 +133,7 @@ def test_a_packed_set_gives_the_very_same_batches(tmp_path):
 
 
 def test_each_kind_of_depth_file_reads_as_metres(tmp_path):
-    millimetres = np.arange(500, 548, dtype=np.uint16).reshape(6, 8)
+    millimetres = np.arange(500, 788, dtype=np.uint16).reshape(16, 18)
     millimetres[2, 3] = 0
     metres = np.where(millimetres > 0, millimetres / 1000, np.nan)
     cv2.imwrite(tmp_path / "a.png", millimetres)
@@ -135,7 +143,7 @@ def test_each_kind_of_depth_file_reads_as_metres(tmp_path):
     for path in tmp_path.iterdir():
         assert depth.is_depth(path)
         np.testing.assert_allclose(depth.read(path), millimetres / 1000, 1e-6)
-    assert depth.fill_holes(depth.read(path))[2, 3] == pytest.approx(0.519, abs=0.004)
+    assert depth.fill_holes(depth.read(path))[2, 3] == pytest.approx(0.539, abs=0.008)
 
 
 @pytest.mark.parametrize(

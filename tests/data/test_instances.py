@@ -56,10 +56,12 @@ def test_pennfudan(real_data):
     [
         (np.uint8([1, 2, 255]), 2),
         (np.uint8([255, 255, 0]), 2),
+        (np.uint8([1, 1, 1]), 3),
+        (np.uint8([[255] * 3] * 3), 3),
         (np.uint16([254, 255, 900]), 3),
         (np.uint8([[9, 0, 0], [0, 9, 0], [9, 0, 0]]), 2),
     ],
-    ids=["void", "binary", "16 bits", "colours"],
+    ids=["void", "binary", "0 and 1", "white on black", "16 bits", "colours"],
 )
 def test_what_the_values_of_a_map_mean(values, count, tmp_path):
     ids = np.zeros((4, 6, *values.shape[1:]), values.dtype)

@@ -12,7 +12,7 @@ import pytest
 from input_pipelines import fonts
 from input_pipelines.errors import DataError
 from input_pipelines.readers.text import fsns, lists, svhn
-from input_pipelines.text import scenes
+from input_pipelines.text import coding, scenes
 from tests.support import folders, jobs
 from trainers.errors import ConfigError
 
@@ -72,8 +72,8 @@ def test_sees_ground_truth_and_curriculum(tmp_path):
     assert [texts(level)["train"] for level in plan.levels] == [["5"], ["20 7"]]
     assert plan.stream_of(0).batch(0)["labels"].shape == (4, 1, 2)
     assert sorted(plan.stream.batch(0)["labels"].tolist())[::3] == [
-        [[2, 1], [4, 0]],
-        [[3, 0], [0, 0]],
+        [[3, 2], [5, 0]],
+        [[4, 0], [0, 0]],
     ]
 
 
@@ -173,6 +173,12 @@ def test_a_packed_set_gives_the_very_same_batches(tmp_path):
     common = {"model.crop_size": None, "curriculum.steps": None, "data.rendered": 0}
     plans = (jobs.plan("see", common | {"data.path": str(tmp_path / x)}) for x in ("set", "pack"))
     np.testing.assert_equal(*(plan.stream.batch(3) for plan in plans))
+
+
+def test_text_that_runs_leftwards_is_labelled_as_it_is_seen():
+    code = coding.Coding(tuple("אב12 "), "line", 1, 5)
+    assert code.encode("אב 12").tolist() == [[3, 4, 5, 2, 1]]
+    assert code.decode([3, 4, 5, 2, 1]) == "אב 12"
 
 
 def test_generated_numbers():

@@ -148,6 +148,8 @@ def test_a_tilted_table_is_removed_and_the_object_stays():
     heights = 0.05 * ((abs(y - 30) < 20) & (abs(x - 40) < 25))
     found = above_table((1 / (1.2 + 0.002 * y - 0.001 * x) - heights)[None])[0]
     np.testing.assert_allclose(found, -heights, atol=1e-4)
+    in_millimetres = (0.7 + 1e-4 * y).round(3)
+    assert np.abs(above_table(in_millimetres[None])).max() < 0.001
 
 
 def test_losses():

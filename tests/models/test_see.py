@@ -93,7 +93,7 @@ def test_clusters_come_in_reading_order_with_empty_ones_last():
 @pytest.mark.parametrize("spread", [False, True])
 def test_published_crops_start_central_or_apart(spread):
     localiser = PublishedLocaliser(
-        (0.9, 0.2), 0.5, pool_stride=5, spread=spread, refine_size=(8, 8)
+        (0.9, 0.2), 0.5, pool_stride=5, spread_over=4 * spread, refine_size=(8, 8)
     )
     apply = jax.jit(
         lambda x: localiser.init_with_output(jax.random.key(0, impl="unsafe_rbg"), x, 4)[0]

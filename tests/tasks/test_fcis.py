@@ -9,7 +9,7 @@ from pycocotools import mask as rle
 from foveal.describing import plan_without_running
 from input_pipelines.example import Example, Objects
 from input_pipelines.loader import stack
-from models.fcis import targets
+from models.fcis import regions, targets
 from models.fcis.loss import Loss
 from models.fcis.network import Maps
 from tests.support import folders, jobs
@@ -70,6 +70,15 @@ def test_a_batchs_loss_is_the_mean_of_its_images_whatever_the_padding(task):
         assert value == pytest.approx(np.mean([terms[name] for terms in alone]), rel=1e-5)
 
 
+def test_pooling_in_parts_changes_nothing(task, monkeypatch):
+    maps = Maps(*(x[0] for x in random_maps(stack([task.views(folders.crowded(2))[0].sample]))))
+    boxes, labels = np.arange(28.0).reshape(7, 4) * (1, 1, 2, 2), np.arange(7)
+    whole = regions.read_out(maps, boxes, 8, labels)
+    monkeypatch.setattr(regions, "_MAX_POOLING_VALUES", 50_000)
+    parted = jax.jit(lambda maps: regions.read_out(maps, boxes, 8, labels))(maps)
+    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-5), parted, whole)
+
+
 def test_draws_keep_their_quotas_and_repeat_nothing():
     labels = np.array([2] * 9 + [0] * 5 + [targets.IGNORED] * 6)
     assignment = jax.device_put(targets.Assignment(labels, np.arange(20)))
@@ -84,9 +93,9 @@ def test_no_objects_a_tiny_image_and_600_objects_give_finite_gradients(task, cap
     blank = Example("blank", np.zeros((64, 64, 3), np.uint8), instances=[])
     [scene] = folders.some_scenes(1)
     samples = [task.views(blank)[0].sample, options.framing(task.config.data).sample(scene, 0.05)]
-    samples.append(task.views(folders.crowded(600))[0].sample)
+    samples.append(task.augment()(folders.crowded(600), np.random.default_rng(0)))
     assert "592 of the 600 objects" in capsys.readouterr().err
-    assert samples[2]["crowd"].tolist() == [False] * 7 + [True]
+    assert task.views(folders.crowded(600))[0].sample["crowd"].tolist() == [False] * 8 + [True]
     batch = stack(samples)
     maps = random_maps(batch)
     total = lambda maps: sum(task.losses(maps, batch, jax.random.key(0)).values())  # noqa: E731

@@ -26,7 +26,7 @@ def test_presets(preset, count, epoch):
     np.testing.assert_allclose(rates, [1e-3, 1e-3, 0.95e-3, 0.9025e-3], 1e-6)
 
 
-@pytest.mark.parametrize("crop", [False, True])
+@pytest.mark.parametrize("crop", [None, 80])
 def test_perfect_maps_score_one_in_the_original_pixels(crop):
     task = jobs.plan(
         "ggcnn",
@@ -54,10 +54,10 @@ def test_perfect_maps_score_one_in_the_original_pixels(crop):
 def test_only_the_paper_crop_lets_labels_steer_the_view():
     example = scenes.Scene(2, 0, 96).load()
     moved = dataclasses.replace(example, grasps=example.grasps - example.grasps.mean((0, 1)))
-    for crop in (False, True):
+    for crop in (None, 32):
         task = jobs.plan("ggcnn", {"data.short_side": 96, "test.paper_crop": crop}).task
         first, second = (task.views(x)[0].sample["depth"] for x in (example, moved))
-        assert np.array_equal(first, second) != crop
+        assert np.array_equal(first, second) == (crop is None)
 
 
 def test_predict_takes_depth_files_and_gives_pixels_and_metres(tiny_run, tmp_path):
@@ -67,6 +67,7 @@ def test_predict_takes_depth_files_and_gives_pixels_and_metres(tiny_run, tmp_pat
     folders.save_image(tmp_path / "in/colour.png", example.image)
     cv2.imwrite(tmp_path / "in/a.png", millimetres)
     np.save(tmp_path / "in/b.npy", np.where(millimetres, millimetres / np.float32(1000), np.nan))
+    np.save(tmp_path / "in/camK.npy", np.eye(3))
     (tmp_path / "in/broken.tiff").write_text("?")
     arguments = (f"--workdir={tiny_run('ggcnn')}", f"--input={tmp_path}/in", "--threshold=0")
     intrinsics = "--config.test.intrinsics=(200,200,80,60)"
@@ -99,6 +100,7 @@ def test_predict_takes_depth_files_and_gives_pixels_and_metres(tiny_run, tmp_pat
         ("0_a_perfect_depth.tiff", "0_a_RGB.png"),
         ("depth/1.png", "rgb/1.jpg"),
         ("x_depth.npy", "x_color.png"),
+        ("depth_shots/a_depth.png", "depth_shots/a_rgb.png"),
     ],
 )
 def test_colour_is_found_by_the_depth_files_name(pair, tmp_path):

@@ -42,12 +42,16 @@ def test_each_published_form_gives_its_losses(form, size):
         "model.width": None,
         "model.crop_size": (40, 40),
     }
-    plan = jobs.plan("see", overrides | {"data.image_size": size, "loss.area_by_accuracy": 2})
+    plan = jobs.plan(
+        "see",
+        overrides
+        | {"data.image_size": size, "loss.area_by_accuracy": 2, "data.alphabet": " 0123456789"},
+    )
     batch, task = plan.batch_shapes(), plan.task
 
     def losses(variables, batch):
         outputs = task.model.apply(variables, *task.inputs(batch))
-        assert outputs.log_probabilities.shape == (*batch["labels"].shape, 11)
+        assert outputs.log_probabilities.shape == (*batch["labels"].shape, 12)
         assert outputs.crops.shape[1] == (4 if form == "signs" else 1)
         return task.losses(outputs, batch, None)
 

@@ -42,6 +42,11 @@ def require_harmless(saved: Values, now: Values, workdir: str) -> None:
         allowed.append("train.steps")
     if now["schedule.steps"] != saved["schedule.steps"]:
         allowed.append("schedule.*")
+    # What a run has decided so far rests on these.
+    if now["eval.patience"]:
+        allowed = [key for key in allowed if key not in ("eval.every", "eval.at_steps")]
+    if now["eval.fast_every"] or now["eval.max_batches"]:
+        allowed.remove("eval.batch_size")
     refused = [
         line
         for key, line in differences(saved, now).items()

@@ -135,6 +135,8 @@ def _complete_curriculum(settings: Settings, levels: int) -> None:
     judged = settings["eval.enabled"]
     if levels > 1:
         settings.suggest("curriculum.stop_when_settled", judged)
+        # Or a level that never settles would keep the run from the real data.
+        settings.suggest("curriculum.steps", max(1, settings["train.steps"] // levels))
     else:
         settings.refuse(("curriculum.steps", "curriculum.share"), "the data have only one level")
     if judged and (levels > 1 or settings["curriculum.stop_when_settled"]):
@@ -144,8 +146,6 @@ def _complete_curriculum(settings: Settings, levels: int) -> None:
     else:
         keys = ("window", "tolerance", "min_score", *("stop_when_settled",) * (not judged))
         settings.refuse(tuple(f"curriculum.{key}" for key in keys), "nothing waits to settle")
-    if levels > 1 and not judged and settings["curriculum.steps"] is None:
-        raise ConfigError("Without evaluation, a curriculum needs curriculum.steps to advance.")
     if settings["eval.fast_every"]:
         settings.suggest("eval.fast_batches", 8)
     else:
@@ -154,10 +154,15 @@ def _complete_curriculum(settings: Settings, levels: int) -> None:
 
 def _check_other_schedules(settings: Settings) -> None:
     names = [other["setting"] for other in settings["schedule.others"]]
-    for name in names:
+    for name, other in zip(names, settings["schedule.others"], strict=True):
         key = "optimizer." + ("betas" if name.startswith("beta") else name)
         if settings[key] is None or (name == "average_decay" and not settings[key]):
             raise ConfigError(f"schedule.others changes {name}, but {key} is not in use.")
+        if settings[key] == 0 and "factor" in other:
+            raise ConfigError(f"schedule.others multiplies {name}, but {key} is 0.")
+        grows = other.get("factor", 0) > 1 or any(x["rate"] >= 1 for x in other.get("phases", ()))
+        if grows and name in ("momentum", "beta1", "beta2", "average_decay"):
+            raise ConfigError(f"schedule.others must keep {name} under 1. To raise it, use phases.")
         if names.count(name) > 1:
             raise ConfigError(f"schedule.others lists {name} twice.")
 

@@ -63,9 +63,18 @@ class RunFolder:
     def _entries(self) -> list[epath.Path]:
         """What a run would have written here, `config.json` last. The rest is the user's."""
         named = [x for x in vars(self).values() if isinstance(x, epath.Path) and x != self.path]
-        patterns = ("events.out.tfevents.*", "source_from_step_*", "plugins")
+        patterns = ("events.out.tfevents.*", "source_from_step_*", "plugins", "leave_level_*")
         found = [path for pattern in patterns for path in self.path.glob(pattern)]
         return found + [path for path in reversed(named) if path.exists()]
+
+    def wants_to_leave(self, level: int, step: int) -> bool:
+        """Whether the user has asked to end this level. It is kept, so that no stop loses it."""
+        if step % 50 and not storage.is_local(self.path):  # On a bucket, looking takes a while.
+            return False
+        kept = self.path / f"leave_level_{level + 1}"
+        if self.next_level.exists():
+            self.next_level.replace(kept)
+        return kept.exists()
 
     def has_results(self) -> bool:
         shelves = (shelf for shelf in (self.checkpoints, self.best) if shelf.exists())

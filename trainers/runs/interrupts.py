@@ -37,7 +37,7 @@ class Interrupts:
         self._last_save = time.monotonic()
         self._signalled: tuple[str, float] | None = None
         self._vote: jax.Array | None = None
-        self._just_saved = False
+        self._done: set[Request] = set()  # Since the last vote, which then no longer counts.
         self._most_urgent = jax.jit(jnp.max, out_shardings=layout.replicated)
 
     @contextlib.contextmanager
@@ -70,7 +70,11 @@ class Interrupts:
         return "train.max_minutes" if self.stop_wanted() else "another host"
 
     def saved(self) -> None:
-        self._last_save, self._just_saved = time.monotonic(), True
+        self._last_save = time.monotonic()
+        self._done.add(Request.SAVE)
+
+    def level_changed(self) -> None:
+        self._done.add(Request.NEXT_LEVEL)
 
     def poll(self, next_level: bool = False) -> Request:
         """Call it once per dispatch on every host, and all get the same answer.
@@ -90,5 +94,5 @@ class Interrupts:
         ballots = np.full(len(self._layout.mesh.local_devices), request, np.int32)
         previous, self._vote = self._vote, self._most_urgent(self._layout.put_batch(ballots))
         agreed = Request.NOTHING if previous is None else Request(int(previous))
-        outdated, self._just_saved = self._just_saved and agreed == Request.SAVE, False
+        outdated, self._done = agreed in self._done, set()
         return Request.NOTHING if outdated else agreed

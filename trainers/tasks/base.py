@@ -46,6 +46,10 @@ class Task(abc.ABC):
     rules: ClassVar[Mapping[str, Rule]] = {}
     #: Keys besides `test.*` that `eval` and `predict` may override.
     adjustable: ClassVar[tuple[str, ...]] = ()
+    #: Those among them that mean nothing to `predict`.
+    scoring_only: ClassVar[tuple[str, ...]] = ()
+    #: Keys that name files, and are saved as absolute paths.
+    paths: ClassVar[tuple[str, ...]] = ()
     #: Keys besides `data.path` that change what is read, and so what `pack` writes.
     reading: ClassVar[tuple[str, ...]] = ()
 
@@ -66,7 +70,12 @@ class Task(abc.ABC):
 
     @classmethod
     def levels(cls, settings: Settings, levels: list[Dataset]) -> list[Dataset]:
-        """A chance to add or part curriculum levels. Each has `train`, and perhaps `val`."""
+        """Gives curriculum levels the same classes. Each has `train`, and perhaps `val`."""
+        return [level.with_classes(levels[-1].classes) for level in levels]
+
+    @classmethod
+    def with_filler(cls, settings: Settings, levels: list[Dataset]) -> list[Dataset]:
+        """A chance to begin on data that the task makes up."""
         return levels
 
     def at_level(self, seen: Dataset) -> "Task":

@@ -39,6 +39,7 @@ class GraspTask(Task, name="ggcnn"):
     score = "grasp_accuracy"
     rules = options.RULES
     adjustable = ("data.short_side", "data.scale", "data.camera")
+    scoring_only = ("data.camera", "test.paper_crop")
     reading = ("data.channels", *options.GRASPNET_KEYS)
     open_data = staticmethod(options.open_data)
     suggest = staticmethod(options.suggest)
@@ -64,8 +65,8 @@ class GraspTask(Task, name="ggcnn"):
         return LOSSES[self.config.loss.name](outputs, targets)._asdict()
 
     def views(self, example: Example) -> list[View]:
-        cropped = self.config.test.paper_crop and example.grasps is not None
-        matrix, size = (self._framing.around_labels if cropped else self._framing.whole)(example)
+        side, framing = self.config.test.paper_crop, self._framing
+        matrix, size = framing.around_labels(example, side) if side else framing.whole(example)
         return [View(self._framing.sample(example, matrix, size), matrix)]
 
     def decode(self, outputs: Maps) -> tuple[Peaks, Maps]:
@@ -80,14 +81,9 @@ class GraspTask(Task, name="ggcnn"):
         opening = np.clip(peaks.opening, 0, 2) * self.config.model.max_opening / matrix[0, 0]
         found = np.isfinite(peaks.quality)
         grasps, poses = np.c_[centres, peaks.angle, opening, opening / 2][found], None
-        if self._intrinsics and example.depth is not None:
-            poses = camera.poses(grasps, depth.fill_holes(example.depth), self._intrinsics)
-        return Grasps(grasps, peaks.quality[found], poses, maps, matrix)
-
-    @functools.cached_property
-    def _intrinsics(self) -> camera.Intrinsics | None:
-        given = self.config.test.intrinsics
-        return camera.read_intrinsics(Path(given).expanduser()) if isinstance(given, str) else given
+        if (intrinsics := self.config.test.intrinsics) and example.depth is not None:
+            poses = camera.poses(grasps, depth.fill_holes(example.depth), intrinsics)
+        return Grasps(grasps, peaks.quality[found].clip(0, 1), poses, maps, matrix)
 
     def evaluator(self) -> GraspEvaluator:
         test = self.config.test

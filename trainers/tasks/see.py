@@ -29,9 +29,12 @@ class TextTask(Task, name="see"):
     score = "sequence_accuracy"
     rules = options.RULES
     adjustable = ("data.char_map",)
+    scoring_only = ("data.char_map",)
+    paths = ("data.char_map", "data.fonts")
     reading = ("data.char_map",)
     open_data = staticmethod(see_data.open_data)
     levels = staticmethod(see_data.levels)
+    with_filler = staticmethod(see_data.with_filler)
     suggest = staticmethod(options.suggest)
     check = staticmethod(options.check)
 

@@ -30,9 +30,11 @@ def cornell(root: Path, inputs: Collection[str]) -> Dataset | None:
             return None
         stem = label.name[: -len("cpos.txt")]
         paths = [path for end in endings for path in namesakes.get((stem + end).lower(), [])]
-        if not paths:
+        # A file beside another label of this name belongs to that one.
+        taken = {other.parent for other in namesakes[label.name.lower()] if other != label}
+        if not (paths := [path for path in paths if path.parent not in taken]):
             raise DataError(f"{label} has no {field}: no {' or '.join(stem + e for e in endings)}.")
-        return max(paths, key=lambda path: len(set(path.parent.parts) & set(label.parts)))
+        return files.nearest(label, paths)
 
     records = [
         GraspRecord(

@@ -16,6 +16,8 @@ _LIST_SUFFIXES = (".txt", ".csv", ".tsv", ".lst")
 _ENDING = "|".join(map(re.escape, files.IMAGE_SUFFIXES))
 # The image's suffix marks the end of its path, so paths may hold spaces.
 _LINE = re.compile(rf'"?(?P<path>.+?(?:{_ENDING}))"?(?:(?P<separator>[\s,;])(?P<text>.*))?', re.I)
+# Oxford's synthetic words are listed by their number, and spelt in their files' names.
+_SYNTHETIC_WORD = re.compile(r"/\d+_([^_/]+)_(\d+)\.jpg$")
 _SEE_HEADER = re.compile(r"(\d+)\t(\d+)")
 
 
@@ -27,6 +29,7 @@ def read(path: Path, char_map: str | None = None) -> Dataset | None:
         [path] if path.is_file() else sorted([*path.glob("[!.]*"), *path.glob("[!.]*/[!.]*")])
     )
     splits: dict[str, list[TextRecord]] = collections.defaultdict(list)
+    kind = "text lists"
     for listing in listings:
         if listing.suffix.lower() in _LIST_SUFFIXES and listing.is_file():
             root = path.parent if listing == path else path
@@ -35,7 +38,8 @@ def read(path: Path, char_map: str | None = None) -> Dataset | None:
             )
             if found := _listed(listing, root, char_map):
                 splits[split_named_in(*words) or UNSPLIT] += found
-    return dataset_of(path, "text lists", splits) if splits else None
+                kind = "SEE" if re.match(rb"\W*\d+\t\d+\s", files.read_bytes(listing, 32)) else kind
+    return dataset_of(path, kind, splits) if splits else None
 
 
 def _listed(listing: Path, root: Path, char_map: str | None) -> list[TextRecord]:
@@ -58,7 +62,9 @@ def _listed(listing: Path, root: Path, char_map: str | None) -> list[TextRecord]
         text = match["text"] or ""
         if shape:
             text = _see_text(_fields(text, "\t"), int(shape[1]), int(shape[2]), characters, place)
-        elif match["separator"] in (",", ";") or (listing.suffix.lower() == ".tsv" and text):
+        elif (word := _SYNTHETIC_WORD.search(match["path"])) and word[2] == text:
+            text = word[1]
+        elif match["separator"] in (",", ";", "\t"):
             if len(fields := _fields(text, match["separator"])) > 1:
                 raise DataError(f"{place}: expected two columns. Quote a text that has commas.")
             text = "".join(fields)

@@ -121,6 +121,8 @@ def _spread(values: np.ndarray, least_step: float) -> tuple[float, ...]:
 
 def check(settings: Settings) -> None:
     defaults.require_size(settings["data.image_size"], multiple=1, least=32)
+    if settings["test.shown_score"] < settings["test.min_score"]:
+        raise ConfigError("test.shown_score cannot be under test.min_score.")
     if settings["model.caffe"] and settings["model.name"] in ("resnet18", "resnet34"):
         raise ConfigError("model.caffe is for resnet50 and resnet101.")
     if settings["model.caffe"] and settings["model.pretrained"] is True:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+from pathlib import Path
 from typing import Any
 
 import flax.linen as nn
@@ -11,7 +12,7 @@ from ml_collections import ConfigDict
 
 from input_pipelines import readers
 from input_pipelines.dataset import Dataset
-from input_pipelines.grasping import rectangles, samples, scenes
+from input_pipelines.grasping import camera, rectangles, samples, scenes
 from input_pipelines.readers import packed
 from input_pipelines.readers.grasps import folds, layouts
 from models.backbones.dla import DLA, DLAS
@@ -32,7 +33,7 @@ RULES = {
     "data.channels": rules.one_of(*samples.CHANNELS),
     "data.short_side": rules.optional(rules.whole(16)),
     "data.scale": rules.optional(rules.number(0.1, 100)),
-    "data.split": rules.SHARE,
+    "data.split": rules.number(0.01, 0.999),
     "data.ds_rotate": rules.DECAY,
     "data.split_by": rules.optional(rules.one_of("image", "object")),
     "data.camera": rules.one_of("realsense", "kinect"),
@@ -54,7 +55,7 @@ RULES = {
     "test.blur": rules.optional(rules.number(0, 20)),
     "test.peak_distance": rules.optional(rules.whole()),
     "test.border": rules.whole(0),
-    "test.paper_crop": rules.FLAG,
+    "test.paper_crop": rules.optional(rules.whole(16, 4096)),
     "test.intrinsics": rules.optional(rules.either(_INTRINSICS, rules.TEXT)),
 }
 
@@ -64,10 +65,10 @@ def open_data(settings: Settings) -> Dataset:
         dataset = scenes.dataset(max(32, settings["data.short_side"] or scenes.SIDE))
     else:
         inputs = samples.CHANNELS[settings["data.channels"]]
-        camera, share = (settings[key] for key in GRASPNET_KEYS)
+        which, share = (settings[key] for key in GRASPNET_KEYS)
         known: dict[str, readers.Reader] = {
             "packed": lambda path: packed.read(path, ("grasps", *inputs)),
-            layouts.GRASPNET: lambda path: layouts.graspnet(path, inputs, camera, share),
+            layouts.GRASPNET: lambda path: layouts.graspnet(path, inputs, which, share),
             "Jacquard": lambda path: layouts.jacquard(path, inputs),
             "Cornell": lambda path: layouts.cornell(path, inputs),
         }
@@ -131,6 +132,8 @@ def check(settings: Settings) -> None:
     if settings["data.channels"] == "rgb":
         keys = ("model.remove_table", "model.depth_gain", "augment.depth_noise", "test.intrinsics")
         settings.refuse(keys, "data.channels=rgb has no depth")
+    if isinstance(file := settings["test.intrinsics"], str):
+        settings.values["test.intrinsics"] = camera.read_intrinsics(Path(file).expanduser())
 
 
 def build(model: ConfigDict, remat: bool, dtype: DTypeLike) -> nn.Module:

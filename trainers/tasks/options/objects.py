@@ -30,10 +30,13 @@ def suggest_slots(settings: Settings, dataset: Dataset, examples: Sequence[Examp
     elif len(records) <= _MAX_LOADED_TO_COUNT:
         counts = np.array([len(record.load().objects) for record in records])
     else:  # Counting would mean reading the whole set, so leave room; the loader reports the rest.
-        counts = np.array([max(100, 2 * max(len(example.objects) for example in examples))])
+        counts = np.array([len(example.objects) for example in examples])
     if not (most := int(counts.max())):
         raise ConfigError(f"The training images in {dataset.source} have no labelled objects.")
-    slots = settings.suggest("data.max_objects", -(-most // 8) * 8)
+    room = (
+        most if len(counts) == len(records) or settings["data.path"] is None else max(100, 2 * most)
+    )
+    slots = settings.suggest("data.max_objects", -(-room // 8) * 8)
     if most > slots and len(counts) == len(records):
         console.warn(
             f"{np.maximum(counts - slots, 0).sum()} objects in {(counts > slots).sum()} images are "

@@ -33,7 +33,7 @@ RULES = see_data.RULES | {
     "model.start": rules.optional(rules.row("two shares of the image", rules.SHARE, rules.SHARE)),
     "model.keep_rotation": rules.optional(rules.FRACTION),
     "model.spread": rules.optional(rules.FLAG),
-    "model.refine": rules.FLAG,
+    "model.refine": rules.optional(rules.FLAG),
     "model.backbone": rules.optional(rules.one_of(*RESNETS)),
     "augment.warp": rules.optional(rules.number(0, 0.4)),
     "augment.blur": rules.optional(rules.FRACTION),
@@ -54,7 +54,10 @@ def suggest(settings: Settings, dataset: Dataset, hardware: Hardware) -> None:
     train, real = dataset.splits["train"], settings["data.path"] is not None
     written = [record for record in train if not isinstance(record, rendering.Rendered)]
     unit = see_data.unit(settings["model.name"], settings["model.form"])
-    texts = [coding.split(see_data.text_of(record), unit) for record in written]
+    texts = [
+        coding.split(see_data.text_of(record), unit)
+        for record in (*written, *dataset.splits.get("val", ()))
+    ]
     settings.suggest("data.max_regions", max(1, *map(len, texts)))
     longest = max((region for text in texts for region in text), key=coding.ctc_steps, default="")
     settings.suggest(
@@ -62,6 +65,8 @@ def suggest(settings: Settings, dataset: Dataset, hardware: Hardware) -> None:
     )
 
     is_line = settings["model.name"] == "ctc"
+    if is_line and settings["model.published"]:
+        raise ConfigError("model.name=ctc has no published form. Leave the preset out.")
     if is_line:
         typical = np.median([e.image.shape[1] / e.image.shape[0] for e in defaults.a_few(written)])
         steps = max(coding.ctc_steps(longest) + 2, round(32 * typical / LINE_STRIDE), 16)
@@ -84,7 +89,7 @@ def suggest(settings: Settings, dataset: Dataset, hardware: Hardware) -> None:
         budget = defaults.Budget(32, 120_000 if real else 64_000, 4e-3)
     if settings["model.published"]:
         budget = budget._replace(rate=3e-4)
-    defaults.suggest_budget(settings, hardware, len(train), budget)
+    defaults.suggest_budget(settings, hardware, len(written), budget)
     if len(written) < len(train):
         settings.suggest("curriculum.steps", max(1, settings["train.steps"] // 8))
         settings.suggest("curriculum.share", 0.35)
@@ -104,6 +109,7 @@ def _suggest_see(
         image, crop = _PUBLISHED_SIZES[form]
         start = (0.9, 0.2) if form == "words" else (0.5, 0.8)
         settings.suggest("model.spread", True)
+        settings.suggest("model.refine", False)
         settings.suggest("model.keep_rotation", 0.5)
         if form == "signs":
             settings.suggest(
@@ -138,6 +144,8 @@ def check(settings: Settings) -> None:
         settings.refuse(keys, "the network is not the published one")
         return
     settings.refuse(("model.width", "loss.counting"), "model.published is True")
+    if form == "signs" and not settings["model.spread"]:
+        settings.refuse(("model.start",), "the crops of signs start at random without model.spread")
     views = VIEWS.get(form, 1)
     if width % views or min(height, width // views, *settings["model.crop_size"]) < 40:
         raise ConfigError(
@@ -160,7 +168,7 @@ def build(config: ConfigDict, characters: int, dtype: DTypeLike) -> nn.Module:
         *common,
         pool_stride=5 if model.form == "words" else 2,
         recurrent_output=model.form == "signs",
-        spread=model.spread,
+        spread_over=config.data.max_regions if model.spread else 0,
         refine_size=model.crop_size if model.refine else None,
     )
     recogniser: nn.Module = SmallRecogniser(classes, None if model.form == "words" else length)

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
+from PIL import features
 
 from input_pipelines import fonts, readers
 from input_pipelines.dataset import Dataset, join
@@ -26,13 +27,21 @@ RULES = {
     "data.max_length": rules.optional(rules.whole()),
     "data.drop_overlong": rules.FLAG,
     "data.char_map": rules.optional(rules.TEXT),
-    "data.levels_by_words": rules.many(rules.whole()),
+    "data.levels_by_words": rules.Rule(
+        "no or several whole numbers",
+        lambda x: rules.many(rules.whole()).accepts(x) and len(set(x)) != 1,
+    ),
     "data.rendered": rules.optional(rules.whole(0)),
     "data.fonts": rules.many(rules.TEXT),
 }
+_LIMITS = ("data.max_regions", "data.max_length")
 _SMALL_SET, _RENDERED = 20_000, 50_000
 # Images at least this many times as wide as high are taken for cropped lines.
 _LINE_SHAPE = 1.5
+_REASONS = {
+    "ctc": "The images look like cropped lines, so model.name=ctc reads them whole.",
+    "see": "The images are not cropped lines, so model.name=see finds the text first.",
+}
 
 
 def text_of(record: Record) -> str:
@@ -58,7 +67,7 @@ def open_data(settings: Settings) -> Dataset:
             fsns.FORMAT: fsns.read,
         }
         dataset = readers.recognise(settings["data.path"], known)
-    if dataset.format not in ("text lists", "SEE"):
+    if dataset.format != "SEE":
         settings.refuse(("data.char_map",), "the data are not SEE's ground-truth files")
     if given := settings["data.alphabet"]:
         return dataclasses.replace(dataset, classes=records.alphabet(given))
@@ -69,31 +78,35 @@ def open_data(settings: Settings) -> Dataset:
 
 def levels(settings: Settings, levels: list[Dataset]) -> list[Dataset]:
     last = _with_model_chosen(settings, levels[-1])
-    alphabet = {category.name for category in last.classes}
+    alphabet = set(settings["data.alphabet"] or (c.name for level in levels for c in level.classes))
+    if (
+        settings["data.path"] is None
+        and unit(settings["model.name"], settings["model.form"]) != "word"
+    ):
+        alphabet.add(" ")
+    last = dataclasses.replace(last, classes=records.alphabet(alphabet))
+    if {settings.suggest(key, None) for key in _LIMITS} == {None}:  # A saved run's limits count.
+        settings.refuse(("data.drop_overlong",), "no limit is set")
+    if settings["model.form"] == "words" and settings["data.max_length"] not in (None, 1):
+        raise ConfigError("With model.form=words a region is one character. Set data.max_regions.")
     checked = [_checked(settings, level, alphabet) for level in [*levels[:-1], last]]
     if limits := settings["data.levels_by_words"]:
         checked[-1:] = _by_words(checked[-1], limits)
-    if settings["model.name"] != "ctc":
-        settings.refuse(("data.rendered", "data.fonts"), "model.name is not ctc")
-        return checked
-    return _after_rendered(settings, checked)
+    return checked
 
 
 def _with_model_chosen(settings: Settings, dataset: Dataset) -> Dataset:
     shapes = {example.image.shape[:2] for example in defaults.a_few(dataset.splits["train"])}
     signs = dataset.format == fsns.FORMAT or shapes == {(150, 600)}
     lines = not signs and np.median([width / height for height, width in shapes]) >= _LINE_SHAPE
-    if settings["model.name"] is None and settings["model.form"] is None and settings["data.path"]:
-        why = (
-            "The images look like cropped lines, so model.name=ctc reads them whole."
-            if lines
-            else "The images are not cropped lines, so model.name=see finds the text first."
-        )
-        dataset = dataclasses.replace(dataset, notes=(*dataset.notes, why))
-    if (
-        settings.suggest("model.name", "ctc" if lines and not settings["model.form"] else "see")
-        == "see"
-    ):
+    if settings["model.name"] is None:
+        suited = "ctc" if lines else "see"
+        if (
+            settings.suggest("model.name", "see" if settings["model.form"] else suited) == suited
+            and settings["data.path"]
+        ):
+            dataset = dataclasses.replace(dataset, notes=(*dataset.notes, _REASONS[suited]))
+    if settings["model.name"] == "see":
         settings.suggest("model.form", "signs" if signs else "numbers")
     return dataset
 
@@ -101,7 +114,7 @@ def _with_model_chosen(settings: Settings, dataset: Dataset) -> Dataset:
 def _checked(settings: Settings, dataset: Dataset, alphabet: set[str]) -> Dataset:
     """Refuses training labels that the network could never give. Others get a note."""
     kind, splits, notes = unit(settings["model.name"], settings["model.form"]), {}, []
-    limits = {key: settings[key] for key in ("data.max_regions", "data.max_length")}
+    limits = {key: settings[key] for key in _LIMITS}
 
     def fault(text: str) -> str | None:
         regions = coding.split(text, kind)
@@ -156,12 +169,18 @@ def _by_words(dataset: Dataset, limits: Sequence[int]) -> list[Dataset]:
     return parts
 
 
-def _after_rendered(settings: Settings, real: list[Dataset]) -> list[Dataset]:
-    last = real[-1]
+def with_filler(settings: Settings, levels: list[Dataset]) -> list[Dataset]:
+    """Rendered text, for a small set of lines."""
+    real, last = levels, levels[-1]
+    if settings["model.name"] != "ctc":
+        settings.refuse(("data.rendered", "data.fonts"), "model.name is not ctc")
+        return real
     texts = [text for record in last.splits["train"][:_SMALL_SET] if (text := text_of(record))]
     alphabet = "".join(sorted(set("".join(texts))))
     files = [*fonts.shipped(), *(Path(file).expanduser() for file in settings["data.fonts"])]
     wanted = len(last.splits["train"]) < _SMALL_SET and not settings["model.init_from"]
+    # Without this library Pillow neither joins nor reverses the scripts that need it.
+    wanted &= bool(features.check("raqm")) or not coding.runs_leftwards(alphabet)
     if settings["data.rendered"] == 0 or not (wanted or settings["data.rendered"]):
         settings.suggest("data.rendered", 0)
         settings.refuse(("data.fonts",), "no text is rendered")
@@ -179,7 +198,7 @@ def _after_rendered(settings: Settings, real: list[Dataset]) -> list[Dataset]:
     lines = [rendering.Rendered(0, index, typesetter) for index in range(count)]
     # It has no validation images, so that every score is of real ones.
     return (
-        [Dataset("rendered text", "generated", last.classes, {"train": lines}), *real]
+        [Dataset("rendered text", "generated", last.classes, {"train": lines}, filler=True), *real]
         if count
         else real
     )
