@@ -16,6 +16,7 @@ def base_config(task: str) -> ConfigDict:
     config.preset = section(data=None, classes=None, images=None)
     config.data = section(
         path=None,  # A folder or an annotation file. None trains on generated scenes.
+        format=None,  # Its layout, such as coco, voc, yolo or labelme. By default it is recognised.
         image_size=None,  # The network's input: N or (height, width).
         workers=None,  # Loader processes per host. 0 loads in a thread.
         shuffle=True,

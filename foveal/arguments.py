@@ -22,6 +22,7 @@ _TEXT_KEYS = (
 )
 _COMMANDS = {
     "train": "train a model, or resume its run (the default command)",
+    "check": "inspect a data set: counts, problems, and a picture of training samples",
     "eval": "score a trained run",
     "predict": "run a trained model on images",
     "describe": "show a config's settings, parameters, FLOPs and memory; trains nothing",
@@ -88,7 +89,11 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
 
     config_help = "a config file, or a packaged config's name"
     flag(
-        "--config", "train describe fetch pack", config_help, required=True, metavar="FILE[:PRESET]"
+        "--config",
+        "train check describe fetch pack",
+        config_help,
+        required=True,
+        metavar="FILE[:PRESET]",
     )
     flag("--workdir", "train", "the run's folder (default: under runs/)", metavar="DIR")
     flag("--workdir", "eval predict", "the run's folder", required=True, metavar="DIR")
@@ -102,6 +107,7 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
     flag("--checkpoint", "eval predict", "which weights (default: best)", metavar="best|last|STEP")
     flag("--split", "eval", "which split (default: the validation split)", metavar="NAME")
     flag("--results", "eval", "also write the detections as COCO results JSON", metavar="FILE")
+    flag("--output", "check", "the picture (default: under runs/)", metavar="FILE.png")
     flag("--output", "pack", "a new folder for the shards", required=True, metavar="DIR")
     flag("--input", "predict", "an image, or a folder of them", required=True, metavar="FILE|DIR")
     flag("--output", "predict", "for predictions.json and pictures", required=True, metavar="DIR")
@@ -112,7 +118,12 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
         type=float,
         metavar="X",
     )
-    flag("--json", "eval describe", "print one JSON object and nothing else", action="store_true")
+    flag(
+        "--json",
+        "check eval describe",
+        "print one JSON object and nothing else",
+        action="store_true",
+    )
     flag("--coordinator", "train eval", "with several hosts: the first one", metavar="HOST:PORT")
     flag("--num_processes", "train eval", "with several hosts: how many", type=int, metavar="N")
     flag(

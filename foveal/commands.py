@@ -8,7 +8,8 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from foveal import describing, packing, predicting, scoring
+from foveal import checking, describing, packing, predicting, scoring
+from input_pipelines.errors import DataError
 from trainers import hosts, training
 from trainers.config.loading import load_recipe
 from trainers.errors import ConfigError
@@ -23,6 +24,8 @@ def run(options: argparse.Namespace) -> None:
         result = _dispatch(options)
     if as_json and hosts.is_primary():
         sys.stdout.write(storage.to_json(result, indent=2))
+    if options.command == "check" and isinstance(result, dict) and not result["trainable"]:
+        raise DataError("These data cannot be trained on as they are.")
 
 
 @contextlib.contextmanager
@@ -47,6 +50,8 @@ def _dispatch(o: argparse.Namespace) -> object:
             return training.train(
                 load_recipe(o.config), o.overrides, o.workdir, o.restart, o.resume_from, cluster
             )
+        case "check":
+            return checking.check(load_recipe(o.config), o.overrides, o.output)
         case "eval":
             return scoring.evaluate(
                 o.workdir, o.checkpoint, o.split, o.overrides, cluster, o.results

@@ -8,6 +8,7 @@ from trainers.config.values import Values
 from trainers.errors import ConfigError, RunError
 from trainers.plan import read_settings
 from trainers.reporting import console
+from trainers.screening import screened
 from trainers.tasks import find_task
 
 
@@ -15,13 +16,13 @@ def pack(recipe: Recipe, overrides: Values, output: str) -> None:
     """Writes every split of `data.path`, with the labels that the config's task reads."""
     settings, folder = read_settings(recipe, overrides), Path(output).expanduser()
     task = find_task(settings["task"])
-    for key in overrides.keys() - {"data.path", *task.reading}:
+    for key in overrides.keys() - {"data.path", "data.format", *task.reading}:
         raise ConfigError(f"{key} has no effect on packing.")
     if settings["data.path"] is None:
         raise ConfigError("Name the data to pack with --config.data.path=DIR.")
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise ConfigError(f"--output: {folder} must be a new or empty folder.")
-    dataset = task.open_data(settings)
+    dataset = screened(task.open_data(settings), settings["task"])
     if dataset.easier:
         raise ConfigError(f"{dataset.source} has several levels. Pack each of them by itself.")
     counts = ", ".join(f"{len(records):,} {name}" for name, records in dataset.splits.items())

@@ -1,5 +1,6 @@
 """The `eval` command."""
 
+import dataclasses
 from typing import Any
 
 from input_pipelines.dataset import ABSENT
@@ -9,6 +10,7 @@ from trainers.evaluation import Validator
 from trainers.inference import Result
 from trainers.reporting import console, display
 from trainers.runs import storage
+from trainers.screening import screened
 from trainers.trained import TrainedRun
 
 
@@ -24,11 +26,13 @@ def evaluate(
 
     With `results`, the predictions are also written to that file in COCO's results format.
     """
-    run = TrainedRun.open(workdir, checkpoint, overrides, ("data.path",), cluster)
+    run = TrainedRun.open(workdir, checkpoint, overrides, ("data.path", "data.format"), cluster)
     dataset, split = run.data_to_score(split)
-    records = dataset.split(split)
+    only = dataclasses.replace(dataset, splits={split: dataset.split(split)})
+    dataset = screened(only, run.settings["task"])
+    records = dataset.splits[split]
     console.say(f"Scoring step {run.checkpoint.step} on {split} of {dataset.source}.")
-    for note in dataset.notes:
+    for note in dict.fromkeys(dataset.notes):
         console.say(note)
     ids = {
         label: category.id

@@ -4,12 +4,12 @@ import dataclasses
 import hashlib
 import itertools
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from input_pipelines.errors import DataError
+from input_pipelines.errors import DataError, Problem
 from input_pipelines.example import IGNORE, Example, Record
 
 #: The one split of a data set that has none of its own.
@@ -75,6 +75,9 @@ class Dataset:
     # Parts the training images if the set has none to validate on.
     hold_out: Callable[[Sequence[Record]], HeldOut] = _hold_out_by_name
     easier: tuple["Dataset", ...] = ()  # Curriculum levels that come with the set.
+    problems: tuple[Problem, ...] = ()  # In detail, where the notes only count them.
+    # By split and name, once the files have been scanned.
+    checksums: Mapping[tuple[str, str], int] = dataclasses.field(default_factory=dict)
     filler: bool = False  # A level made up for training, which no epoch counts.
 
     def split(self, name: str) -> Sequence[Record]:

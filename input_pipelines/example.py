@@ -28,9 +28,9 @@ class Objects:
         cls,
         boxes: Sequence[Sequence[float]] | np.ndarray = (),
         labels: Sequence[int] | np.ndarray = (),
-        areas: Sequence[float] | None = None,
-        crowd: Sequence[bool] | None = None,
-        difficult: Sequence[bool] | None = None,
+        areas: Sequence[float] | np.ndarray | None = None,
+        crowd: Sequence[bool] | np.ndarray | None = None,
+        difficult: Sequence[bool] | np.ndarray | None = None,
     ) -> Self:
         """Builds the arrays; by default objects are ordinary and as large as their boxes."""
         corners = np.array(boxes, np.float64).reshape(-1, 4)
@@ -91,10 +91,7 @@ class Record(Protocol):
         """The image as it is stored, such as a JPEG. Empty where there is only depth."""
 
     def digest(self, max_bytes: int) -> int:
-        """A checksum of the labels and pixels that reads at most `max_bytes` of each file.
-
-        It is taken before training, so this is where a record refuses what is quick to see.
-        """
+        """A checksum of the labels and pixels that reads at most `max_bytes` of each file."""
 
 
 @runtime_checkable

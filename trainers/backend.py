@@ -12,7 +12,7 @@ import cv2
 import jax
 from jax.experimental.compilation_cache import compilation_cache
 
-from input_pipelines import files
+from input_pipelines.disk import cache
 from trainers.config.values import Values
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
@@ -60,7 +60,7 @@ def _use_compile_cache(setting: bool | str) -> None:
     if isinstance(setting, str):
         jax.config.update("jax_compilation_cache_dir", os.path.expanduser(setting))
     elif setting and not jax.config.values["jax_compilation_cache_dir"]:
-        folder = files.cache_folder() / f"compiled-{_processor_tag()}"
+        folder = cache.folder() / f"compiled-{_processor_tag()}"
         # A read-only home folder is no reason to stop, nor to warn at every compilation.
         with contextlib.suppress(OSError):
             folder.mkdir(parents=True, exist_ok=True)

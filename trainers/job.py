@@ -4,7 +4,7 @@ from typing import Any
 
 import jax
 
-from input_pipelines import fingerprint
+from input_pipelines.disk import fingerprint
 from trainers import hosts, start
 from trainers.config.loading import Recipe
 from trainers.config.settings import Settings

@@ -24,6 +24,7 @@ from trainers.config.values import Values, to_config
 from trainers.devices import Layout
 from trainers.errors import ConfigError
 from trainers.optim import patterns
+from trainers.screening import screened
 from trainers.state import TrainState, Weights
 from trainers.step import TrainStep
 from trainers.tasks import find_task
@@ -39,6 +40,8 @@ def read_settings(recipe: Recipe, overrides: Values) -> Settings:
     rules.check(settings.values, kind.rules)
     if settings["data.path"] == "":
         raise ConfigError("data.path is empty. Leave it out to train on generated scenes.")
+    if settings["data.path"] is None:
+        settings.refuse(("data.format",), "data.path is not set")
     for key in ("data.path", "curriculum.paths", *kind.paths):
         if value := settings[key]:
             several = isinstance(value, tuple)
@@ -69,7 +72,7 @@ def levels_up_to(last: Dataset, settings: Settings) -> list[Dataset]:
     levels.append(
         last.for_training(settings["data.train_split"], settings["data.val_split"], validate)
     )
-    return kind.levels(settings, levels)
+    return kind.levels(settings, [screened(level, settings["task"]) for level in levels])
 
 
 @dataclasses.dataclass(frozen=True)

@@ -70,6 +70,8 @@ class TrainedRun:
     def data_to_score(self, split: str | None) -> tuple[Dataset, str]:
         """The data with the run's classes, and the split: by default the one it validated on."""
         settings = self.settings
+        if "data.path" in settings.overrides:  # Another folder may be in another format.
+            settings.values["data.format"] = settings.overrides.get("data.format")
         dataset = self.task.open_data(settings)
         if settings["data.path"] == settings.recipe["data.path"] and settings["eval.enabled"]:
             own = join(levels_up_to(dataset, settings))

@@ -35,7 +35,7 @@ def train(
     settings = read_settings(recipe, overrides)
     backend.prepare(settings.values)
     (cluster or hosts.Cluster()).join()
-    folder = RunFolder(workdir or _default_workdir(recipe, settings))
+    folder = RunFolder(workdir or default_workdir(recipe, settings))
     with contextlib.ExitStack() as stack:
         stack.callback(folder.lock.release)
         hosts.on_primary(folder.claim)
@@ -63,7 +63,7 @@ def train(
         return job.summarise(loop, time.monotonic() - started)
 
 
-def _default_workdir(recipe: Recipe, settings: Settings) -> str:
+def default_workdir(recipe: Recipe, settings: Settings) -> str:
     path = settings["data.path"] or "scenes"
     data = path.partition("://")[2] or Path(path).name
     return "runs/" + re.sub(r"[^\w.-]+", "_", f"{recipe.name}-{data}")

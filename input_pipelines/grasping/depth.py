@@ -8,8 +8,8 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from input_pipelines import files
-from input_pipelines.errors import DataError
+from input_pipelines.disk import files, images
+from input_pipelines.errors import DataError, UnreadableError
 from input_pipelines.example import Example, no_colour
 
 SUFFIXES = (".tiff", ".tif", ".png", ".npy")
@@ -52,7 +52,7 @@ def read(path: Path) -> np.ndarray:
     depth = values.astype(np.float32, order="C", copy=False)
     valid = (depth > 0) & (depth < np.inf)
     if not (readings := np.count_nonzero(valid)):
-        raise DataError(f"{path} has no depth reading: every pixel is zero, negative or NaN.")
+        raise UnreadableError(f"{path} has no depth reading: every pixel is zero, negative or NaN.")
     if readings < depth.size:
         depth = np.where(valid, depth, 0)
     in_millimetres = (
@@ -64,9 +64,10 @@ def read(path: Path) -> np.ndarray:
 def _decode(file: bytes, path: Path) -> np.ndarray:
     if path.suffix.lower() == ".npy":
         return files.decode_array(file, path)
-    values = cv2.imdecode(np.frombuffer(file, np.uint8), cv2.IMREAD_UNCHANGED) if file else None
+    images.opened(file, path)  # Which refuses one that is too large.
+    values = cv2.imdecode(np.frombuffer(file, np.uint8), cv2.IMREAD_UNCHANGED)
     if values is None:
-        raise DataError(f"{path} is damaged, or is not an image.")
+        raise UnreadableError(f"{path} is damaged, or is not an image.")
     return values
 
 
@@ -87,7 +88,7 @@ def example(name: str, depth: np.ndarray | None, colour: Path | None) -> Example
     if colour is None:
         assert depth is not None
         return Example(name, no_colour(depth), depth=depth)
-    image = files.read_image(colour)
+    image = images.read(colour)
     if depth is not None and depth.shape != image.shape[:2]:
         raise DataError(
             f"{colour} has the height and width {image.shape[:2]}, but its depth {depth.shape}."

@@ -6,7 +6,8 @@ import cv2
 import numpy as np
 
 from input_pipelines import detection, transforms
-from input_pipelines.example import Example, Sample
+from input_pipelines.example import Example, Objects, Sample
+from input_pipelines.instances import crops
 
 _CANVAS_MULTIPLE = 16
 # An object with less of its box in view is neither object nor background.
@@ -92,3 +93,15 @@ class Augment:
         if len(example.objects) > self.framing.slots:
             detection.report_overflow(example.name, len(example.objects), self.framing.slots)
         return sample
+
+
+def as_example(sample: Sample) -> Example:
+    """A sample's objects as the network gets them, to look at."""
+    used = np.flatnonzero((sample["boxes"][:, 2:] > sample["boxes"][:, :2]).all(-1))
+    cut = []
+    for mask, frame in zip(sample["masks"][used], sample["frames"][used], strict=True):
+        matrix = np.column_stack([np.diag((frame[2:] - frame[:2]) / len(mask)), frame[:2]])
+        cut.append(crops.cut(transforms.warp(mask, matrix, sample["image"].shape[:2], 0) > 127))
+    kept = [index for index, (_, mask) in enumerate(cut) if mask.size]
+    objects = Objects.of([cut[i][0] for i in kept], sample["labels"][used[kept]])
+    return Example("", sample["image"], objects, instances=[cut[i][1] for i in kept])

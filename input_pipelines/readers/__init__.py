@@ -10,8 +10,12 @@ from input_pipelines.readers import tfds
 Reader = Callable[[Path], Dataset | None]
 
 
-def recognise(path: str, readers: Mapping[str, Reader]) -> Dataset:
-    """Opens a folder, a file or `tfds://NAME` with the first reader that knows it."""
+def recognise(path: str, readers: Mapping[str, Reader], chosen: str | None = None) -> Dataset:
+    """Opens a path or `tfds://NAME` with the `chosen` reader, or the first that knows it."""
+    if chosen is not None:
+        if chosen not in readers:
+            raise DataError(f"data.format must be one of {', '.join(readers)}, not {chosen!r}.")
+        readers = {chosen: readers[chosen]}
     is_tfds = path.startswith(tfds.SCHEME)
     location = tfds.locate(path.removeprefix(tfds.SCHEME)) if is_tfds else Path(path).expanduser()
     if not location.exists():
@@ -20,6 +24,6 @@ def recognise(path: str, readers: Mapping[str, Reader]) -> Dataset:
         if (dataset := reader(location)) is not None:
             return dataset
     raise DataError(
-        f"Found no labels in {location}. This task reads: {', '.join(readers)}. "
+        f"Found no labels for this task in {location}. It looked for: {', '.join(readers)}. "
         "The layouts are in docs/data.md."
     )

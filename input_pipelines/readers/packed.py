@@ -16,8 +16,8 @@ from typing import Any, NamedTuple
 import cv2
 import numpy as np
 
-from input_pipelines import files
 from input_pipelines.dataset import Category, Dataset
+from input_pipelines.disk import files, images
 from input_pipelines.errors import DataError
 from input_pipelines.example import Example, Objects, Record, no_colour
 from input_pipelines.instances import crops
@@ -70,7 +70,7 @@ class PackedRecord:
         if "instances" in fields:
             fields["instances"] = crops.from_bytes(fields["instances"], self.objects.boxes)
         place = f"{self.name} in {self.place.path}"
-        image = files.decode_image(file, place) if file else no_colour(fields["depth"])
+        image = images.decode(file, place) if file else no_colour(fields["depth"])
         return Example(
             self.name, image, self.objects, image_id=self.image_id, text=self.text, **fields
         )

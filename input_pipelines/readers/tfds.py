@@ -15,8 +15,8 @@ from typing import Any
 
 import numpy as np
 
-from input_pipelines import files
 from input_pipelines.dataset import Category, Dataset, numbered, split_named_in
+from input_pipelines.disk import images
 from input_pipelines.errors import DataError
 from input_pipelines.example import Example, Objects
 from input_pipelines.readers import shards
@@ -66,7 +66,7 @@ class TfdsRecord:
 
     def load(self) -> Example:
         fields = self._fields()
-        image = files.decode_image(_as_bytes(fields["image"]), self.name)
+        image = images.decode(_as_bytes(fields["image"]), self.name)
         image_id = int(fields["image/id"]) if "image/id" in fields else None
         if self.coding is None:
             return Example(self.name, image, _objects(fields, image.shape), image_id=image_id)

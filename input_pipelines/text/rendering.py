@@ -10,7 +10,8 @@ import cv2
 import numpy as np
 from PIL import Image, ImageDraw
 
-from input_pipelines import fonts, scenes, transforms
+from input_pipelines import scenes, transforms
+from input_pipelines.disk import fonts
 from input_pipelines.example import Example
 
 _SIZE = 28

@@ -8,8 +8,9 @@ import struct
 
 import numpy as np
 
-from input_pipelines import fonts, scenes
+from input_pipelines import scenes
 from input_pipelines.dataset import Dataset
+from input_pipelines.disk import fonts
 from input_pipelines.example import Example, Objects
 from input_pipelines.text import rendering
 

@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 from PIL import ExifTags, Image
 
-from input_pipelines import fingerprint, scenes
+from input_pipelines import scenes
 from input_pipelines.dataset import numbered, split_named_in
+from input_pipelines.disk import fingerprint
 from input_pipelines.errors import DataError
-from input_pipelines.readers import coco, voc
+from input_pipelines.readers.objects import coco, voc
 from tests.support import folders
 
 FORMATS = {"voc": (folders.write_voc, voc.read), "coco": (folders.write_coco, coco.read)}
@@ -51,12 +52,12 @@ BOX = "<annotation><object><name>a</name><bndbox>{}</bndbox></object></annotatio
         ('<!DOCTYPE a [<!ENTITY b "c">]><annotation>&b;</annotation>', "entities"),
         (BOX.format("<xmin>one</xmin>"), "needs four numbers"),
         ("<annotation><object/></annotation>", "no <name>"),
-        ("<annotation/>", "has no image"),
+        ("<annotation/>", "but no image"),
     ],
 )
 def test_bad_voc_file_is_named(content, message, tmp_path):
     (tmp_path / "bad.xml").write_text(content)
-    with pytest.raises(DataError, match=f"bad.xml.*{message}"):
+    with pytest.raises(DataError, match=f"(?=.*bad.xml).*{message}"):
         voc.read(tmp_path)
 
 
@@ -124,7 +125,7 @@ def test_exif_rotation_follows_the_size_that_the_labels_declare(declared, shape,
         assert dataset.split("all")[0].load().image.shape[:2] == shape
     else:
         with pytest.raises(DataError, match=r"a\.jpg.*resized"):
-            fingerprint.take([dataset])
+            dataset.split("all")[0].load()
 
 
 def test_split_names():

@@ -70,7 +70,7 @@ def test_bad_rectangles_are_refused_before_training(text, message, tmp_path):
     folders.write_cornell(tmp_path, [scenes.Scene(2, 0, 32).load()])
     next(tmp_path.rglob("*cpos.txt")).write_text(text)
     with pytest.raises(DataError, match=f"cpos.txt.*{message}"):
-        layouts.cornell(tmp_path, BOTH).splits["all"][0].digest(1024)
+        layouts.cornell(tmp_path, BOTH).splits["all"][0].load()
 
 
 def test_a_label_never_takes_another_folders_depth(tmp_path):

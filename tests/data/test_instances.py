@@ -15,7 +15,7 @@ from pycocotools.cocoeval import COCOeval
 from evaluators.instances import InstanceEvaluator, Instances
 from input_pipelines.errors import DataError
 from input_pipelines.instances import crops
-from input_pipelines.readers import coco, instance_maps
+from input_pipelines.readers.objects import coco, instance_maps
 from tests.support import folders, jobs
 
 
@@ -98,7 +98,7 @@ def test_every_form_of_coco_mask(tmp_path):
 @pytest.mark.parametrize(
     ("segmentation", "message"),
     [
-        ([], "no `segmentation`"),
+        ([], "boxes but no outlines"),
         ([[1, 2, 3]], "polygons or RLE"),
         ({"size": [6, 8], "counts": [6, 300]}, "do not add up"),
         ({"size": [8, 6], "counts": [48]}, "one of its masks"),
@@ -106,9 +106,7 @@ def test_every_form_of_coco_mask(tmp_path):
 )
 def test_bad_coco_masks_are_refused_before_training(segmentation, message, tmp_path):
     with pytest.raises(DataError, match=message):
-        coco.read(write_annotations(tmp_path, [segmentation]), masks=True).splits["all"][0].digest(
-            9
-        )
+        coco.read(write_annotations(tmp_path, [segmentation]), masks=True).splits["all"][0].load()
 
 
 def test_a_packed_set_gives_the_very_same_batches(tmp_path):

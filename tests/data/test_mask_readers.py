@@ -119,8 +119,8 @@ def test_list_files_take_spaces_and_other_separators(line, tmp_path):
     assert list(dataset.splits) == ["train"]
     np.testing.assert_array_equal(dataset.split("train")[0].load().mask, LABELS)
     (tmp_path / "val.txt").write_text("\nmy pics/a b.jpg gt/gone.png\n")
-    with pytest.raises(DataError, match=r"val\.txt, line 2: .*gone\.png does not exist"):
-        pairing.read_lists(tmp_path)
+    with pytest.raises(DataError, match=r"gone\.png does not exist"):
+        pairing.read_lists(tmp_path).split("val")[0].load()
 
 
 def test_image_does_not_take_another_splits_mask(tmp_path):

@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 import pytest
 
-from input_pipelines import fonts
+from input_pipelines.disk import fonts
 from input_pipelines.errors import DataError
 from input_pipelines.readers.text import fsns, lists, svhn
 from input_pipelines.text import coding, scenes
@@ -42,7 +42,6 @@ def test_lists(name, content, tmp_path):
 @pytest.mark.parametrize(
     ("line", "message"),
     [
-        ("b.png,x", "does not exist"),
         ("nonsense", "expected an image"),
         ("a.png,x,y", "two columns"),
     ],

@@ -9,7 +9,7 @@ from pycocotools.cocoeval import COCOeval
 from evaluators.detection import DetectionEvaluator, Detections
 from evaluators.suppression import nms, soft_nms
 from input_pipelines.example import Objects
-from input_pipelines.readers import coco
+from input_pipelines.readers.objects import coco
 
 
 def test_scores_equal_pycocotools_on_the_files(real_data):

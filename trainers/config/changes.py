@@ -10,6 +10,7 @@ from trainers.errors import ConfigError
 _HARMLESS = (
     "description",
     "data.path",
+    "data.format",
     "curriculum.paths",
     "data.workers",
     "log.*",

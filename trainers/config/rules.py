@@ -98,6 +98,7 @@ SHARED: dict[str, Rule] = {
     "preset.classes": optional(whole(0)),
     "preset.images": optional(whole()),
     "data.path": optional(TEXT),
+    "data.format": optional(TEXT),
     "data.image_size": optional(SIZE),
     "data.workers": optional(whole(0)),
     "data.shuffle": FLAG,

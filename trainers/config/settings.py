@@ -36,7 +36,7 @@ class Settings:
 
     def with_data(self, path: str) -> "Settings":
         """A copy, for opening another data set."""
-        return Settings(self.values | {"data.path": path}, {})
+        return Settings(self.values | {"data.path": path, "data.format": None}, {})
 
     def resume(self, saved: Values) -> None:
         """From now on, an open value takes what it had when the run was saved."""

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 from PIL import Image, ImageDraw, ImageOps
 
-from input_pipelines import fonts
+from input_pipelines.disk import fonts
 
 Colour = tuple[int, int, int]
 _MIN_SIDE = 384  # Smaller images are enlarged, to leave room for captions.
@@ -86,7 +86,7 @@ def class_mask(image: np.ndarray, mask: np.ndarray, names: Sequence[str]) -> np.
     """`mask [H, W]` tinted over the image, above a legend of the classes in it."""
     palette = np.zeros((256, 3), np.uint8)  # Ignored pixels come out dark.
     palette[: len(names)] = [colour_of(label) for label in range(len(names))]
-    if names[0] == "background":
+    if names[0].strip("_") == "background":
         palette[0] = _BACKGROUND
     # The image's own colours would be taken for classes.
     grey = cv2.cvtColor(cv2.cvtColor(image, cv2.COLOR_RGB2GRAY), cv2.COLOR_GRAY2RGB)
@@ -133,7 +133,7 @@ def sheet(rows: Sequence[Sequence[np.ndarray]], titles: Sequence[str]) -> np.nda
     for y, row in enumerate(rows):
         for x, (image, title) in enumerate(zip(row, titles, strict=True)):
             tile = ImageOps.contain(Image.fromarray(image), (width, height))
-            if y == 0:
+            if y == 0 and title:
                 caption(tile, title, 0, 0, (255, 255, 255))
             page.paste(tile, (x * (width + _GAP), y * (height + _GAP)))
     return np.asarray(page)

@@ -2,7 +2,7 @@
 
 import dataclasses
 
-from input_pipelines import fingerprint
+from input_pipelines.disk import fingerprint
 from trainers.config import changes
 from trainers.errors import ConfigError
 from trainers.plan import Plan

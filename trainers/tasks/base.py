@@ -12,8 +12,8 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from evaluators import Evaluator
-from input_pipelines import files
 from input_pipelines.dataset import Category, Dataset
+from input_pipelines.disk import files, images
 from input_pipelines.example import Example, Record, Sample
 from input_pipelines.loader import Transform
 from trainers.config.rules import Rule
@@ -152,7 +152,7 @@ class Task(abc.ABC):
         return files.find_files(folder, files.IMAGE_SUFFIXES)
 
     def read_input(self, name: str, path: Path) -> Example:
-        return Example(name, files.read_image(path))
+        return Example(name, images.read(path))
 
     def draw_input(self, example: Example) -> np.ndarray:
         return example.image
@@ -160,6 +160,10 @@ class Task(abc.ABC):
     @abc.abstractmethod
     def draw_truth(self, example: Example) -> np.ndarray:
         """The example with its labels, as uint8 RGB of any size."""
+
+    def draw_sample(self, sample: Sample) -> np.ndarray:
+        """A training sample with its targets, for `check`."""
+        return sample["image"]
 
     @abc.abstractmethod
     def draw(self, example: Example, prediction: Any, threshold: float | None) -> np.ndarray:

@@ -15,9 +15,9 @@ from evaluators import suppression
 from evaluators.detection import DetectionEvaluator, Detections
 from input_pipelines import detection, readers, scenes, transforms
 from input_pipelines.dataset import Dataset
-from input_pipelines.example import Example, Objects
+from input_pipelines.example import Example, Objects, Sample
 from input_pipelines.loader import Transform
-from input_pipelines.readers import coco, packed, tfds, voc
+from input_pipelines.readers import packed, tfds
 from models.centernet.decode import Peaks, decode, with_mirror
 from models.centernet.loss import losses
 from models.centernet.network import STRIDE, Maps
@@ -33,9 +33,8 @@ from trainers.tasks.options import centernet_networks, defaults, objects
 _THRESHOLD = 0.3
 _READERS: dict[str, readers.Reader] = {
     "packed": packed.read,
-    "TensorFlow Datasets": tfds.read,
-    "COCO": coco.read,
-    "Pascal VOC": voc.read,
+    "tfds": tfds.read,
+    **objects.readers_of(masks=False),
 }
 _RULES = centernet_networks.RULES | {
     **objects.RULES,
@@ -68,7 +67,7 @@ class CenterNetTask(Task, name="centernet"):
             size = settings.suggest_size((128, 128))
             cls.check(settings)
             return scenes.dataset(size)
-        return readers.recognise(settings["data.path"], _READERS)
+        return defaults.recognise(settings, _READERS)
 
     @classmethod
     def suggest(cls, settings: Settings, dataset: Dataset, hardware: Hardware) -> None:
@@ -181,6 +180,12 @@ class CenterNetTask(Task, name="centernet"):
     def draw_truth(self, example: Example) -> np.ndarray:
         boxes, labels = example.objects.boxes, example.objects.labels
         return drawing.boxes(example.image, boxes, labels, found.captions(self.classes, labels))
+
+    def draw_sample(self, sample: Sample) -> np.ndarray:
+        used = (sample["boxes"][:, 2:] > sample["boxes"][:, :2]).all(-1)
+        return self.draw_truth(
+            Example("", sample["image"], Objects.of(sample["boxes"][used], sample["labels"][used]))
+        )
 
     def draw(self, example: Example, prediction: Detections, threshold: float | None) -> np.ndarray:
         boxes, scores, labels = _confident(prediction, threshold)

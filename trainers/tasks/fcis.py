@@ -12,7 +12,7 @@ import numpy as np
 
 from evaluators.instances import InstanceEvaluator, Instances
 from evaluators.voting import Voting
-from input_pipelines.example import Example, Measured, Objects, Record
+from input_pipelines.example import Example, Measured, Objects, Record, Sample
 from input_pipelines.instances import crops, samples
 from input_pipelines.loader import Transform
 from models.fcis.loss import Loss
@@ -92,6 +92,9 @@ class FCISTask(Task, name="fcis"):
         objects, masks = self.truth(example)
         captions = found.captions(self.classes, objects.labels)
         return drawing.instances(example.image, objects.boxes.astype(int), masks, captions)
+
+    def draw_sample(self, sample: Sample) -> np.ndarray:
+        return self.draw_truth(samples.as_example(sample))
 
     def draw(self, example: Example, prediction: Instances, threshold: float | None) -> np.ndarray:
         boxes, scores, labels, masks, _ = self._confident(prediction, threshold)

@@ -12,9 +12,9 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from evaluators.grasping import GraspEvaluator
-from input_pipelines import files
 from input_pipelines.dataset import Category
-from input_pipelines.example import Example
+from input_pipelines.disk import files
+from input_pipelines.example import Example, Sample
 from input_pipelines.grasping import camera, depth, rectangles, samples
 from input_pipelines.loader import Transform
 from models.ggcnn.decode import Peaks, decode
@@ -110,9 +110,17 @@ class GraspTask(Task, name="ggcnn"):
 
     def draw_truth(self, example: Example) -> np.ndarray:
         [(sample, matrix)] = self.views(example)
+        picture, maps = self.draw_input(example), self._target_maps(sample)
+        return grasp_pictures.panel(picture, self.truth(example), (), maps, matrix)
+
+    def draw_sample(self, sample: Sample) -> np.ndarray:
+        picture = sample["image"] if "image" in sample else grasp_pictures.shaded(sample["depth"])
+        maps = self._target_maps(sample)
+        return grasp_pictures.panel(picture, np.zeros((0, 4, 2)), (), maps, np.eye(2, 3))
+
+    def _target_maps(self, sample: Sample) -> tuple[np.ndarray, ...]:
         opening = sample["opening"] / self.config.model.max_opening
-        maps = (opening > 0, sample["angle"], opening)
-        return grasp_pictures.panel(self.draw_input(example), self.truth(example), (), maps, matrix)
+        return opening > 0, sample["angle"], opening
 
     def draw(self, example: Example, prediction: Grasps, threshold: float | None) -> np.ndarray:
         count, maps = self._confident(prediction, threshold), prediction.maps

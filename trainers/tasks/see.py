@@ -14,7 +14,7 @@ from ml_collections import ConfigDict
 
 from evaluators.text import Read, TextEvaluator, Written
 from input_pipelines.dataset import Category, Dataset
-from input_pipelines.example import Example
+from input_pipelines.example import Example, Sample
 from input_pipelines.loader import Transform
 from input_pipelines.text import coding, samples
 from models.see import loss, sampler
@@ -128,6 +128,10 @@ class TextTask(Task, name="see"):
 
     def draw_truth(self, example: Example) -> np.ndarray:
         return text_pictures.read(example.image, example.text or "")
+
+    def draw_sample(self, sample: Sample) -> np.ndarray:
+        text = self._coding.join(map(self._coding.decode, sample["labels"]))
+        return text_pictures.read(sample["image"], text)
 
     def draw(self, example: Example, prediction: Read, threshold: float | None) -> np.ndarray:
         text = f"{self._sure(prediction, threshold).text} ({prediction.confidence:.2f})"

@@ -1,7 +1,7 @@
 """Semantic segmentation."""
 
 import functools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,11 +11,10 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from evaluators.segmentation import SegmentationEvaluator
-from input_pipelines import readers, scenes, tiling
+from input_pipelines import scenes, tiling
 from input_pipelines.dataset import Category, Dataset
-from input_pipelines.example import IGNORE, Example
-from input_pipelines.readers import packed, tfds
-from input_pipelines.readers.masks import class_files, pairing, public
+from input_pipelines.example import IGNORE, Example, Sample
+from input_pipelines.readers.masks import class_files
 from input_pipelines.segmentation import Augment, Sizing
 from models.segmentation.edges import edge_mask
 from trainers.config import rules
@@ -26,16 +25,13 @@ from trainers.errors import ConfigError
 from trainers.reporting import drawing
 from trainers.runs import storage
 from trainers.tasks.base import Batch, Task, View
-from trainers.tasks.options import defaults, segmentation_losses, segmentation_networks
+from trainers.tasks.options import (
+    defaults,
+    segmentation_data,
+    segmentation_losses,
+    segmentation_networks,
+)
 
-_READERS: dict[str, Callable[..., Dataset | None]] = {
-    "TensorFlow Datasets": functools.partial(tfds.read, masks=True),
-    "Cityscapes": public.read_cityscapes,
-    "Pascal VOC": public.read_voc,
-    "ADE20K": public.read_ade20k,
-    "list files": pairing.read_lists,
-    "paired folders": pairing.read_folders,
-}
 _PAIR = rules.row("(height, width)", rules.whole(), rules.whole())
 _RULES = segmentation_networks.RULES | {
     "data.classes": rules.optional(rules.many(rules.TEXT, least=1)),
@@ -91,11 +87,7 @@ class SegmentationTask(Task, name="segmentation"):
         inherited = "data.path" in settings.overrides and "data.classes" not in settings.overrides
         if inherited and path.is_dir() and class_files.find(path):
             names = None  # Names given for another folder yield to this one's own.
-        named = {layout: functools.partial(read, names=names) for layout, read in _READERS.items()}
-        return readers.recognise(
-            settings["data.path"],
-            {"packed": functools.partial(packed.read, needs=("mask",)), **named},
-        )
+        return defaults.recognise(settings, segmentation_data.readers_for(names))
 
     @classmethod
     def suggest(cls, settings: Settings, dataset: Dataset, hardware: Hardware) -> None:
@@ -185,6 +177,9 @@ class SegmentationTask(Task, name="segmentation"):
 
     def draw_truth(self, example: Example) -> np.ndarray:
         return self.draw(example, self.truth(example), None)
+
+    def draw_sample(self, sample: Sample) -> np.ndarray:
+        return drawing.class_mask(sample["image"], sample["mask"], self.class_names)
 
     def draw(self, example: Example, prediction: np.ndarray, threshold: float | None) -> np.ndarray:
         if threshold is not None:

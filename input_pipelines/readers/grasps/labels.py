@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from input_pipelines import files
+from input_pipelines.disk import files
 from input_pipelines.errors import DataError
 from input_pipelines.grasping import rectangles
 

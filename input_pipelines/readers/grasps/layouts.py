@@ -6,8 +6,8 @@ import re
 from collections.abc import Collection
 from pathlib import Path
 
-from input_pipelines import files
 from input_pipelines.dataset import UNSPLIT, Dataset, split_named_in
+from input_pipelines.disk import cache, files
 from input_pipelines.errors import DataError
 from input_pipelines.grasping import depth
 from input_pipelines.readers.grasps import labels
@@ -48,7 +48,7 @@ def cornell(root: Path, inputs: Collection[str]) -> Dataset | None:
         if label.name.lower().endswith("cpos.txt")
     ]
     clouds = sum(record.has_point_cloud for record in records)
-    note = f"{clouds} point clouds are turned into depth once, and kept in {files.cache_folder()}."
+    note = f"{clouds} point clouds are turned into depth once, and kept in {cache.folder()}."
     return _by_folder(root, "Cornell", records, (note,) * bool(clouds))
 
 

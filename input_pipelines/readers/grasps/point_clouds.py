@@ -5,7 +5,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from input_pipelines import files
+from input_pipelines.disk import cache, files
 from input_pipelines.errors import DataError
 
 _SIZE = (480, 640)
@@ -13,7 +13,7 @@ _SIZE = (480, 640)
 
 def depth_of(cloud: Path) -> np.ndarray:
     """Inpainted metres `[480, 640]`. They are cached, since this takes about a second."""
-    return files.cached_array("depth", cloud, lambda path: inpaint(ranges(path)))
+    return cache.array("depth", cloud, lambda path: inpaint(ranges(path)))
 
 
 def ranges(cloud: Path) -> np.ndarray:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from input_pipelines import files
+from input_pipelines.disk import files
 from input_pipelines.example import Example
 from input_pipelines.grasping import depth
 from input_pipelines.readers.grasps import point_clouds
@@ -47,10 +47,6 @@ class GraspRecord:
         return files.read_bytes(self.colour_path) if self.colour_path else b""
 
     def digest(self, max_bytes: int) -> int:
-        if self.has_point_cloud:
-            self.load()
-        elif self.label_path.suffix.lower() == ".txt":
-            self.read_labels(self.label_path)
         paths = (self.label_path, self.depth_path, self.colour_path)
         return zlib.crc32(repr([files.file_digest(p, max_bytes) for p in paths if p]).encode())
 

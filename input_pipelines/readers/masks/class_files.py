@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
-from input_pipelines import files
+from input_pipelines.disk import files
 from input_pipelines.errors import DataError
 from input_pipelines.readers.masks.records import COLOUR
 

@@ -5,8 +5,8 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from input_pipelines import files
 from input_pipelines.dataset import UNSPLIT, Dataset, split_named_in
+from input_pipelines.disk import files
 from input_pipelines.errors import DataError
 from input_pipelines.readers.masks.survey import Pair, dataset_of, survey
 
@@ -48,9 +48,6 @@ def _listed(listing: Path, split: str, root: Path) -> list[Pair]:
                 continue  # A header.
             raise DataError(f"{listing}, line {number}: expected an image's path and its mask's.")
         image, mask = (root / part.replace("\\", "/") for part in match.groups())
-        for file in (image, mask):
-            if not file.is_file():
-                raise DataError(f"{listing}, line {number}: {file} does not exist.")
         pairs.append(Pair(split, image, mask))
     return pairs
 

@@ -3,8 +3,8 @@
 import re
 from pathlib import Path
 
-from input_pipelines import files
 from input_pipelines.dataset import UNSPLIT, Category, Dataset, numbered, split_named_in
+from input_pipelines.disk import files
 from input_pipelines.errors import DataError
 from input_pipelines.example import IGNORE
 from input_pipelines.readers.masks import class_files, survey
@@ -27,6 +27,7 @@ _CITYSCAPES_LAST_ID, _ADE_CLASSES = 33, 150
 
 def holding(root: Path, marker: str) -> Path | None:
     """`root`, or the folder up to two levels down, that holds `marker`. Of VOC's, the latest."""
+    marker = re.sub("[a-zA-Z]", lambda letter: f"[{letter[0].lower()}{letter[0].upper()}]", marker)
     found = [
         *root.glob(marker),
         *sorted(root.glob(f"*/{marker}"))[::-1],
@@ -40,14 +41,16 @@ def read_voc(path: Path, names: tuple[str, ...] | None = None) -> Dataset | None
     if (root := holding(path, "SegmentationClass")) is None:
         return None
     images = {
-        file.stem: file for file in files.find_files(root / "JPEGImages", files.IMAGE_SUFFIXES)
+        file.stem: file
+        for file in files.find_files(files.child(root, "JPEGImages"), files.IMAGE_SUFFIXES)
     }
     lists = {
-        file.stem: file for file in files.find_files(root / "ImageSets/Segmentation", [".txt"])
+        file.stem: file
+        for file in files.find_files(files.child(root, "ImageSets/Segmentation"), [".txt"])
     }
 
     def pair(split: str, stem: str, folder: str, place: Path) -> Pair:
-        mask = root / folder / f"{stem}.png"
+        mask = files.child(root, folder) / f"{stem}.png"
         if stem not in images or not mask.is_file():
             raise DataError(f"{place}: {stem} needs an image in JPEGImages and a mask in {folder}.")
         return Pair(split, images[stem], mask)
@@ -65,7 +68,7 @@ def read_voc(path: Path, names: tuple[str, ...] | None = None) -> Dataset | None
         p for name in ("train", "val", "trainval") if name in lists for p in listed(name, name)
     ]
     if not pairs:
-        masks = files.find_files(root / "SegmentationClass", [".png"])
+        masks = files.find_files(files.child(root, "SegmentationClass"), [".png"])
         pairs = [pair(UNSPLIT, mask.stem, "SegmentationClass", mask) for mask in masks]
     if {"train", "aug"} <= lists.keys():
         pairs += listed("trainaug", "train") + listed("trainaug", "aug", "SegmentationClassAug")

@@ -1,15 +1,13 @@
 """Reading a mask file, and turning what it stores into classes."""
 
 import dataclasses
-import io
 import zlib
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
 
-from input_pipelines import files
-from input_pipelines.errors import DataError
+from input_pipelines.disk import files, images
+from input_pipelines.errors import DataError, UnreadableError
 from input_pipelines.example import IGNORE, Example
 
 #: Added to a packed colour 0xRRGGBB, to tell it from an index.
@@ -27,11 +25,11 @@ def read_values(path: Path) -> np.ndarray:
 
 
 def decode_values(data: bytes, path: Path) -> np.ndarray:
+    image = images.opened(data, f"The mask {path}")
     try:
-        image: Image.Image = Image.open(io.BytesIO(data))
         image.load()
-    except (OSError, SyntaxError, Image.DecompressionBombError) as error:
-        raise DataError(f"The mask {path} is damaged, or is not an image.") from error
+    except images.PILLOW_ERRORS as error:
+        raise UnreadableError(f"The mask {path} is damaged, or is not an image.") from error
     if image.format == "JPEG":
         return _from_jpeg(np.asarray(image.convert("L")), path)
     if image.mode in ("1", "LA"):
@@ -96,19 +94,24 @@ class MaskRecord:
     coding: Coding
 
     def load(self) -> Example:
-        image = files.read_image(self.path)
         mask = self.coding.decode(read_values(self.mask_path), self.mask_path)
-        require_same_size(self.path, image.shape[1::-1], self.mask_path, mask.shape[::-1])
-        return Example(self.name, image, mask=mask)
+        return Example(self.name, image_under(self.path, self.mask_path, mask), mask=mask)
 
     def image_file(self) -> bytes:
-        return files.read_bytes(self.path)
+        return images.as_file(files.read_bytes(self.path), self.path, images.size(self.mask_path))
 
     def digest(self, max_bytes: int) -> int:
-        sizes = files.image_size(self.path), files.image_size(self.mask_path)
-        require_same_size(self.path, sizes[0], self.mask_path, sizes[1])
         digests = [files.file_digest(path, max_bytes) for path in (self.path, self.mask_path)]
         return zlib.crc32(repr(digests).encode())
+
+
+def image_under(path: Path, mask_path: Path, mask: np.ndarray) -> np.ndarray:
+    """The image that a mask was drawn on, which may have been turned by its EXIF tag or not."""
+    file = files.read_bytes(path)
+    header = images.header(file, path)
+    if mask.shape[::-1] != header.stored:
+        require_same_size(path, header.size, mask_path, mask.shape[::-1])
+    return images.decode(file, path, mask.shape[::-1])
 
 
 def require_same_size(

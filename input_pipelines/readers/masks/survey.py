@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from input_pipelines import files
 from input_pipelines.dataset import Category, Dataset, numbered
-from input_pipelines.errors import DataError
+from input_pipelines.disk import cache
+from input_pipelines.errors import DataError, UnreadableError
 from input_pipelines.example import IGNORE, Record
 from input_pipelines.readers.masks import class_files, records
 from input_pipelines.readers.masks.class_files import Named
@@ -45,8 +45,12 @@ def dataset_of(
 def survey(root: Path, pairs: Sequence[Pair], names: Sequence[str] | None) -> Meaning:
     """`names` come from the config; without them, a file in `root` may give them."""
     named = [Named(name) for name in names] if names else class_files.find(root)
-    with ThreadPoolExecutor(8) as pool:
-        contents = list(pool.map(_values_in, pairs))
+    contents = _contents(root, pairs)
+    if not named and _look_like_instances(contents):
+        raise DataError(
+            f"Each mask in {root} counts from 1 to a number of its own, as instance ids do. If "
+            "they are, set data.format=instance_maps. If not, name them in data.classes."
+        )
     values = {value for content in contents for value in content}
     colours = {value for value in values if value >= COLOUR}
     if any(value != COLOUR | (value & 255) * 0x010101 for value in colours) or (
@@ -66,11 +70,32 @@ def survey(root: Path, pairs: Sequence[Pair], names: Sequence[str] | None) -> Me
     return meaning
 
 
-def _values_in(pair: Pair) -> list[int]:
-    values = records.read_values(pair.mask)
-    records.require_same_size(
-        pair.image, files.image_size(pair.image), pair.mask, values.shape[::-1]
-    )
+def _contents(root: Path, pairs: Sequence[Pair]) -> list[list[int]]:
+    """The values in each mask."""
+    memo = cache.Memo("masks", str(root.absolute()))
+
+    def values_of(mask: Path) -> list[int]:
+        try:
+            return memo(cache.stamp(mask), lambda: _values_in(mask))
+        except UnreadableError:  # The scan names and skips it.
+            return []
+
+    with ThreadPoolExecutor(8) as pool:
+        contents = list(pool.map(values_of, (pair.mask for pair in pairs)))
+    memo.save()
+    if not any(contents):
+        _values_in(pairs[0].mask)
+    return contents
+
+
+def _look_like_instances(contents: list[list[int]]) -> bool:
+    counted = [[value for value in values if value not in (0, IGNORE)] for values in contents]
+    gapless = all(values == list(range(1, len(values) + 1)) for values in counted)
+    return gapless and len({len(values) for values in counted if values}) >= 4
+
+
+def _values_in(mask: Path) -> list[int]:
+    values = records.read_values(mask)
     if values.dtype == np.uint8:
         return np.flatnonzero(np.bincount(values.ravel())).tolist()
     return np.unique(values).tolist()

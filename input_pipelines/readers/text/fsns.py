@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 from google.protobuf import empty_pb2, message, unknown_fields
 
-from input_pipelines import files
 from input_pipelines.dataset import UNSPLIT, Dataset, split_named_in
+from input_pipelines.disk import cache, images
 from input_pipelines.errors import DataError
 from input_pipelines.example import Example
 from input_pipelines.readers.text.records import dataset_of, tidy
@@ -35,7 +35,7 @@ class SignRecord:
         return f"{self.path.name}@{self.offset}"
 
     def load(self) -> Example:
-        return Example(self.name, files.decode_image(self.image_file(), self.name), text=self.text)
+        return Example(self.name, images.decode(self.image_file(), self.name), text=self.text)
 
     def image_file(self) -> bytes:
         with self.path.open("rb") as file:
@@ -50,7 +50,7 @@ def read(root: Path) -> Dataset | None:
     splits: dict[str, list[SignRecord]] = collections.defaultdict(list)
     for shard in [root] if root.is_file() else sorted([*root.glob("*"), *root.glob("*/*")]):
         if _SHARD.fullmatch(shard.name):
-            rows = files.cached_array("fsns", shard, _index).tolist()
+            rows = cache.array("fsns", shard, _index).tolist()
             split = None if shard == root else split_named_in(shard.name, shard.parent.name)
             splits[split or UNSPLIT] += [SignRecord(shard, int(a), int(n), x) for a, n, x in rows]
     return dataset_of(root, FORMAT, splits) if splits else None

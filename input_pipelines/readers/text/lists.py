@@ -3,12 +3,12 @@
 import collections
 import csv
 import dataclasses
-import json
+import os
 import re
 from pathlib import Path
 
-from input_pipelines import files
 from input_pipelines.dataset import UNSPLIT, Dataset, split_named_in
+from input_pipelines.disk import files
 from input_pipelines.errors import DataError
 from input_pipelines.readers.text.records import TextRecord, alphabet, dataset_of, tidy
 
@@ -25,27 +25,25 @@ def read(path: Path, char_map: str | None = None) -> Dataset | None:
     """`path` is a list, a folder of lists, or a curriculum. `char_map` is for SEE's own files."""
     if path.suffix.lower() == ".json" and path.is_file():
         return _curriculum(path, char_map)
-    listings = (
-        [path] if path.is_file() else sorted([*path.glob("[!.]*"), *path.glob("[!.]*/[!.]*")])
-    )
+    listings = [path] if path.is_file() else files.near(path, _LIST_SUFFIXES)
     splits: dict[str, list[TextRecord]] = collections.defaultdict(list)
     kind = "text lists"
     for listing in listings:
-        if listing.suffix.lower() in _LIST_SUFFIXES and listing.is_file():
+        if listing.suffix.lower() in _LIST_SUFFIXES:
             root = path.parent if listing == path else path
             words = (
                 () if listing == path else (listing.stem, *listing.relative_to(path).parent.parts)
             )
             if found := _listed(listing, root, char_map):
                 splits[split_named_in(*words) or UNSPLIT] += found
-                kind = "SEE" if re.match(rb"\W*\d+\t\d+\s", files.read_bytes(listing, 32)) else kind
+                kind = "SEE" if re.match(rb"\W*\d+\t\d+\s", files.head(listing)) else kind
     return dataset_of(path, kind, splits) if splits else None
 
 
 def _listed(listing: Path, root: Path, char_map: str | None) -> list[TextRecord]:
     if listing.name.startswith("digitStruct"):  # SVHN's boxes, one digit per row.
         return []
-    if not re.search(_ENDING.encode(), files.read_bytes(listing, 4096).replace(b"\0", b""), re.I):
+    if not re.search(_ENDING.encode(), files.head(listing), re.I):
         return []
     lines = {number: line for number, line in enumerate(files.read_lines(listing), start=1) if line}
     shape = _SEE_HEADER.fullmatch(lines[min(lines)])
@@ -68,7 +66,7 @@ def _listed(listing: Path, root: Path, char_map: str | None) -> list[TextRecord]
             if len(fields := _fields(text, match["separator"])) > 1:
                 raise DataError(f"{place}: expected two columns. Quote a text that has commas.")
             text = "".join(fields)
-        image = _find(match["path"].replace("\\", "/"), listing, place)
+        image = _find(match["path"].replace("\\", "/"), listing)
         name = image.relative_to(root).as_posix() if image.is_relative_to(root) else match["path"]
         records.append(TextRecord(name, image, tidy(text)))
     return records
@@ -81,11 +79,11 @@ def _fields(text: str, separator: str) -> list[str]:
         return text.split(separator)
 
 
-def _find(name: str, listing: Path, place: str) -> Path:
+def _find(name: str, listing: Path) -> Path:
     for folder in ("", "images", listing.stem):
-        if (image := listing.parent / folder / name).is_file():
+        if os.path.isfile(image := files.child(listing.parent, folder) / name):
             return image
-    raise DataError(f"{place}: {listing.parent / name} does not exist.")
+    return listing.parent / name  # The scan names and skips it.
 
 
 class _CharMap(dict[str, str]):
@@ -103,7 +101,7 @@ class _CharMap(dict[str, str]):
             ) is None:
                 raise DataError(f"{self._listing} holds class indices. Set data.char_map=FILE.")
             try:
-                self.update({k: chr(x) for k, x in json.loads(files.read_bytes(file)).items()})
+                self.update({k: chr(x) for k, x in files.read_json(file).items()})
             except (ValueError, TypeError, AttributeError, OverflowError) as error:
                 raise DataError(f"{file} must map class indices to code points: {error}") from error
             self["0"] = ""
@@ -134,7 +132,7 @@ def _curriculum(file: Path, char_map: str | None) -> Dataset:
                 split: file.parent / level[key]
                 for split, key in (("train", "train"), ("val", "validation"))
             }
-            for level in json.loads(files.read_bytes(file))
+            for level in files.read_json(file)
         ]
         if not levels:
             raise ValueError

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from input_pipelines import files
 from input_pipelines.dataset import Category, Dataset
+from input_pipelines.disk import files, images
 from input_pipelines.example import Example
 
 
@@ -19,7 +19,7 @@ class TextRecord:
     text: str
 
     def load(self) -> Example:
-        return Example(self.name, files.read_image(self.path), text=self.text)
+        return Example(self.name, images.read(self.path), text=self.text)
 
     def image_file(self) -> bytes:
         return files.read_bytes(self.path)

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from input_pipelines import files
 from input_pipelines.dataset import UNSPLIT, Dataset, split_named_in
+from input_pipelines.disk import cache
 from input_pipelines.errors import DataError
 from input_pipelines.readers.text.records import TextRecord, dataset_of
 
@@ -17,7 +17,7 @@ def read(root: Path, extra: bool = False) -> Dataset | None:
     for file in sorted([*root.glob("digitStruct*.mat"), *root.glob("*/digitStruct*.mat")]):
         folder = file.parent.relative_to(root)
         if folder.name != "extra" or extra:
-            rows = files.cached_array("svhn", file, transcriptions).tolist()
+            rows = cache.array("svhn", file, transcriptions).tolist()
             splits[split_named_in(folder.name) or folder.name or UNSPLIT] = [
                 TextRecord((folder / name).as_posix(), file.parent / name, text)
                 for name, text in rows

@@ -7,6 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from ml_collections import ConfigDict
 
+from input_pipelines import readers
+from input_pipelines.dataset import Dataset
 from input_pipelines.example import Example, Record
 from models.backbones import imagenet
 from trainers.config import derive, rules
@@ -19,6 +21,11 @@ NORMALISATION_RULES = {
     "model.mean": rules.row("three numbers from 0 to 1", *[rules.FRACTION] * 3),
     "model.std": rules.row("three numbers above 0", *[rules.POSITIVE] * 3),
 }
+
+
+def recognise(settings: Settings, known: Mapping[str, readers.Reader]) -> Dataset:
+    """`known` has a reader for each value of `data.format`, in the order in which to try them."""
+    return readers.recognise(settings["data.path"], known, settings["data.format"])
 
 
 def a_few(records: Sequence[Record], count: int = 32) -> list[Example]:

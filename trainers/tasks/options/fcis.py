@@ -7,10 +7,10 @@ import numpy as np
 from jax.typing import DTypeLike
 from ml_collections import ConfigDict
 
-from input_pipelines import readers, scenes
+from input_pipelines import scenes
 from input_pipelines.dataset import Dataset
 from input_pipelines.instances.samples import Framing
-from input_pipelines.readers import coco, instance_maps, packed
+from input_pipelines.readers import packed
 from models.backbones.resnet import RESNETS, ResNet
 from models.fcis.network import FCIS
 from models.fcis.regions import Proposer
@@ -63,16 +63,9 @@ def open_data(settings: Settings) -> Dataset:
         check(settings)
         dataset = scenes.dataset(size)
     else:
-        known: dict[str, readers.Reader] = {
-            "packed": functools.partial(packed.read, needs=("instances",)),
-            "COCO": functools.partial(coco.read, masks=True),
-            "SBD": instance_maps.read_sbd,
-            "Pascal VOC": instance_maps.read_voc,
-            "instance maps": lambda path: instance_maps.read_folders(
-                path, settings["data.class_name"]
-            ),
-        }
-        dataset = readers.recognise(settings["data.path"], known)
+        packs = functools.partial(packed.read, needs=("instances",))
+        known = objects.readers_of(masks=True, class_name=settings["data.class_name"])
+        dataset = defaults.recognise(settings, {"packed": packs, **known})
     if dataset.format != "instance maps":
         settings.refuse(("data.class_name",), "these data name their own classes")
     return dataset

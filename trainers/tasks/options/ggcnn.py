@@ -68,11 +68,11 @@ def open_data(settings: Settings) -> Dataset:
         which, share = (settings[key] for key in GRASPNET_KEYS)
         known: dict[str, readers.Reader] = {
             "packed": lambda path: packed.read(path, ("grasps", *inputs)),
-            layouts.GRASPNET: lambda path: layouts.graspnet(path, inputs, which, share),
-            "Jacquard": lambda path: layouts.jacquard(path, inputs),
-            "Cornell": lambda path: layouts.cornell(path, inputs),
+            "graspnet": lambda path: layouts.graspnet(path, inputs, which, share),
+            "jacquard": lambda path: layouts.jacquard(path, inputs),
+            "cornell": lambda path: layouts.cornell(path, inputs),
         }
-        dataset = readers.recognise(settings["data.path"], known)
+        dataset = defaults.recognise(settings, known)
     if dataset.format != layouts.GRASPNET:
         settings.refuse(GRASPNET_KEYS, "the data are not in GraspNet's layout")
     if dataset.held_out() or settings["data.val_split"] or not settings["eval.enabled"]:

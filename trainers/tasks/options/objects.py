@@ -1,5 +1,6 @@
 """Defaults for the tasks that find objects."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import cast
 
@@ -8,6 +9,8 @@ import numpy as np
 from input_pipelines import scenes
 from input_pipelines.dataset import Dataset
 from input_pipelines.example import Example, Listed
+from input_pipelines.readers import Reader
+from input_pipelines.readers.objects import coco, instance_maps, labelme, voc, yolo
 from trainers.config import rules
 from trainers.config.settings import Settings
 from trainers.errors import ConfigError
@@ -18,6 +21,18 @@ RULES = {
     "test.max_detections": rules.optional(rules.whole()),
 }
 _MAX_LOADED_TO_COUNT = 500
+
+
+def readers_of(masks: bool, class_name: str = "object") -> dict[str, Reader]:
+    """The formats that list objects. `masks` says whether the task needs more than their boxes."""
+    return {
+        "coco": functools.partial(coco.read, masks=masks),
+        "sbd": instance_maps.read_sbd,
+        "voc": lambda path: (masks and instance_maps.read_voc(path)) or voc.read(path, masks),
+        "labelme": functools.partial(labelme.read, masks=masks),
+        "yolo": functools.partial(yolo.read, masks=masks),
+        "instance_maps": functools.partial(instance_maps.read_folders, class_name=class_name),
+    }
 
 
 def suggest_slots(settings: Settings, dataset: Dataset, examples: Sequence[Example]) -> int:

@@ -9,8 +9,9 @@ from pathlib import Path
 import numpy as np
 from PIL import features
 
-from input_pipelines import fonts, readers
+from input_pipelines import readers
 from input_pipelines.dataset import Dataset, join
+from input_pipelines.disk import fonts
 from input_pipelines.errors import DataError
 from input_pipelines.example import Record
 from input_pipelines.readers import packed
@@ -62,11 +63,11 @@ def open_data(settings: Settings) -> Dataset:
         extra = "extra" in (settings["data.train_split"], settings["data.val_split"])
         known: dict[str, readers.Reader] = {
             "packed": functools.partial(packed.read, needs=("text",)),
-            "lists of images and texts": lambda path: lists.read(path, settings["data.char_map"]),
-            "SVHN": functools.partial(svhn.read, extra=extra),
-            fsns.FORMAT: fsns.read,
+            "lists": lambda path: lists.read(path, settings["data.char_map"]),
+            "svhn": functools.partial(svhn.read, extra=extra),
+            "fsns": fsns.read,
         }
-        dataset = readers.recognise(settings["data.path"], known)
+        dataset = defaults.recognise(settings, known)
     if dataset.format != "SEE":
         settings.refuse(("data.char_map",), "the data are not SEE's ground-truth files")
     if given := settings["data.alphabet"]:

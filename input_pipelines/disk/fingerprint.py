@@ -1,7 +1,6 @@
 """Telling whether a data set is still the one that a run began on."""
 
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 
 from input_pipelines.dataset import Dataset
 
@@ -11,18 +10,21 @@ Fingerprint = dict[str, list[tuple[str, int]]]
 _READ_BUDGET_BYTES = 2**28
 
 
+def read_limit(examples: int) -> int:
+    """Bytes per file. A power of two, so that adding a few files leaves the others' checksums."""
+    return max(_READ_BUDGET_BYTES >> examples.bit_length(), 1024)
+
+
 def take(levels: Sequence[Dataset]) -> Fingerprint:
-    """Opens every file, and so also finds any that are missing."""
-    fingerprint, splits = {}, dict(levels[-1].splits)
-    for number, level in enumerate(levels[:-1], start=1):
-        splits |= {f"level {number} {name}": records for name, records in level.splits.items()}
-    with ThreadPoolExecutor(8) as pool:
-        for split, records in splits.items():
-            # A power of two, so that adding a few files leaves the others' checksums alone.
-            limit = _READ_BUDGET_BYTES >> len(records).bit_length()
-            limits = [max(limit, 1024)] * len(records)
-            digests = pool.map(lambda record, limit: record.digest(limit), records, limits)
-            fingerprint[split] = [(r.name, d) for r, d in zip(records, digests, strict=True)]
+    fingerprint = {}
+    for number, level in enumerate(levels, start=1):
+        for split, records in level.splits.items():
+            known, limit = level.checksums, read_limit(len(records))
+            title = split if number == len(levels) else f"level {number} {split}"
+            fingerprint[title] = [
+                (record.name, known.get((split, record.name)) or record.digest(limit))
+                for record in records
+            ]
     return fingerprint
 
 

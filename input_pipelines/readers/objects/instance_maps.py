@@ -11,12 +11,12 @@ from typing import cast
 import cv2
 import numpy as np
 
-from input_pipelines import files
 from input_pipelines.dataset import UNSPLIT, Dataset, numbered, split_named_in
-from input_pipelines.errors import DataError
+from input_pipelines.disk import files, images
+from input_pipelines.errors import DataError, UnreadableError
 from input_pipelines.example import IGNORE, Example, Objects
 from input_pipelines.instances import crops
-from input_pipelines.readers.masks import pairing, public, records
+from input_pipelines.readers.masks import class_files, pairing, public, records
 from input_pipelines.readers.masks.records import COLOUR, Coding
 
 _SBD_SPLIT = (
@@ -34,15 +34,18 @@ class MapRecord:
     blobs: bool = False  # The map only tells objects from the background.
 
     def load(self) -> Example:
-        image, ids = files.read_image(self.path), self._read(self.ids_path)
-        ids = _plain(ids)
+        ids = _plain(_read(self.ids_path))
+        image = records.image_under(self.path, self.ids_path, ids)
         if self.blobs:
             ids = cv2.connectedComponents((ids > ids.max() / 2).view(np.uint8))[1]
         # In a map that counts this far, 255 is an object like any other.
         cut = crops.cut_each(ids, void=None if (ids == IGNORE - 1).any() else IGNORE)
         labels = [0] * len(cut)
         if self.classes_path and self.coding:
-            classes = self.coding.decode(self._read(self.classes_path), self.classes_path)
+            classes = self.coding.decode(_read(self.classes_path), self.classes_path)
+            records.require_same_size(
+                self.path, ids.shape[::-1], self.classes_path, classes.shape[::-1]
+            )
             under = (classes[y0:y1, x0:x1][mask] for (x0, y0, x1, y1), mask in cut)
             labels = [int(values[values > 0].min(initial=IGNORE)) - 1 for values in under]
             if IGNORE - 1 in labels:
@@ -53,23 +56,21 @@ class MapRecord:
         objects = Objects.of([box for box, _ in cut], labels, [mask.sum() for mask in masks])
         return Example(self.name, image, objects, instances=masks)
 
-    def _read(self, path: Path) -> np.ndarray:
-        values = _read_mat(path) if path.suffix == ".mat" else records.read_values(path)
-        records.require_same_size(self.path, self.size(), path, values.shape[::-1])
-        return values
-
     def size(self) -> tuple[int, int]:
-        return files.image_size(self.path)
+        return images.size(self.path)
 
     def image_file(self) -> bytes:
-        return files.read_bytes(self.path)
+        return images.as_file(
+            files.read_bytes(self.path), self.path, _read(self.ids_path).shape[::-1]
+        )
 
     def digest(self, max_bytes: int) -> int:
-        if self.ids_path.suffix != ".mat":
-            mask_size = files.image_size(self.ids_path)
-            records.require_same_size(self.path, self.size(), self.ids_path, mask_size)
         paths = (self.path, self.ids_path, self.classes_path)
         return zlib.crc32(repr([files.file_digest(p, max_bytes) for p in paths if p]).encode())
+
+
+def _read(path: Path) -> np.ndarray:
+    return _read_mat(path) if path.suffix == ".mat" else records.read_values(path)
 
 
 def _plain(values: np.ndarray) -> np.ndarray:
@@ -84,7 +85,10 @@ def _two_valued(maps: Sequence[Path]) -> bool:
     """Whether each of a sample is one value on black, give or take a blurred border."""
     tops = set()
     for path in maps[:: len(maps) // 32 + 1]:
-        values = _plain(records.read_values(path))
+        try:
+            values = _plain(records.read_values(path))
+        except UnreadableError:  # The scan names and skips it.
+            continue
         if (filled := values[values > 0]).size:
             blurred = (
                 filled.max() == IGNORE and len(np.unique(filled)) > 2 and np.median(filled) > 200
@@ -100,7 +104,9 @@ def _read_mat(path: Path) -> np.ndarray:
     try:
         return scipy.io.loadmat(io.BytesIO(data))[f"GT{path.parent.name}"]["Segmentation"][0, 0]
     except Exception as error:  # SciPy's reader raises many kinds.
-        raise DataError(f"{path} has no readable GT{path.parent.name}.Segmentation.") from error
+        raise UnreadableError(
+            f"{path} has no readable GT{path.parent.name}.Segmentation."
+        ) from error
 
 
 def read_sbd(path: Path) -> Dataset | None:
@@ -137,7 +143,7 @@ def read_voc(path: Path) -> Dataset | None:
 
     own = cast(records.MaskRecord, next(x[0] for x in classes.splits.values() if x)).coding
     labels = {value: order.index(x) if x in order else x for value, x in own.labels.items()}
-    coding, folder = Coding(labels, own.expected), root / "SegmentationObject"
+    coding, folder = Coding(labels, own.expected), files.child(root, "SegmentationObject")
 
     def with_objects(masked: Iterable[records.MaskRecord]) -> list[MapRecord]:
         return [
@@ -160,6 +166,8 @@ def read_folders(root: Path, class_name: str) -> Dataset | None:
     pairs, notes = pairing.find_pairs(root)
     if not pairs:
         return None
+    if len(class_files.find(root) or ()) > 2:
+        raise DataError(f"{root} names the classes in its masks, and they tell no objects apart.")
     listed = _listed_splits(root, [pair.image for pair in pairs])
     splits, blobs = collections.defaultdict(list), _two_valued([pair.mask for pair in pairs])
     for split, image, ids in pairs:

@@ -1,0 +1,1 @@
+"""Files as such: finding, decoding, caching and checksumming them."""

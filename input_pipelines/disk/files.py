@@ -1,0 +1,122 @@
+"""Finding, reading and checksumming the files of a data set."""
+
+import io
+import json
+import os
+import tokenize
+import zlib
+from collections.abc import Collection, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from input_pipelines.disk import limits
+from input_pipelines.errors import DataError, UnreadableError
+
+IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp")
+
+
+def find_files(root: Path, suffixes: Collection[str]) -> list[Path]:
+    """The files under `root` with one of the suffixes in any letter case, sorted, none hidden."""
+    found, seen = [], set()
+    for folder, subfolders, names in os.walk(root, followlinks=True):
+        real = os.path.realpath(folder)
+        if real in seen:  # A link back to a folder above would never end.
+            subfolders.clear()
+            continue
+        seen.add(real)
+        subfolders[:] = sorted(s for s in subfolders if not s.startswith((".", "__MACOSX")))
+        wanted = (name for name in names if os.path.splitext(name)[1].lower() in suffixes)
+        found += [Path(folder, name) for name in wanted if not name.startswith(".")]
+    return sorted(found)
+
+
+def nearest(file: Path, others: Sequence[Path]) -> Path:
+    """The first of `others` that is beside `file`, or else has the most folder names in common."""
+    own = set(file.parent.parts)
+    return min(others, key=lambda x: (x.parent != file.parent, -len(own & set(x.parent.parts))))
+
+
+def near(folder: Path, suffixes: Collection[str]) -> list[Path]:
+    """As `find_files`, but only in `folder` and one level down."""
+    found = (path for pattern in ("[!.]*", "[!.]*/[!.]*") for path in folder.glob(pattern))
+    return sorted(path for path in found if path.suffix.lower() in suffixes and path.is_file())
+
+
+def child(folder: Path, relative: str) -> Path:
+    """`folder / relative`, in whichever letter case exists."""
+    for name in filter(None, relative.split("/")):
+        if not os.path.exists(folder / name) and os.path.isdir(folder):
+            name = next((x for x in sorted(os.listdir(folder)) if x.lower() == name.lower()), name)
+        folder /= name
+    return folder
+
+
+def read_bytes(path: Path, limit: int = -1) -> bytes:
+    try:
+        with path.open("rb") as file:
+            return file.read(limit)
+    except FileNotFoundError as error:
+        raise UnreadableError(f"{path} does not exist.") from error
+    except (OSError, ValueError) as error:
+        raise UnreadableError(
+            f"Cannot read {path}: {getattr(error, 'strerror', error)}."
+        ) from error
+
+
+def read_at_most(path: Path, limit: int) -> bytes:
+    if os.path.exists(path) and path.stat().st_size > limit:
+        raise DataError(
+            f"{path} is past the limit of {limit >> 20:,} MiB for such a file. Split it."
+        )
+    return read_bytes(path)
+
+
+def head(path: Path) -> bytes:
+    """A text file's beginning, in which to look for ASCII whether it is UTF-8 or UTF-16."""
+    return read_bytes(path, 2**14).replace(b"\0", b"")
+
+
+def read_lines(path: Path) -> list[str]:
+    """A text file's lines, stripped; blank ones stay, so that line numbers hold."""
+    data = read_at_most(path, limits.SMALL_FILE_BYTES)
+    try:
+        text = data.decode(json.detect_encoding(data))
+    except UnicodeDecodeError as error:
+        raise DataError(f"{path} is not UTF-8 text: {error}. Save it as UTF-8.") from error
+    return [line.strip() for line in text.splitlines()]
+
+
+def read_json(path: Path, **options: Any) -> Any:
+    data = read_at_most(path, limits.ANNOTATION_BYTES)
+    try:
+        text = data.decode(json.detect_encoding(data))
+        del data  # It may be half a gigabyte.
+        return json.loads(text, **options)
+    except RecursionError as error:
+        raise DataError(f"{path} is nested too deeply to be labels.") from error
+    except ValueError as error:
+        raise DataError(f"{path} is not valid JSON: {error}.") from error
+
+
+def decode_array(file: bytes, path: Path) -> np.ndarray:
+    """An `.npy` file. One that holds pickled objects is refused, not run."""
+    try:
+        return np.lib.format.read_array(io.BytesIO(file), allow_pickle=False)
+    except (ValueError, EOFError, MemoryError, SyntaxError, tokenize.TokenError) as error:
+        raise UnreadableError(f"{path} is damaged, or is not a NumPy array of numbers.") from error
+
+
+def file_digest(path: Path, max_bytes: int) -> int:
+    """A checksum of a file's size and its first `max_bytes`."""
+    return zlib.crc32(read_bytes(path, max_bytes), path.stat().st_size % 2**32)
+
+
+def declared_size(width: object, height: object) -> tuple[int, int] | None:
+    """From a label file's fields, which tools may leave out or at zero."""
+    try:
+        size = int(float(str(width))), int(float(str(height)))
+    except (ValueError, OverflowError):
+        return None
+    return size if min(size) > 0 else None

@@ -1,0 +1,109 @@
+"""Any ordinary image file as uint8 RGB `[H, W, 3]`."""
+
+import io
+from pathlib import Path
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+from PIL import ExifTags, Image, ImageOps
+
+from input_pipelines.disk import files, limits
+from input_pipelines.errors import DataError, UnreadableError
+
+#: What Pillow raises for a damaged file.
+PILLOW_ERRORS = (OSError, SyntaxError, ValueError, EOFError, Image.DecompressionBombError)
+# Pillow warns from a third of our limit, which large photos pass.
+Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS and max(Image.MAX_IMAGE_PIXELS, limits.PIXELS)
+
+
+class Header(NamedTuple):
+    stored: tuple[int, int]  # (width, height).
+    turned: bool  # Whether an EXIF tag swaps them.
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return self.stored[::-1] if self.turned else self.stored
+
+    def as_stored(self, declared: tuple[int, ...] | None, name: object) -> bool:
+        """Whether labels of that (width, height) ignored the EXIF tag. Other sizes are refused."""
+        if declared not in (None, self.size, self.stored):
+            raise DataError(
+                f"{name} has the width and height {self.size}, but its labels say {declared}. "
+                "If it was resized after labelling, scale the labels too."
+            )
+        return declared not in (None, self.size)
+
+
+def opened(file: Path | bytes, name: object) -> Image.Image:
+    """With only its header read."""
+    try:
+        image = Image.open(io.BytesIO(file) if isinstance(file, bytes) else file)
+    except FileNotFoundError as error:
+        raise UnreadableError(f"{name} does not exist.") from error
+    except Image.DecompressionBombError:
+        image = None
+    except PILLOW_ERRORS as error:
+        raise UnreadableError(f"{name} is damaged, or is not an image.") from error
+    if image is None or image.width * image.height > limits.PIXELS:
+        raise UnreadableError(f"{name} is past the limit of {limits.PIXELS:,} pixels. Shrink it.")
+    return image
+
+
+def header(file: Path | bytes, name: object = None) -> Header:
+    with opened(file, name or file) as image:
+        return _header(image)
+
+
+def _header(image: Image.Image) -> Header:
+    # A PNG's tags may follow its pixels, and looking there would decode it.
+    tagged = image.format != "PNG" or "exif" in image.info
+    try:
+        orientation = image.getexif().get(ExifTags.Base.Orientation) if tagged else None
+    except PILLOW_ERRORS:
+        orientation = None
+    return Header(image.size, orientation in (5, 6, 7, 8))
+
+
+def size(path: Path) -> tuple[int, int]:
+    """The (width, height) that `read` gives."""
+    return header(path).size
+
+
+def read(path: Path, declared: tuple[int, ...] | None = None) -> np.ndarray:
+    return decode(files.read_bytes(path), path, declared)
+
+
+def decode(file: bytes, name: object, declared: tuple[int, ...] | None = None) -> np.ndarray:
+    """Turned as its EXIF tag says, unless its labels' `declared` (width, height) say otherwise."""
+    image = opened(file, name)
+    as_stored = declared is not None and _header(image).as_stored(declared, name)
+    # OpenCV is faster, but would fill in a JPEG that is cut short.
+    plain = image.mode in ("RGB", "L", "P") and "transparency" not in image.info
+    if plain and (image.format == "PNG" or (image.format == "JPEG" and file.endswith(b"\xff\xd9"))):
+        flags = cv2.IMREAD_COLOR_RGB | as_stored * cv2.IMREAD_IGNORE_ORIENTATION
+        if (pixels := cv2.imdecode(np.frombuffer(file, np.uint8), flags)) is not None:
+            return pixels
+    try:
+        return _as_rgb(image if as_stored else ImageOps.exif_transpose(image))
+    except PILLOW_ERRORS as error:
+        raise UnreadableError(f"{name} is damaged, or is not an image.") from error
+
+
+def _as_rgb(image: Image.Image) -> np.ndarray:
+    if image.mode.startswith(("I", "F")):
+        values = np.nan_to_num(np.asarray(image), posinf=0).clip(0)
+        # Cameras keep 10, 12 or 14 bits in such files, which would otherwise come out black.
+        tops = (1, 255, 1023, 4095, 16383, 65535)[image.mode != "F" :]
+        top = next((top for top in tops if values.max() <= top), values.max())
+        return cv2.cvtColor(np.rint(values * (255 / top)).astype(np.uint8), cv2.COLOR_GRAY2RGB)
+    if image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    return np.array(image.convert("RGB"))
+
+
+def as_file(file: bytes, name: object, declared: tuple[int, ...] | None) -> bytes:
+    """A file that gives the same pixels without `declared`."""
+    if not header(file, name).as_stored(declared, name):
+        return file
+    return cv2.imencode(".png", decode(file, name, declared)[..., ::-1])[1].tobytes()

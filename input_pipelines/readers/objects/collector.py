@@ -1,0 +1,71 @@
+"""The checks that every format's objects go through, on their way into a `Table`."""
+
+import dataclasses
+import math
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from input_pipelines.disk import limits
+from input_pipelines.errors import DataError, Problem
+
+# A box may pass its image's edge by this many pixels, as rounding often makes it.
+_SLACK = 1
+
+
+class Item(NamedTuple):
+    """One object."""
+
+    name: str | None  # Its class. None marks an area to ignore.
+    box: Sequence[float]  # (x0, y0, x1, y1) in pixels.
+    outline: bytes = b""
+    area: float | None = None
+    crowd: bool = False
+    difficult: bool = False
+
+
+@dataclasses.dataclass
+class Sheet:
+    """One image."""
+
+    name: str
+    path: Path
+    size: tuple[int, int] | None  # (width, height), as its labels say.
+    splits: Sequence[str]
+    image_id: int | str | None = None
+    items: list[Item] = dataclasses.field(default_factory=list)
+
+
+class Collector:
+    """Mends or drops faulty objects, and keeps a `Problem` for each."""
+
+    def __init__(self) -> None:
+        self.sheets: list[Sheet] = []
+        self.classes: dict[str, int] = {}  # Their ids. Left empty, the names are numbered.
+        self.problems: list[Problem] = []
+
+    def note(self, file: Path, kind: str, detail: str) -> None:
+        self.problems.append(Problem(str(file), kind, detail))
+
+    def add(self, sheet: Sheet, item: Item, file: Path, place: str) -> None:
+        """`place` is the object's line or id in `file`."""
+        x0, y0, x1, y1 = given = item.box
+        if not math.isfinite(x0 + y0 + x1 + y1) or x0 == x1 or y0 == y1:
+            self.note(file, "Skipped boxes that have no size", f"{place}: redraw or delete it.")
+            return
+        if x1 < x0 or y1 < y0:
+            self.note(file, "Mended boxes with swapped corners", f"{place}: nothing to do.")
+            (x0, x1), (y0, y1) = sorted((x0, x1)), sorted((y0, y1))
+        width, height = sheet.size or (math.inf, math.inf)
+        if min(x1, y1, width - x0, height - y0) <= 0:
+            advice = f"{place}: check {list(given)} against the image's size."
+            self.note(file, "Skipped boxes that lie outside their image", advice)
+            return
+        if min(x0, y0, width - x1, height - y1) < -_SLACK:
+            self.note(file, "Cut boxes to their image", f"{place}: nothing to do.")
+            x0, y0, x1, y1 = max(x0, 0), max(y0, 0), min(x1, width), min(y1, height)
+        if len(sheet.items) == limits.OBJECTS:
+            raise DataError(
+                f"{file}: {sheet.name} is past the limit of {limits.OBJECTS:,} objects."
+            )
+        sheet.items.append(Item(item.name, (x0, y0, x1, y1), *item[2:]))

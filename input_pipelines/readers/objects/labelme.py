@@ -1,0 +1,87 @@
+"""LabelMe: a JSON file of shapes per image."""
+
+import collections
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from input_pipelines.dataset import UNSPLIT, Dataset, split_named_in
+from input_pipelines.disk import files
+from input_pipelines.errors import DataError
+from input_pipelines.readers.objects import outlines, records
+from input_pipelines.readers.objects.collector import Collector, Item, Sheet
+from input_pipelines.readers.objects.table import Table
+
+_KEYS = re.compile(rb'"(shapes|imagePath|imageData)"\s*:')
+_CIRCLE = np.exp(2j * np.pi * np.arange(48) / 48).view(float).reshape(-1, 2)
+
+
+def read(path: Path, masks: bool = False) -> Dataset | None:
+    root = path.parent if path.is_file() else path
+    found = files.find_files(root, [".json", *files.IMAGE_SUFFIXES])
+    candidates = (file for file in found if file.suffix.lower() == ".json" and path in (root, file))
+    if not (labels := [file for file in candidates if _KEYS.search(files.head(file))]):
+        return None
+    table = Table.cached(path, found, lambda: _collect(root, labels, found))
+    return records.dataset_of(path, "LabelMe", table, masks)
+
+
+def _collect(root: Path, labels: list[Path], found: list[Path]) -> Collector:
+    collector, namesakes = Collector(), collections.defaultdict(list)
+    for path in found:
+        if path.suffix.lower() != ".json":
+            namesakes[path.stem].append(path)
+    for file in labels:
+        document = files.read_json(file)
+        try:
+            if (image := _image_of(file, document, namesakes)) is None:
+                collector.note(file, "Skipped labels without an image", "Mend its `imagePath`.")
+                continue
+            name = file.relative_to(root)
+            size = files.declared_size(document.get("imageWidth"), document.get("imageHeight"))
+            split = split_named_in(*name.parent.parts) or UNSPLIT
+            sheet = Sheet(name.with_suffix(image.suffix).as_posix(), image, size, [split])
+            _add_shapes(collector, sheet, document["shapes"], file)
+        except DataError:
+            raise
+        except (KeyError, TypeError, ValueError, AttributeError, OverflowError) as error:
+            raise DataError(f"{file} has a missing or malformed LabelMe field: {error}.") from error
+        collector.sheets.append(sheet)
+    return collector
+
+
+def _image_of(
+    file: Path, document: dict[str, Any], namesakes: dict[str, list[Path]]
+) -> Path | None:
+    named = file.parent / str(document.get("imagePath") or "").replace("\\", "/")
+    if named.suffix.lower() in files.IMAGE_SUFFIXES and os.path.exists(named):
+        return named
+    if document.get("imageData"):
+        return file
+    candidates = namesakes.get(file.stem) or namesakes.get(named.stem)
+    return files.nearest(file, candidates) if candidates else None
+
+
+def _add_shapes(collector: Collector, sheet: Sheet, shapes: list[Any], file: Path) -> None:
+    """Shapes with one label and one `group_id` are the parts of one object."""
+    groups = collections.defaultdict(list)
+    for number, shape in enumerate(shapes, start=1):
+        kind, label = shape.get("shape_type") or "polygon", str(shape["label"]).strip()
+        points = np.array(shape["points"], np.float64).reshape(-1, 2)
+        if kind not in ("polygon", "rectangle", "circle") or len(points) < 2:
+            advice = f"shape {number}: draw a polygon, a rectangle or a circle."
+            collector.note(file, "Skipped shapes that enclose nothing", advice)
+        elif label != "_background_":
+            if kind == "circle":
+                points = points[0] + np.hypot(*(points[1] - points[0])) * _CIRCLE
+            group = shape.get("group_id")
+            groups[label, group, number if group is None else 0].append((number, kind, points))
+    for (label, _, _), parts in groups.items():
+        corners = np.concatenate([points for _, _, points in parts])
+        outline = outlines.of_polygons(points for _, kind, points in parts if kind != "rectangle")
+        box = [*corners.min(0).tolist(), *corners.max(0).tolist()]
+        item = Item(None if label == "__ignore__" else label, box, outline)
+        collector.add(sheet, item, file, f"shape {parts[0][0]}")

@@ -1,0 +1,56 @@
+"""What `check` prints."""
+
+import collections
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from input_pipelines.dataset import Dataset
+from input_pipelines.disk.scan import Facts
+from input_pipelines.errors import Problem, summary
+
+_BAR, _SHOWN_OF_A_KIND = 30, 20
+
+
+def contents(
+    dataset: Dataset, facts: Mapping[str, Sequence[Facts]], balance: Mapping[str, Mapping[str, int]]
+) -> str:
+    """`balance` has each split's count of each class."""
+    everything = [x for split in facts.values() for x in split]
+    rows = {"images": [len(split) for split in facts.values()]}
+    rows["objects"] = [sum(x.objects for x in split) for split in facts.values()]
+    for name in dict.fromkeys(name for counts in balance.values() for name in counts):
+        rows[f"  {name}"] = [counts.get(name, 0) for counts in balance.values()]
+    width = max(map(len, rows))
+    lines = [f"{dataset.source} ({dataset.format})"]
+    lines += [note for note in dataset.notes if note not in summary(dataset.problems)]
+    lines += ["", " " * width + "".join(f"{name:>14}" for name in facts)]
+    lines += [name.ljust(width) + "".join(f"{n:>14,}" for n in row) for name, row in rows.items()]
+    lines += _histogram("Images by their longer side", [max(x.size) for x in everything])
+    lines += _histogram("Objects by their side", [side for x in everything for side in x.sides])
+    return "\n".join([*lines, ""])
+
+
+def _histogram(title: str, pixels: Sequence[int]) -> list[str]:
+    if not pixels:
+        return []
+    powers = np.log2(np.maximum(pixels, 1)).astype(int)
+    counts = np.bincount(powers)
+    return ["", f"{title}, in pixels"] + [
+        f"{2**power:>7} to {2 ** (power + 1) - 1:<6}{count:>10,} "
+        + "#" * -(-_BAR * count // counts.max())
+        for power, count in enumerate(counts.tolist())
+        if power >= powers.min()
+    ]
+
+
+def problems(found: Sequence[Problem]) -> str:
+    by_kind, lines = collections.defaultdict(list), []
+    for problem in found:
+        by_kind[problem.kind].append(problem)
+    for kind, alike in by_kind.items():
+        lines.append(f"{kind}: {len(alike):,}")
+        for file, _, detail in alike[:_SHOWN_OF_A_KIND]:
+            lines.append(f"  {detail}" if file in detail else f"  {file}: {detail}")
+        lines += ["  --json lists them all."] * (len(alike) > _SHOWN_OF_A_KIND)
+    return "\n".join(lines) or "No problems were found."

@@ -1,0 +1,98 @@
+"""The scan that comes before training, scoring and packing, and what follows from it."""
+
+import dataclasses
+import sys
+from collections.abc import Mapping, Sequence
+
+import rich.console
+import rich.progress
+
+from input_pipelines.dataset import Dataset
+from input_pipelines.disk import scan
+from input_pipelines.disk.scan import Facts
+from input_pipelines.errors import DataError, Problem
+from trainers import hosts
+
+SKIPPED = "Skipped images that cannot be read"
+SHARED = "Validation images that are also trained on"
+# More unreadable images than both of these are no accident.
+_MAX_SKIPPED, _MAX_SKIPPED_SHARE = 3, 0.1
+_NAMED, _QUIET_UNDER = 10, 2000
+
+
+def facts_of(dataset: Dataset, task: str) -> dict[str, list[Facts]]:
+    """Only the primary host looks, so that all skip the same images."""
+
+    def of_split(name: str) -> list[Facts]:
+        records, console = dataset.splits[name], rich.console.Console(stderr=True)
+        if not console.is_terminal and len(records) >= _QUIET_UNDER:
+            print(f"Checking {len(records):,} {name} images.", file=sys.stderr, flush=True)
+        found = scan.scan(
+            records, task, dataset.source, dataset.format, name, repr(dataset.classes)
+        )
+        quiet = not console.is_terminal
+        return list(
+            rich.progress.track(
+                found, "Checking", len(records), console=console, transient=True, disable=quiet
+            )
+        )
+
+    return hosts.on_primary(lambda: {name: of_split(name) for name in dataset.splits})
+
+
+def shared_images(dataset: Dataset, facts: Mapping[str, Sequence[Facts]]) -> list[Problem]:
+    """Those in `val` whose pixels are also in `train`."""
+    train, val = (
+        {
+            x.pixels: record.name
+            for record, x in zip(dataset.splits.get(name, ()), facts.get(name, ()), strict=True)
+            if not x.error
+        }
+        for name in ("train", "val")
+    )
+    return [
+        Problem(
+            name, SHARED, f"It is the same as {train[pixels]}. Remove one, or scores will flatter."
+        )
+        for pixels, name in val.items()
+        if pixels in train
+    ]
+
+
+def refusals(dataset: Dataset, facts: Mapping[str, Sequence[Facts]]) -> list[str]:
+    """Why the set cannot be used as it is."""
+    reasons = [x.error for split in facts.values() for x in split if x.error and not x.skippable]
+    for name, split in facts.items():
+        bad = [x.error for x in split if x.skippable]
+        if bad and (
+            len(bad) == len(split) or len(bad) > max(_MAX_SKIPPED, _MAX_SKIPPED_SHARE * len(split))
+        ):
+            reasons.append(
+                f"{len(bad):,} of the {len(split):,} images in {name} of {dataset.source} cannot "
+                f"be read. The first: {bad[0]}"
+            )
+    return list(dict.fromkeys(reasons))
+
+
+def screened(dataset: Dataset, task: str) -> Dataset:
+    """Without its unreadable images. Raises `DataError` for whatever is ambiguous."""
+    if dataset.format == "generated":
+        return dataset
+    facts = facts_of(dataset, task)
+    if reasons := refusals(dataset, facts):
+        more = f" The `check` command lists {len(reasons) - 1:,} more." * (len(reasons) > 1)
+        raise DataError(reasons[0] + more)
+    errors = list(dict.fromkeys(x.error for split in facts.values() for x in split if x.error))
+    notes = [f"{SKIPPED}: {len(errors):,}.", *(f"  {x}" for x in errors[:_NAMED])] if errors else []
+    if shared := shared_images(dataset, facts):
+        notes.append(f"Warning: {SHARED.lower()}: {len(shared):,}, such as {shared[0].file}.")
+    kept = {
+        name: [pair for pair in zip(records, facts[name], strict=True) if not pair[1].error]
+        for name, records in dataset.splits.items()
+    }
+    return dataclasses.replace(
+        dataset,
+        splits={name: [record for record, _ in pairs] for name, pairs in kept.items()},
+        notes=(*dataset.notes, *notes),
+        checksums={(name, r.name): x.checksum for name, pairs in kept.items() for r, x in pairs},
+    )
