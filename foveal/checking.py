@@ -62,7 +62,8 @@ def _inspect(dataset: Dataset, settings: Settings, problems: list[Problem]) -> d
     unreadable = dict.fromkeys(x.error for split in facts.values() for x in split if x.skippable)
     problems += [Problem(_file_in(error, path), screening.SKIPPED, error) for error in unreadable]
     problems += [Problem(_file_in(x, path), STOPS, x) for x in screening.refusals(dataset, facts)]
-    good = {name: [x for x in split if not x.error] for name, split in facts.items()}
+    order = sorted(facts, key=lambda name: (name != "train", name != "val", name))
+    good = {name: [x for x in facts[name] if not x.error] for name in order}
     splits = {
         name: {"images": len(split), "objects": sum(x.objects for x in split)}
         for name, split in good.items()

@@ -1,47 +1,37 @@
 """The scan that comes before training, scoring and packing, and what follows from it."""
 
 import dataclasses
-import sys
 from collections.abc import Mapping, Sequence
-
-import rich.console
-import rich.progress
 
 from input_pipelines.dataset import Dataset
 from input_pipelines.disk import scan
 from input_pipelines.disk.scan import Facts
 from input_pipelines.errors import DataError, Problem
 from trainers import hosts
+from trainers.reporting import console
 
 SKIPPED = "Skipped images that cannot be read"
 SHARED = "Validation images that are also trained on"
 # More unreadable images than both of these are no accident.
 _MAX_SKIPPED, _MAX_SKIPPED_SHARE = 3, 0.1
-_NAMED, _QUIET_UNDER = 10, 2000
+_NAMED = 10
 
 
 def facts_of(dataset: Dataset, task: str) -> dict[str, list[Facts]]:
     """Only the primary host looks, so that all skip the same images."""
 
     def of_split(name: str) -> list[Facts]:
-        records, console = dataset.splits[name], rich.console.Console(stderr=True)
-        if not console.is_terminal and len(records) >= _QUIET_UNDER:
-            print(f"Checking {len(records):,} {name} images.", file=sys.stderr, flush=True)
-        found = scan.scan(
-            records, task, dataset.source, dataset.format, name, repr(dataset.classes)
-        )
-        quiet = not console.is_terminal
-        return list(
-            rich.progress.track(
-                found, "Checking", len(records), console=console, transient=True, disable=quiet
-            )
-        )
+        records, keys = dataset.splits[name], (task, dataset.source, dataset.format, name)
+        found = scan.scan(records, *keys, repr(dataset.classes))
+        return list(console.progress(found, len(records), f"Checking the {name} images"))
 
     return hosts.on_primary(lambda: {name: of_split(name) for name in dataset.splits})
 
 
 def shared_images(dataset: Dataset, facts: Mapping[str, Sequence[Facts]]) -> list[Problem]:
     """Those in `val` whose pixels are also in `train`."""
+    if dataset.splits.get("train") is dataset.splits.get("val"):  # That has a note of its own.
+        return []
     train, val = (
         {
             x.pixels: record.name
@@ -92,7 +82,9 @@ def screened(dataset: Dataset, task: str) -> Dataset:
     }
     return dataclasses.replace(
         dataset,
-        splits={name: [record for record, _ in pairs] for name, pairs in kept.items()},
+        splits={n: [record for record, _ in x] for n, x in kept.items()}
+        if errors
+        else dataset.splits,
         notes=(*dataset.notes, *notes),
         checksums={(name, r.name): x.checksum for name, pairs in kept.items() for r, x in pairs},
     )

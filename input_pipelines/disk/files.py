@@ -80,19 +80,20 @@ def head(path: Path) -> bytes:
 
 def read_lines(path: Path) -> list[str]:
     """A text file's lines, stripped; blank ones stay, so that line numbers hold."""
-    data = read_at_most(path, limits.SMALL_FILE_BYTES)
+    return [line.strip() for line in read_text(path).splitlines()]
+
+
+def read_text(path: Path, limit: int = limits.SMALL_FILE_BYTES) -> str:
+    data = read_at_most(path, limit)
     try:
-        text = data.decode(json.detect_encoding(data))
+        return data.decode(json.detect_encoding(data))
     except UnicodeDecodeError as error:
         raise DataError(f"{path} is not UTF-8 text: {error}. Save it as UTF-8.") from error
-    return [line.strip() for line in text.splitlines()]
 
 
 def read_json(path: Path, **options: Any) -> Any:
-    data = read_at_most(path, limits.ANNOTATION_BYTES)
+    text = read_text(path, limits.ANNOTATION_BYTES)
     try:
-        text = data.decode(json.detect_encoding(data))
-        del data  # It may be half a gigabyte.
         return json.loads(text, **options)
     except RecursionError as error:
         raise DataError(f"{path} is nested too deeply to be labels.") from error

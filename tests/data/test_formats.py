@@ -127,7 +127,7 @@ def test_labelmes_groups_shapes_and_embedded_image(tmp_path):
     dataset = labelme.read(tmp_path)
     [example] = examples(dataset)
     np.testing.assert_allclose(example.objects.boxes[::2], [[0, 0, 18, 18], [25, 5, 35, 15]])
-    assert "enclose nothing: 1" in dataset.notes[0]
+    assert "outline nothing: 1" in dataset.notes[0]
     [example] = examples(opened("segmentation", tmp_path))
     assert [example.mask[y, x] for x, y in ((4, 4), (14, 14), (14, 4), (30, 10), (34, 34))] == [
         1,

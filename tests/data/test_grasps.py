@@ -64,7 +64,7 @@ def test_point_clouds_are_inpainted_once_outside_the_users_folder(tmp_path, monk
 
 @pytest.mark.parametrize(
     ("text", "message"),
-    [("1 2\n3 4\n", "needs four"), ("1 2\n3,4\n", "line 2"), ("1e9 2\n" * 4, "20000 pixels")],
+    [("1 2\n3 4\n", "needs four"), ("1 2\n3 four\n", "line 2"), ("1e9 2\n" * 4, "20000 pixels")],
 )
 def test_bad_rectangles_are_refused_before_training(text, message, tmp_path):
     folders.write_cornell(tmp_path, [scenes.Scene(2, 0, 32).load()])

@@ -26,6 +26,7 @@ def texts(dataset):
     [
         ("labels.txt", "a b.png Café, 1\n\nc.png  Ж\n"),
         ("labels.tsv", "file\ttext\r\na b.png\tCafe\u0301, 1\r\nc.png\tЖ"),
+        ("labels.csv", "My set\nid;Text;file;\n1;Café, 1;a b.png;\n;;;\n2;Ж;c.png;\n"),
         ("labels.csv", '\ufefffilename,words\n"a b.png","Café, 1"\nc.png, Ж\n'),
     ],
 )
@@ -43,7 +44,7 @@ def test_lists(name, content, tmp_path):
     ("line", "message"),
     [
         ("nonsense", "expected an image"),
-        ("a.png,x,y", "two columns"),
+        ("a.png,x,y", "too many columns"),
     ],
 )
 def test_a_bad_line_is_named(line, message, tmp_path):

@@ -2,9 +2,18 @@
 
 import re
 import sys
+import time
+from collections.abc import Iterable, Iterator
+from typing import TypeVar
+
+import rich.console
+import rich.progress
+from rich.markup import escape
 
 from trainers import hosts
 
+T = TypeVar("T")
+_LOG_SECONDS = 10
 # File and class names are the user's text, and must not steer the terminal.
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
@@ -21,6 +30,20 @@ def say(text: str) -> None:
 def warn(text: str) -> None:
     if hosts.is_primary():
         print(f"Warning: {printable(text)}", file=sys.stderr, flush=True)
+
+
+def progress(items: Iterable[T], total: int, title: str) -> Iterator[T]:
+    """A bar on a terminal. A log gets a line now and then, so none if it is quick."""
+    if sys.stderr.isatty():
+        screen = rich.console.Console(stderr=True)
+        yield from rich.progress.track(items, escape(title), total, console=screen, transient=True)
+        return
+    due = time.monotonic() + _LOG_SECONDS
+    for done, item in enumerate(items):
+        if time.monotonic() > due:
+            print(f"{printable(title)}: {done:,} of {total:,}", file=sys.stderr, flush=True)
+            due += 3 * _LOG_SECONDS
+        yield item
 
 
 def duration(seconds: float) -> str:

@@ -16,7 +16,7 @@ def contents(
     dataset: Dataset, facts: Mapping[str, Sequence[Facts]], balance: Mapping[str, Mapping[str, int]]
 ) -> str:
     """`balance` has each split's count of each class."""
-    everything = [x for split in facts.values() for x in split]
+    everything = {x.pixels: x for split in facts.values() for x in split}.values()
     rows = {"images": [len(split) for split in facts.values()]}
     rows["objects"] = [sum(x.objects for x in split) for split in facts.values()]
     for name in dict.fromkeys(name for counts in balance.values() for name in counts):

@@ -1,6 +1,7 @@
 """Each data set's label file, as corners `[G, 4, 2]`."""
 
 import math
+import re
 from pathlib import Path
 
 import numpy as np
@@ -10,11 +11,12 @@ from input_pipelines.errors import DataError
 from input_pipelines.grasping import rectangles
 
 _MAX_PIXELS = 20_000
+_WORD = re.compile(r'[^\s;,"]+')
 
 
 def cornell(path: Path) -> np.ndarray:
     """Four lines of `x y` for each rectangle."""
-    points = _table(path, "x y", None)
+    points = _table(path, "x y")
     if len(points) % 4:
         raise DataError(f"{path} has {len(points)} corners, and each rectangle needs four.")
     return _usable(points.reshape(-1, 4, 2), path)
@@ -22,7 +24,7 @@ def cornell(path: Path) -> np.ndarray:
 
 def jacquard(path: Path) -> np.ndarray:
     """Its angles are in degrees, and clockwise."""
-    rows = _table(path, "x;y;theta;opening;jaw", ";")
+    rows = _table(path, "x;y;theta;opening;jaw")
     return _usable(rectangles.corners(rows * (1, 1, -np.pi / 180, 1, 1)), path)
 
 
@@ -38,11 +40,11 @@ def graspnet(path: Path, share: float) -> np.ndarray:
     return _usable(rectangles.corners(np.column_stack([x, y, angle, opening, jaw])), path)
 
 
-def _table(path: Path, form: str, separator: str | None) -> np.ndarray:
-    rows, columns = [], len(form.split(separator))
+def _table(path: Path, form: str) -> np.ndarray:
+    rows, columns = [], len(_WORD.findall(form))
     for number, line in enumerate(files.read_lines(path), start=1):
         try:
-            row = [float(word) for word in line.split(separator)] if line else None
+            row = [float(word) for word in _WORD.findall(line)] or None
         except ValueError:
             row = []
         if row is not None and len(row) != columns:

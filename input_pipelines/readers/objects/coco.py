@@ -9,7 +9,7 @@ from input_pipelines.dataset import UNSPLIT, Dataset, split_named_in
 from input_pipelines.disk import files
 from input_pipelines.errors import DataError
 from input_pipelines.readers.objects import outlines, records
-from input_pipelines.readers.objects.collector import Collector, Item, Sheet
+from input_pipelines.readers.objects.collector import Collector, Item, Sheet, class_name
 from input_pipelines.readers.objects.table import Table
 
 _OTHER_TASKS = ("captions", "person_keypoints", "image_info", "stuff", "panoptic")
@@ -105,13 +105,16 @@ def _add_classes(collector: Collector, file: Path, document: dict[str, Any]) -> 
         # Roboflow adds an unused parent category, which may share a real one's name.
         categories = sorted(document["categories"], key=lambda c: c["id"] not in used)
         for category in categories:
-            collector.classes.setdefault(str(category["name"]), int(category["id"]))
+            category["name"] = class_name(category["name"], file)
+            collector.classes.setdefault(category["name"], int(category["id"]))
+    except DataError:
+        raise
     except _MALFORMED as error:
         raise DataError(
             f"{file} needs `categories` with ids and names, and a `category_id` per annotation."
         ) from error
-    names = {category["id"]: str(category["name"]) for category in categories}
-    if any(names[category["id"]] != str(category["name"]) for category in categories):
+    names = {category["id"]: category["name"] for category in categories}
+    if any(names[category["id"]] != category["name"] for category in categories):
         raise DataError(f"{file} gives several categories the same id, so labels are ambiguous.")
     return names
 

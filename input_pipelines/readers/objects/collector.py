@@ -36,6 +36,12 @@ class Sheet:
     items: list[Item] = dataclasses.field(default_factory=list)
 
 
+def class_name(value: object, file: Path) -> str:
+    if not isinstance(value, str | int) or not (name := str(value).strip()):
+        raise DataError(f"{file} has a class whose name is empty, or is not text.")
+    return name
+
+
 class Collector:
     """Mends or drops faulty objects, and keeps a `Problem` for each."""
 

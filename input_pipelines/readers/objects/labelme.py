@@ -12,10 +12,11 @@ from input_pipelines.dataset import UNSPLIT, Dataset, split_named_in
 from input_pipelines.disk import files
 from input_pipelines.errors import DataError
 from input_pipelines.readers.objects import outlines, records
-from input_pipelines.readers.objects.collector import Collector, Item, Sheet
+from input_pipelines.readers.objects.collector import Collector, Item, Sheet, class_name
 from input_pipelines.readers.objects.table import Table
 
 _KEYS = re.compile(rb'"(shapes|imagePath|imageData)"\s*:')
+_KINDS = ("polygon", "rectangle", "circle", "line", "linestrip", "point", "points", "mask")
 _CIRCLE = np.exp(2j * np.pi * np.arange(48) / 48).view(float).reshape(-1, 2)
 
 
@@ -69,11 +70,14 @@ def _add_shapes(collector: Collector, sheet: Sheet, shapes: list[Any], file: Pat
     """Shapes with one label and one `group_id` are the parts of one object."""
     groups = collections.defaultdict(list)
     for number, shape in enumerate(shapes, start=1):
-        kind, label = shape.get("shape_type") or "polygon", str(shape["label"]).strip()
+        kind = (shape.get("shape_type") or "polygon").strip().lower()
+        label = class_name(shape["label"], file)
+        if kind not in _KINDS:
+            raise DataError(f"{file}, shape {number}: LabelMe has no shape_type {kind!r}.")
         points = np.array(shape["points"], np.float64).reshape(-1, 2)
-        if kind not in ("polygon", "rectangle", "circle") or len(points) < 2:
+        if kind not in _KINDS[:3] or len(points) < 2:
             advice = f"shape {number}: draw a polygon, a rectangle or a circle."
-            collector.note(file, "Skipped shapes that enclose nothing", advice)
+            collector.note(file, "Skipped shapes that outline nothing", advice)
         elif label != "_background_":
             if kind == "circle":
                 points = points[0] + np.hypot(*(points[1] - points[0])) * _CIRCLE

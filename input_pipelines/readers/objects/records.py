@@ -79,7 +79,7 @@ class InstanceRecord(BoxRecord):
 
 @dataclasses.dataclass(frozen=True, slots=True)
 class _Painted:
-    """Later objects cover earlier ones, and crowds are ignored."""
+    """Smaller objects cover larger ones, as a window does its wall. Crowds are ignored."""
 
     record: Record
 
@@ -96,7 +96,8 @@ class _Painted:
     def load(self) -> Example:
         example = self.record.load()
         objects, mask = example.objects, np.zeros(example.image.shape[:2], np.uint8)
-        for index in np.argsort(~objects.crowd, kind="stable").tolist():
+        sizes = np.array([np.count_nonzero(instance) for instance in example.instances or ()])
+        for index in np.lexsort((-sizes, ~objects.crowd)).tolist():
             x0, y0, x1, y1 = objects.boxes[index].astype(int)
             label = IGNORE if objects.crowd[index] else objects.labels[index] + 1
             mask[y0:y1, x0:x1][(example.instances or ())[index]] = label

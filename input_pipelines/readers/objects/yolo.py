@@ -12,7 +12,7 @@ from input_pipelines.dataset import UNSPLIT, Dataset, split_named_in
 from input_pipelines.disk import files, images
 from input_pipelines.errors import DataError, UnreadableError
 from input_pipelines.readers.objects import outlines, records
-from input_pipelines.readers.objects.collector import Collector, Item, Sheet
+from input_pipelines.readers.objects.collector import Collector, Item, Sheet, class_name
 from input_pipelines.readers.objects.table import Table
 
 _ROLES = {"images", "image", "imgs", "img", "jpegimages", "labels", "label", "annotations"}
@@ -87,7 +87,7 @@ def _names(config: dict[str, Any], file: Path) -> dict[int, str]:
         raise DataError(
             f"{file}: `names` must be a list of names, or a mapping from numbers to names."
         )
-    return {int(number): name for number, name in names.items()}
+    return {int(number): class_name(name, file) for number, name in names.items()}
 
 
 def _listed_splits(config: dict[str, Any], file: Path) -> dict[Path, list[str]]:
@@ -124,8 +124,8 @@ def _add_images(
     listed: dict[Path, list[str]],
     keypoints: bool,
 ) -> None:
-    for index, class_name in names.items():
-        collector.classes.setdefault(class_name, index)
+    for index, title in names.items():
+        collector.classes.setdefault(title, index)
     for image, label in pairs.items():
         try:
             size = images.size(image)

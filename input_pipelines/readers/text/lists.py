@@ -5,11 +5,13 @@ import csv
 import dataclasses
 import os
 import re
+from collections.abc import Iterator
 from pathlib import Path
 
 from input_pipelines.dataset import UNSPLIT, Dataset, split_named_in
 from input_pipelines.disk import files
 from input_pipelines.errors import DataError
+from input_pipelines.readers.text import tables
 from input_pipelines.readers.text.records import TextRecord, alphabet, dataset_of, tidy
 
 _LIST_SUFFIXES = (".txt", ".csv", ".tsv", ".lst")
@@ -36,7 +38,7 @@ def read(path: Path, char_map: str | None = None) -> Dataset | None:
             )
             if found := _listed(listing, root, char_map):
                 splits[split_named_in(*words) or UNSPLIT] += found
-                kind = "SEE" if re.match(rb"\W*\d+\t\d+\s", files.head(listing)) else kind
+                kind = "SEE" if _is_sees(listing) else kind
     return dataset_of(path, kind, splits) if splits else None
 
 
@@ -45,14 +47,31 @@ def _listed(listing: Path, root: Path, char_map: str | None) -> list[TextRecord]
         return []
     if not re.search(_ENDING.encode(), files.head(listing), re.I):
         return []
+    is_table = listing.suffix.lower() in (".csv", ".tsv") and not _is_sees(listing)
+    records = []
+    for number, path, text in tables.rows(listing) if is_table else _lines(listing, char_map):
+        if odd := re.search(r"[\x00-\x08\x0e-\x1f\x7f]", text):
+            raise DataError(f"{listing}, line {number}: the text has the control code {odd[0]!r}.")
+        image = _find(path.replace("\\", "/"), listing)
+        name = image.relative_to(root).as_posix() if image.is_relative_to(root) else path
+        records.append(TextRecord(name, image, tidy(text)))
+    return records
+
+
+def _is_sees(listing: Path) -> bool:
+    return bool(re.match(rb"\W*\d+\t\d+\s", files.head(listing)))
+
+
+def _lines(listing: Path, char_map: str | None) -> Iterator[tuple[int, str, str]]:
+    """Each image's line number, path and text."""
     lines = {number: line for number, line in enumerate(files.read_lines(listing), start=1) if line}
     shape = _SEE_HEADER.fullmatch(lines[min(lines)])
     if not _LINE.fullmatch(lines[min(lines)]):
         del lines[min(lines)]  # A header.
     matches = {number: _LINE.fullmatch(line) for number, line in lines.items()}
     if not any(match and match["text"] for match in matches.values()):
-        return []
-    records, characters = [], _CharMap(listing, char_map)
+        return
+    characters = _CharMap(listing, char_map)
     for number, match in matches.items():
         place = f"{listing}, line {number}"
         if match is None:
@@ -64,12 +83,9 @@ def _listed(listing: Path, root: Path, char_map: str | None) -> list[TextRecord]
             text = word[1]
         elif match["separator"] in (",", ";", "\t"):
             if len(fields := _fields(text, match["separator"])) > 1:
-                raise DataError(f"{place}: expected two columns. Quote a text that has commas.")
+                raise DataError(f"{place}: too many columns. Quote a text with commas.")
             text = "".join(fields)
-        image = _find(match["path"].replace("\\", "/"), listing)
-        name = image.relative_to(root).as_posix() if image.is_relative_to(root) else match["path"]
-        records.append(TextRecord(name, image, tidy(text)))
-    return records
+        yield number, match["path"], text
 
 
 def _fields(text: str, separator: str) -> list[str]:
