@@ -44,7 +44,8 @@ def check(recipe: Recipe, overrides: Values, output: str | None = None) -> dict[
             _draw_samples(dataset, settings, sheet, problems)
             result["contact_sheet"] = sheet
     except (DataError, ConfigError) as error:
-        problems.append(Problem(_file_in(str(error), settings["data.path"]), STOPS, str(error)))
+        reasons = getattr(error, "reasons", None) or [str(error)]
+        problems += [Problem(_file_in(x, settings["data.path"]), STOPS, x) for x in reasons]
     console.say(data_summary.problems(problems))
     result["trainable"] = not any(problem.kind == STOPS for problem in problems)
     if result["trainable"]:
@@ -61,7 +62,16 @@ def _inspect(dataset: Dataset, settings: Settings, problems: list[Problem]) -> d
     facts = screening.facts_of(dataset, settings["task"])
     unreadable = dict.fromkeys(x.error for split in facts.values() for x in split if x.skippable)
     problems += [Problem(_file_in(error, path), screening.SKIPPED, error) for error in unreadable]
-    problems += [Problem(_file_in(x, path), STOPS, x) for x in screening.refusals(dataset, facts)]
+    used = dataset.for_training(settings["data.train_split"], settings["data.val_split"], True)
+    names_used = {record.name for records in used.splits.values() for record in records}
+    kinds: dict[str, str] = {}
+    for name, records in dataset.splits.items():
+        for reason in screening.refusals(dataset, {name: facts[name]}):
+            needed = kinds.get(reason) == STOPS or all(x.name in names_used for x in records)
+            kinds[reason] = (
+                STOPS if needed else "Stops the scoring of a split that training leaves out"
+            )
+    problems += [Problem(_file_in(reason, path), kind, reason) for reason, kind in kinds.items()]
     order = sorted(facts, key=lambda name: (name != "train", name != "val", name))
     good = {name: [x for x in facts[name] if not x.error] for name in order}
     splits = {

@@ -38,7 +38,11 @@ def numbered(names: Sequence[str]) -> tuple[Category, ...]:
 
 
 def split_named_in(*names: str) -> str | None:
-    """The split in the first of these file or folder names that has one, as in `val2017`."""
+    """The split in the first of these file or folder names that has one, as in `val2017`.
+
+    A name that is nothing but a split's goes first, as `val` in `train_test_split/val`.
+    """
+    names = (*(name for name in names if name.lower() in _SPLIT_NAMES), *names)
     joined = (re.sub("train[ _+-]val(id(ation)?)?", "trainval", name.lower()) for name in names)
     words = (word for name in joined for word in re.findall("[a-z]+", name))
     return next((_SPLIT_NAMES[word] for word in words if word in _SPLIT_NAMES), None)

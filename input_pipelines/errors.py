@@ -1,12 +1,24 @@
 """What is wrong with a user's data."""
 
 import collections
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
+
+UNLABELLED = "Left out images that have no labels"
 
 
 class DataError(ValueError):
     """A data set cannot be read. The message names the file and the cause."""
+
+    #: Every such message, if the reader went on after the first.
+    reasons: Sequence[str] = ()
+
+    @classmethod
+    def of(cls, reasons: Sequence[str]) -> "DataError":
+        more = f" The `check` command lists {len(reasons) - 1:,} more." * (len(reasons) > 1)
+        error = cls(reasons[0] + more)
+        error.reasons = reasons
+        return error
 
 
 class UnreadableError(DataError):

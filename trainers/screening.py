@@ -21,7 +21,7 @@ def facts_of(dataset: Dataset, task: str) -> dict[str, list[Facts]]:
     """Only the primary host looks, so that all skip the same images."""
 
     def of_split(name: str) -> list[Facts]:
-        records, keys = dataset.splits[name], (task, dataset.source, dataset.format, name)
+        records, keys = dataset.splits[name], (task, dataset.source, dataset.format)
         found = scan.scan(records, *keys, repr(dataset.classes))
         return list(console.progress(found, len(records), f"Checking the {name} images"))
 
@@ -70,8 +70,7 @@ def screened(dataset: Dataset, task: str) -> Dataset:
         return dataset
     facts = facts_of(dataset, task)
     if reasons := refusals(dataset, facts):
-        more = f" The `check` command lists {len(reasons) - 1:,} more." * (len(reasons) > 1)
-        raise DataError(reasons[0] + more)
+        raise DataError.of(reasons)
     errors = list(dict.fromkeys(x.error for split in facts.values() for x in split if x.error))
     notes = [f"{SKIPPED}: {len(errors):,}.", *(f"  {x}" for x in errors[:_NAMED])] if errors else []
     if shared := shared_images(dataset, facts):

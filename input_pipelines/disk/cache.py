@@ -61,18 +61,20 @@ def array(kind: str, source: Path, make: Callable[[Path], np.ndarray]) -> np.nda
 
 
 class Memo:
-    """Small results by key, for one data set. What this use did not ask for is forgotten."""
+    """Small results by key, for one data set."""
 
     def __init__(self, kind: str, *keys: str) -> None:
-        self._path, self._old, self._new = place(kind, keys), {}, dict[str, Any]()
+        self._path, self._known = place(kind, keys), dict[str, Any]()
         with contextlib.suppress(OSError, ValueError):
-            self._old = json.loads(self._path.read_bytes())
+            self._known = json.loads(self._path.read_bytes())
+        self._saved = len(self._known)
 
     def __call__(self, key: str, make: Callable[[], Any]) -> Any:
         """`make` must give what JSON can hold."""
-        self._new[key] = self._old[key] if key in self._old else make()
-        return self._new[key]
+        if key not in self._known:
+            self._known[key] = make()
+        return self._known[key]
 
     def save(self) -> None:
-        if self._new.keys() != self._old.keys():
-            write(self._path, lambda file: file.write(json.dumps(self._new).encode()))
+        if len(self._known) > self._saved:
+            write(self._path, lambda file: file.write(json.dumps(self._known).encode()))

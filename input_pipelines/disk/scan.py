@@ -30,7 +30,7 @@ class Facts(NamedTuple):
 
 
 def scan(records: Sequence[Record], *keys: str) -> Iterator[Facts]:
-    """`keys` name the split and how it is read. Only what has changed is loaded again."""
+    """`keys` name the set and how it is read. Only what has changed is loaded again."""
     memo = cache.Memo("scans", *keys)
     look = functools.partial(_look, memo=memo, max_bytes=fingerprint.read_limit(len(records)))
     try:
@@ -52,7 +52,7 @@ def _look(record: Record, memo: cache.Memo, max_bytes: int) -> Facts:
 def _facts(example: Example, checksum: int) -> Facts:
     boxes = example.objects.boxes
     classes, sides = (
-        collections.Counter(example.objects.labels.tolist()),
+        collections.Counter(example.objects.labels[~example.objects.crowd].tolist()),
         np.prod(boxes[:, 2:] - boxes[:, :2], 1) ** 0.5,
     )
     objects = len(boxes)

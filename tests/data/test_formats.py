@@ -112,6 +112,45 @@ def test_yaml_names_the_splits_and_runs_nothing(tmp_path):
         yolo.read(tmp_path)
 
 
+def test_yolo_uses_only_what_its_lists_name_and_each_folders_class_names(tmp_path):
+    for folder, names in (("a", "cat\ndog"), ("b", "dog\ncat"), ("c", "cat")):
+        folders.save_image(tmp_path / f"{folder}/x.jpg", np.zeros((8, 8, 3), np.uint8))
+        (tmp_path / folder / "x.txt").write_text("0 .5 .5 .2 .2")
+        (tmp_path / folder / "classes.txt").write_text(names)
+    (tmp_path / "train.txt").write_text("data/a/x.jpg")
+    (tmp_path / "valid.txt").write_text("data\\b\\x.jpg")
+    (tmp_path / "a/x.xml").write_text("<annotation/>")  # Saved once in the wrong format.
+    folders.save_image(tmp_path / "a/y.jpg", np.zeros((8, 8, 3), np.uint8))
+    dataset = opened("centernet", tmp_path)
+    labels = {
+        name: [x.objects.labels.tolist() for x in split] for name, split in dataset.splits.items()
+    }
+    assert labels == {"train": [[0]], "val": [[1]], "all": [[], [0]]}
+
+
+def test_every_bad_line_is_kept_for_check(tmp_path):
+    with pytest.raises(DataError, match="lists 1 more") as raised:
+        yolo.read(write_yolo(tmp_path, "7 .5 .5 .2 .2\nwhat"))
+    assert "line 3" in raised.value.reasons[1]
+
+
+def test_coco_that_would_teach_nothing_is_mended_or_refused(tmp_path):
+    exports.coco(tmp_path, *exports.random_set(0))
+    document = json.loads((tmp_path / "labels.json").read_text("utf-8-sig"))
+
+    def read(**changes):
+        edited = document | {"annotations": [x | changes for x in document["annotations"]]}
+        (tmp_path / "labels.json").write_text(json.dumps(edited))
+        return coco.read(tmp_path)
+
+    assert not read(iscrowd=1, segmentation={}).splits["all"][0].objects.crowd.any()
+    with pytest.raises(DataError, match="shares of the image"):
+        read(bbox=[0.2, 0.2, 0.3, 0.3])
+    (tmp_path / "copy.json").write_text(json.dumps(document))
+    with pytest.raises(DataError, match="listed twice"):
+        read()
+
+
 def test_labelmes_groups_shapes_and_embedded_image(tmp_path):
     folders.save_image(tmp_path / "x.png", np.zeros((40, 40, 3), np.uint8))
     data = base64.b64encode((tmp_path / "x.png").read_bytes()).decode()

@@ -1,13 +1,14 @@
 """Users' own layouts: list files, and folders of images and masks paired by name."""
 
 import collections
+import dataclasses
 import re
 from collections.abc import Sequence
 from pathlib import Path
 
 from input_pipelines.dataset import UNSPLIT, Dataset, split_named_in
 from input_pipelines.disk import files
-from input_pipelines.errors import DataError
+from input_pipelines.errors import DataError, Problem, summary
 from input_pipelines.readers.masks.survey import Pair, dataset_of, survey
 
 _ENDING = "|".join(map(re.escape, files.IMAGE_SUFFIXES))
@@ -53,14 +54,17 @@ def _listed(listing: Path, split: str, root: Path) -> list[Pair]:
 
 
 def read_folders(root: Path, names: Sequence[str] | None = None) -> Dataset | None:
-    pairs, notes = find_pairs(root)
+    pairs, problems = find_pairs(root)
     if not pairs:
         return None
-    return dataset_of(root, "paired folders", pairs, survey(root, pairs, names), notes)
+    dataset = dataset_of(
+        root, "paired folders", pairs, survey(root, pairs, names), summary(problems)
+    )
+    return dataclasses.replace(dataset, problems=problems)
 
 
-def find_pairs(root: Path) -> tuple[list[Pair], list[str]]:
-    """The pairs, and notes on what has no partner.
+def find_pairs(root: Path) -> tuple[list[Pair], tuple[Problem, ...]]:
+    """The pairs, and what has no partner.
 
     Masks lie in a folder such as `masks` or `trainannot`, or are named like `a_mask.png`.
     """
@@ -82,18 +86,14 @@ def find_pairs(root: Path) -> tuple[list[Pair], list[str]]:
             pairs.append(Pair(split, image, _nearest(image, namesakes, root)))
         else:
             lonely.append(image)
-    unpaired = {
-        "images without a mask": lonely,
-        "masks without an image": sorted(
-            {m for ms in masks.values() for m in ms} - {p.mask for p in pairs}
-        ),
-    }
-    notes = [
-        f"Skipped {what}: {len(paths)}, the first {paths[0]}."
-        for what, paths in unpaired.items()
-        if paths
+    spare = sorted({m for ms in masks.values() for m in ms} - {p.mask for p in pairs})
+    problems = [
+        Problem(str(x), "Skipped images without a mask", "Add one of its name.") for x in lonely
     ]
-    return pairs, notes
+    problems += [
+        Problem(str(x), "Skipped masks without an image", "Add one of its name.") for x in spare
+    ]
+    return pairs, tuple(problems)
 
 
 def _split_of(file: Path, root: Path) -> str:

@@ -1,5 +1,6 @@
 """COCO JSON, as the COCO release, CVAT and Roboflow lay it out."""
 
+import collections
 import os
 import re
 from pathlib import Path
@@ -9,7 +10,7 @@ from input_pipelines.dataset import UNSPLIT, Dataset, split_named_in
 from input_pipelines.disk import files
 from input_pipelines.errors import DataError
 from input_pipelines.readers.objects import outlines, records
-from input_pipelines.readers.objects.collector import Collector, Item, Sheet, class_name
+from input_pipelines.readers.objects.collector import CUT, Collector, Item, Sheet, class_name
 from input_pipelines.readers.objects.table import Table
 
 _OTHER_TASKS = ("captions", "person_keypoints", "image_info", "stuff", "panoptic")
@@ -18,7 +19,11 @@ _MALFORMED = (KeyError, TypeError, ValueError, AttributeError, OverflowError)
 
 
 def read(path: Path, masks: bool = False) -> Dataset | None:
-    nearby = [path] if path.is_file() else files.near(path, [".json"])
+    nearby = (
+        [path]
+        if path.is_file()
+        else files.near(path, [".json"]) + sorted(path.glob("[!.]*/[aA]nnotations/[!.]*.json"))
+    )
     found = [
         file
         for file in nearby
@@ -28,9 +33,7 @@ def read(path: Path, masks: bool = False) -> Dataset | None:
     ]
     if not found:
         return None
-    # Where the images were found is part of the table, and moving them changes their folder.
-    around = {folder for file in found for folder in (file.parent, file.absolute().parent.parent)}
-    table = Table.cached(path, [*found, *sorted(around)], lambda: _collect(path, found))
+    table = Table.cached(path, found, lambda: _collect(path, found))
     about = table.about()
     return (
         records.dataset_of(path, "COCO", table, masks)
@@ -57,7 +60,20 @@ def _collect(root: Path, found: list[Path]) -> Collector:
                 raise DataError(
                     f"{file} has a missing or malformed COCO field: {error}."
                 ) from error
+    _require_sense(collector, found)
     return collector
+
+
+def _require_sense(collector: Collector, found: list[Path]) -> None:
+    named = " or ".join(map(str, found))
+    uses = collections.Counter((sheet.path, *sheet.splits) for sheet in collector.sheets)
+    if twice := next((key[0] for key, count in uses.items() if count > 1), None):
+        raise DataError(f"{twice} is listed twice, in {named}. Give one file as data.path.")
+    boxes = [item.box for sheet in collector.sheets for item in sheet.items]
+    if boxes and all(max(box) <= 1.01 for box in boxes):
+        raise DataError(f"The boxes in {named} are shares of the image, and COCO's are pixels.")
+    if sum(problem.kind == CUT for problem in collector.problems) > max(10, 0.4 * len(boxes)):
+        raise DataError(f"Most boxes in {named} leave their image. Are they [x, y, width, height]?")
 
 
 def _compact(item: dict[str, Any]) -> dict[str, Any]:
@@ -88,13 +104,20 @@ def _add(collector: Collector, file: Path, document: dict[str, Any], split: str)
     }
     if len(sheets) < len(images):
         raise DataError(f"{file} gives several images the same id, so their labels are ambiguous.")
+    single = {item["category_id"] for item in document["annotations"] if not _is_crowd(item)}
     for item in document["annotations"]:
         place = f"annotation {item.get('id')}"
-        for key, known in (("image_id", sheets), ("category_id", names)):
-            if item[key] not in known:
-                raise DataError(f"{file}, {place}: the file lists no {key} {item[key]!r}.")
-        found = _item(item, names[item["category_id"]], file, place)
-        collector.add(sheets[item["image_id"]], found, file, place)
+        with collector.going_on():
+            for key, known in (("image_id", sheets), ("category_id", names)):
+                if item[key] not in known:
+                    raise DataError(f"{file}, {place}: the file lists no {key} {item[key]!r}.")
+            found = _item(item, names[item["category_id"]], file, place)
+            # Some tools mark every painted mask as a crowd, which would leave nothing to learn.
+            if found.crowd and item["category_id"] not in single:
+                found = found._replace(crowd=False)
+                advice = f"{place}: nothing to do."
+                collector.note(file, "Taken for objects, as their class has only crowds", advice)
+            collector.add(sheets[item["image_id"]], found, file, place)
     collector.sheets += sheets.values()
 
 
@@ -106,7 +129,12 @@ def _add_classes(collector: Collector, file: Path, document: dict[str, Any]) -> 
         categories = sorted(document["categories"], key=lambda c: c["id"] not in used)
         for category in categories:
             category["name"] = class_name(category["name"], file)
-            collector.classes.setdefault(category["name"], int(category["id"]))
+            unused_parent = category["id"] not in used and category.get("supercategory") == "none"
+            if category["name"] not in collector.classes and not (
+                unused_parent and category["id"] == 0
+            ):
+                taken, id = collector.classes.values(), int(category["id"])
+                collector.classes[category["name"]] = max(taken) + 1 if id in taken else id
     except DataError:
         raise
     except _MALFORMED as error:
@@ -132,19 +160,25 @@ def _item(item: dict[str, Any], name: str, file: Path, place: str) -> Item:
         area = float(item.get("area") or 0)
     except _MALFORMED as error:
         raise DataError(f"{file}, {place}: `bbox` must be [x, y, width, height].") from error
-    return Item(name, box, outline, area if area > 0 else None, item.get("iscrowd") in (1, "1"))
+    return Item(name, box, outline, area if area > 0 else None, _is_crowd(item))
+
+
+def _is_crowd(item: dict[str, Any]) -> bool:
+    return item.get("iscrowd") in (1, "1")
 
 
 def _image_paths(file: Path, names: list[str]) -> list[Path]:
-    subset = file.stem.split("_")[-1]
-    places = (subset, f"images/{subset}", "", "images", "data", "JPEGImages")
-    parents = (file.parent, file.resolve().parent.parent)
+    words = file.stem.split("_")
+    subset = next((word for word in words if split_named_in(word)), words[-1])
+    places = (subset, f"images/{subset}", f"{subset}/images", "", "images", "data", "JPEGImages")
+    parents = (file.parent, file.absolute().parent.parent)
     folders = [files.child(parent, place) for parent in parents for place in places]
     # Some tools write paths from the machine that labelled, of which only the end still holds.
-    for form in (str, lambda name: name.rpartition("/")[2]):
+    for kept in (0, 3, 2, 1):
+        ends = ["/".join(name.split("/")[-kept:]) for name in names] if kept else names
         for folder in folders:
-            if not names or any(os.path.exists(folder / form(name)) for name in names[:10]):
-                return [folder / form(name) for name in names]
+            if not names or any(os.path.exists(folder / end) for end in ends[:10]):
+                return [folder / end for end in ends]
     raise DataError(
         f"{file} names images such as {names[0]}, which are not beside it, nor in a folder "
         f"`images` or `{subset}` beside it or one level up."

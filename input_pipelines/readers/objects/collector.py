@@ -1,16 +1,19 @@
 """The checks that every format's objects go through, on their way into a `Table`."""
 
+import contextlib
 import dataclasses
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from input_pipelines.disk import limits
-from input_pipelines.errors import DataError, Problem
+from input_pipelines.errors import UNLABELLED, DataError, Problem
 
 # A box may pass its image's edge by this many pixels, as rounding often makes it.
 _SLACK = 1
+_MAX_REFUSALS = 1000
+CUT = "Cut boxes to their image"
 
 
 class Item(NamedTuple):
@@ -49,6 +52,25 @@ class Collector:
         self.sheets: list[Sheet] = []
         self.classes: dict[str, int] = {}  # Their ids. Left empty, the names are numbered.
         self.problems: list[Problem] = []
+        self.refusals: list[str] = []
+
+    @contextlib.contextmanager
+    def going_on(self) -> Iterator[None]:
+        """Keeps a `DataError` for the end, so that the user hears of them all at once."""
+        try:
+            yield
+        except DataError as error:
+            self.refusals.append(str(error))
+            if len(self.refusals) >= _MAX_REFUSALS:
+                raise DataError.of(self.refusals) from error
+
+    def note_unlabelled(self, images: Iterable[Path], labels: str) -> None:
+        """Lists the images in the labelled ones' folders that no sheet has."""
+        used = {sheet.path for sheet in self.sheets}
+        folders = {path.parent for path in used}
+        for image in images:
+            if image.parent in folders and image not in used:
+                self.note(image, UNLABELLED, f"To train on it as background, save empty {labels}.")
 
     def note(self, file: Path, kind: str, detail: str) -> None:
         self.problems.append(Problem(str(file), kind, detail))
@@ -68,7 +90,7 @@ class Collector:
             self.note(file, "Skipped boxes that lie outside their image", advice)
             return
         if min(x0, y0, width - x1, height - y1) < -_SLACK:
-            self.note(file, "Cut boxes to their image", f"{place}: nothing to do.")
+            self.note(file, CUT, f"{place}: nothing to do.")
             x0, y0, x1, y1 = max(x0, 0), max(y0, 0), min(x1, width), min(y1, height)
         if len(sheet.items) == limits.OBJECTS:
             raise DataError(

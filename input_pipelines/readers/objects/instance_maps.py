@@ -13,7 +13,7 @@ import numpy as np
 
 from input_pipelines.dataset import UNSPLIT, Dataset, numbered, split_named_in
 from input_pipelines.disk import files, images
-from input_pipelines.errors import DataError, UnreadableError
+from input_pipelines.errors import DataError, UnreadableError, summary
 from input_pipelines.example import IGNORE, Example, Objects
 from input_pipelines.instances import crops
 from input_pipelines.readers.masks import class_files, pairing, public, records
@@ -163,7 +163,7 @@ def read_voc(path: Path) -> Dataset | None:
 
 def read_folders(root: Path, class_name: str) -> Dataset | None:
     """Images and maps paired by name. `train.txt` and `val.txt` may list the images."""
-    pairs, notes = pairing.find_pairs(root)
+    pairs, problems = pairing.find_pairs(root)
     if not pairs:
         return None
     if len(class_files.find(root) or ()) > 2:
@@ -175,8 +175,15 @@ def read_folders(root: Path, class_name: str) -> Dataset | None:
         for name in listed.get(image, [split]):
             splits[name].append(record)
     each = "blob" if blobs else "value"
-    notes.append(f"Each {each} in a mask is read as one object of the class {class_name!r}.")
-    return Dataset(str(root), "instance maps", numbered([class_name]), dict(splits), tuple(notes))
+    note = f"Each {each} in a mask is read as one object of the class {class_name!r}."
+    return Dataset(
+        str(root),
+        "instance maps",
+        numbered([class_name]),
+        dict(splits),
+        (*summary(problems), note),
+        problems=problems,
+    )
 
 
 def _listed_splits(root: Path, images: Sequence[Path]) -> dict[Path, list[str]]:

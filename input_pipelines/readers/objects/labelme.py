@@ -36,28 +36,42 @@ def _collect(root: Path, labels: list[Path], found: list[Path]) -> Collector:
         if path.suffix.lower() != ".json":
             namesakes[path.stem].append(path)
     for file in labels:
-        document = files.read_json(file)
-        try:
-            if (image := _image_of(file, document, namesakes)) is None:
-                collector.note(file, "Skipped labels without an image", "Mend its `imagePath`.")
-                continue
-            name = file.relative_to(root)
-            size = files.declared_size(document.get("imageWidth"), document.get("imageHeight"))
-            split = split_named_in(*name.parent.parts) or UNSPLIT
-            sheet = Sheet(name.with_suffix(image.suffix).as_posix(), image, size, [split])
-            _add_shapes(collector, sheet, document["shapes"], file)
-        except DataError:
-            raise
-        except (KeyError, TypeError, ValueError, AttributeError, OverflowError) as error:
-            raise DataError(f"{file} has a missing or malformed LabelMe field: {error}.") from error
-        collector.sheets.append(sheet)
+        with collector.going_on():
+            try:
+                _add_file(collector, root, file, namesakes)
+            except DataError:
+                raise
+            except (KeyError, TypeError, ValueError, AttributeError, OverflowError) as error:
+                raise DataError(
+                    f"{file} has a missing or malformed LabelMe field: {error}."
+                ) from error
+    collector.note_unlabelled((x for alike in namesakes.values() for x in alike), "shapes for it")
     return collector
+
+
+def _add_file(
+    collector: Collector, root: Path, file: Path, namesakes: dict[str, list[Path]]
+) -> None:
+    document = files.read_json(file)
+    if (image := _image_of(file, document, namesakes)) is None:
+        collector.note(file, "Skipped labels without an image", "Mend its `imagePath`.")
+        return
+    name = file.relative_to(root)
+    size = files.declared_size(document.get("imageWidth"), document.get("imageHeight"))
+    split = split_named_in(*name.parent.parts) or UNSPLIT
+    sheet = Sheet(name.with_suffix(image.suffix).as_posix(), image, size, [split])
+    _add_shapes(collector, sheet, document["shapes"], file)
+    collector.sheets.append(sheet)
 
 
 def _image_of(
     file: Path, document: dict[str, Any], namesakes: dict[str, list[Path]]
 ) -> Path | None:
-    named = file.parent / str(document.get("imagePath") or "").replace("\\", "/")
+    # Renaming or copying a file leaves its `imagePath` behind, so a namesake beside it goes first.
+    if beside := [x for x in namesakes.get(file.stem, ()) if x.parent == file.parent]:
+        return beside[0]
+    given = str(document.get("imagePath") or "").replace("\\", "/")
+    named = Path(os.path.normpath(file.parent / given))
     if named.suffix.lower() in files.IMAGE_SUFFIXES and os.path.exists(named):
         return named
     if document.get("imageData"):
@@ -78,7 +92,7 @@ def _add_shapes(collector: Collector, sheet: Sheet, shapes: list[Any], file: Pat
         if kind not in _KINDS[:3] or len(points) < 2:
             advice = f"shape {number}: draw a polygon, a rectangle or a circle."
             collector.note(file, "Skipped shapes that outline nothing", advice)
-        elif label != "_background_":
+        else:
             if kind == "circle":
                 points = points[0] + np.hypot(*(points[1] - points[0])) * _CIRCLE
             group = shape.get("group_id")
@@ -87,5 +101,5 @@ def _add_shapes(collector: Collector, sheet: Sheet, shapes: list[Any], file: Pat
         corners = np.concatenate([points for _, _, points in parts])
         outline = outlines.of_polygons(points for _, kind, points in parts if kind != "rectangle")
         box = [*corners.min(0).tolist(), *corners.max(0).tolist()]
-        item = Item(None if label == "__ignore__" else label, box, outline)
+        item = Item(None if label in ("__ignore__", "_background_") else label, box, outline)
         collector.add(sheet, item, file, f"shape {parts[0][0]}")

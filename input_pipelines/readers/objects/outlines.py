@@ -22,7 +22,7 @@ def of_polygons(polygons: Iterable[Any]) -> bytes:
 
 def of_coco(segmentation: Any) -> bytes:
     """Raises ValueError, KeyError or TypeError for one that is malformed."""
-    if isinstance(segmentation, dict):
+    if segmentation and isinstance(segmentation, dict):
         (height, width), counts = map(int, segmentation["size"]), segmentation["counts"]
         if not isinstance(counts, str):
             counts = [int(count) for count in counts]

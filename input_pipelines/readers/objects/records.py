@@ -97,7 +97,7 @@ class _Painted:
         example = self.record.load()
         objects, mask = example.objects, np.zeros(example.image.shape[:2], np.uint8)
         sizes = np.array([np.count_nonzero(instance) for instance in example.instances or ()])
-        for index in np.lexsort((-sizes, ~objects.crowd)).tolist():
+        for index in np.argsort(-sizes, kind="stable").tolist():
             x0, y0, x1, y1 = objects.boxes[index].astype(int)
             label = IGNORE if objects.crowd[index] else objects.labels[index] + 1
             mask[y0:y1, x0:x1][(example.instances or ())[index]] = label

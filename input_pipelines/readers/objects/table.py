@@ -8,6 +8,7 @@ import contextlib
 import functools
 import itertools
 import json
+import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ from typing import Any
 import numpy as np
 
 from input_pipelines.disk import cache
+from input_pipelines.errors import DataError
 from input_pipelines.example import Objects
 from input_pipelines.readers.objects.collector import Collector
 
@@ -40,14 +42,22 @@ class Table:
         """`sources` are all the files that `collect` depends on."""
         folder = cache.place("labels", [str(root.absolute()), *map(cache.stamp, sources)])
         with contextlib.suppress(OSError, ValueError, EOFError):
-            return cls.open(folder)
-        arrays = _arrays(collect())
+            if (table := cls.open(folder))._finds_images():
+                return table
+        if (collected := collect()).refusals:
+            raise DataError.of(list(dict.fromkeys(collected.refusals)))
+        arrays = _arrays(collected)
         large = sum(array.nbytes for array in arrays.values()) >= _MIN_CACHED_BYTES
         kept = large and all(
             cache.write(folder / f"{name}.npy", functools.partial(np.save, arr=array))
             for name, array in arrays.items()
         )
         return cls.open(folder) if kept else cls(arrays)
+
+    def _finds_images(self) -> bool:
+        """Whether they still lie where they did."""
+        rows = len(self._arrays["row_ends"]) - 1
+        return any(os.path.exists(self.image(row)[1]) for row in range(min(rows, 10)))
 
     def about(self) -> dict[str, Any]:
         """`classes`, `splits` as lists of rows, `problems`, `objects` and `without_outline`."""

@@ -1,6 +1,7 @@
 """Pascal VOC boxes: one XML file per image, in `Annotations/` or beside the images."""
 
 import collections
+import re
 from pathlib import Path
 from xml.etree.ElementTree import Element, ParseError
 
@@ -31,30 +32,48 @@ def _collect(root: Path, found: list[Path]) -> Collector:
         if image.suffix.lower() in files.IMAGE_SUFFIXES:
             images[image.stem].append(image)
     for path in (path for path in found if path.suffix.lower() == ".xml"):
-        if (annotation := _parse(path)).tag != "annotation":
-            continue
-        size = files.declared_size(*map(annotation.findtext, ("size/width", "size/height")))
-        image = files.nearest(path, images[path.stem] or [path])
-        name = image.relative_to(root)
-        sheets[path] = Sheet(
-            name.as_posix(), image, size, [split_named_in(*name.parent.parts) or UNSPLIT]
-        )
-        for number, item in enumerate(annotation.findall("object"), start=1):
-            _add(collector, sheets[path], item, path, f"object {number}")
-        if image == path:
-            collector.note(
-                path, "Skipped labels without an image", f"Add {path.stem}.jpg or the like."
-            )
+        with collector.going_on():
+            if (annotation := _parse(path)).tag == "annotation":
+                sheets[path] = _sheet(collector, root, path, annotation, images[path.stem])
     if listed := _listed_splits(list(sheets), collector):
         for path, sheet in sheets.items():
             sheet.splits = listed.get(path, [UNSPLIT])
     collector.sheets = [sheet for path, sheet in sheets.items() if sheet.path != path]
+    collector.note_unlabelled((x for alike in images.values() for x in alike), "labels for it")
     return collector
+
+
+def _sheet(
+    collector: Collector, root: Path, path: Path, annotation: Element, namesakes: list[Path]
+) -> Sheet:
+    """Its `path` is the XML file's if there is no image."""
+
+    def split_of(file: Path) -> str | None:
+        return split_named_in(*file.relative_to(root).parent.parts)
+
+    # Splits often number their files alike.
+    own = [
+        x
+        for x in namesakes
+        if None in (split_of(x), split_of(path)) or split_of(x) == split_of(path)
+    ]
+    image = files.nearest(path, own or [path])
+    size = files.declared_size(*map(annotation.findtext, ("size/width", "size/height")))
+    split = split_of(image) or split_of(path) or UNSPLIT
+    sheet = Sheet(image.relative_to(root).as_posix(), image, size, [split])
+    for number, item in enumerate(annotation.findall("object"), start=1):
+        _add(collector, sheet, item, path, f"object {number}")
+    if not own:
+        collector.note(path, "Skipped labels without an image", f"Add {path.stem}.jpg or the like.")
+    return sheet
 
 
 def _parse(path: Path) -> Element:
     try:
-        return ElementTree.fromstring(files.read_at_most(path, limits.SMALL_FILE_BYTES).lstrip())
+        data = files.read_at_most(path, limits.SMALL_FILE_BYTES).lstrip()
+        # The parser knows few of the encodings that a file can declare.
+        declared = re.match(rb"""<\?xml[^>]*encoding=["']([\w-]+)""", data)
+        return ElementTree.fromstring(data.decode(declared[1].decode()) if declared else data)
     except DefusedXmlException as error:
         raise DataError(f"{path} declares XML entities, which are never expanded.") from error
     except DataError:
@@ -81,9 +100,13 @@ def _add(collector: Collector, sheet: Sheet, item: Element, path: Path, place: s
 
 def _listed_splits(labels: list[Path], collector: Collector) -> dict[Path, list[str]]:
     splits: dict[Path, list[str]] = collections.defaultdict(list)
-    for folder in sorted({path.parent for path in labels}):
-        by_stem = {path.stem: path for path in labels if path.parent == folder}
-        for listing in files.find_files(files.child(folder.parent, "ImageSets/Main"), [".txt"]):
+    by_set: dict[Path, dict[str, Path]] = collections.defaultdict(dict)
+    for path in labels:
+        top = next((x for x in path.parents[:3] if x.name.lower() == "annotations"), path.parent)
+        name = path.relative_to(top).with_suffix("").as_posix()
+        by_set[top.parent] |= {path.stem: path, name: path}
+    for folder, by_stem in by_set.items():
+        for listing in files.find_files(files.child(folder, "ImageSets/Main"), [".txt"]):
             split = split_named_in(listing.stem)
             if split is None or "_" in listing.stem:  # `cat_train.txt` is for classification.
                 continue
