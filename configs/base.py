@@ -94,6 +94,7 @@ def base_config(task: str) -> ConfigDict:
     config.log = section(
         every=None,
         tensorboard=True,
+        report=True,  # Write report.html and loss.png at each evaluation.
         profile=None,  # (first, last): write an XProf trace of these steps.
         graph=False,  # Write the train step's computation graph.
     )

@@ -4,7 +4,10 @@ from typing import Any, Protocol, Self
 
 
 class Evaluator(Protocol):
-    """Sees each example once, in any order. It is pickled to travel between hosts."""
+    """Sees each example once, in any order. It is pickled to travel between hosts.
+
+    The report also draws its `confusion` matrix or its precision-recall `curves()`, if any.
+    """
 
     def add(self, index: int, truth: Any, prediction: Any) -> None:
         """Counts the example at `index` of the split."""

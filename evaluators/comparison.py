@@ -1,7 +1,6 @@
 """All that average precision needs to know of an image, whether its objects are boxes or masks."""
 
-from collections.abc import Sequence
-from typing import NamedTuple, Protocol, Self
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -37,21 +36,6 @@ class Comparison(NamedTuple):
         if within_crowds:
             union = np.where(self.truth.crowd, self.sizes[:, None], union)
         return self.shared / np.maximum(union, 1e-12)
-
-
-class ComparingEvaluator:
-    """`max_detections` is how many per image and class the COCO scores consider."""
-
-    def __init__(self, class_names: Sequence[str], max_detections: int = 100) -> None:
-        self.names, self.max_detections = list(class_names), max_detections
-        self.images: dict[int, Comparison] = {}
-
-    def merge(self, other: Self) -> None:
-        self.images |= other.images
-
-    def in_order(self) -> list[Comparison]:
-        """Equal scores rank by image, so the order must not depend on the number of hosts."""
-        return [self.images[index] for index in sorted(self.images)]
 
 
 def box_areas(boxes: np.ndarray) -> np.ndarray:

@@ -1,12 +1,12 @@
 """COCO and Pascal VOC scores for boxes."""
 
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from evaluators import coco, voc
 from evaluators.comparison import (
-    ComparingEvaluator,
     Comparison,
     Truth,
     box_areas,
@@ -24,6 +24,24 @@ class Detections(NamedTuple):
     def select(self, keep: np.ndarray) -> "Detections":
         """Those that an index or boolean array picks."""
         return Detections(*(values[keep] for values in self))
+
+
+class ComparingEvaluator:
+    """`max_detections` is how many per image and class the COCO scores consider."""
+
+    def __init__(self, class_names: Sequence[str], max_detections: int = 100) -> None:
+        self.names, self.max_detections = list(class_names), max_detections
+        self.images: dict[int, Comparison] = {}
+
+    def merge(self, other: Self) -> None:
+        self.images |= other.images
+
+    def in_order(self) -> list[Comparison]:
+        """Equal scores rank by image, so the order must not depend on the number of hosts."""
+        return [self.images[index] for index in sorted(self.images)]
+
+    def curves(self) -> dict[str, voc.Curve]:
+        return voc.curves(self.in_order(), self.names, 0.5)
 
 
 class DetectionEvaluator(ComparingEvaluator):

@@ -10,7 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from evaluators import coco, voc
-from evaluators.comparison import ComparingEvaluator, Comparison, Truth, box_intersections
+from evaluators.comparison import Comparison, Truth, box_intersections
+from evaluators.detection import ComparingEvaluator
 
 
 class Instances(NamedTuple):

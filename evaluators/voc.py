@@ -6,25 +6,36 @@ import numpy as np
 
 from evaluators.comparison import Comparison
 
+#: The recall at each hit, and the best precision from there on.
+Curve = tuple[np.ndarray, np.ndarray]
+
 
 def scores(
     images: Sequence[Comparison], names: Sequence[str], overlap: float, keys: tuple[str, str]
 ) -> dict[str, float]:
     """Means and per-class values, under `keys` for the AP by area and at 11 points."""
-    matches = [_match(image, overlap) for image in images]
-    confidence, labels, hits = map(np.concatenate, zip(*matches, strict=True))
-    wanted = np.concatenate([x.truth.labels[~_ignored(x)] for x in images])
-    by_class = {
-        name: average_precision(confidence[labels == label], hits[labels == label], count)
-        for label, name in enumerate(names)
-        if (count := int((wanted == label).sum()))
-    }
+    by_class = {name: _average_precision(*x) for name, x in curves(images, names, overlap).items()}
     if not by_class:
         return {}
     values = dict(zip(keys, np.mean(list(by_class.values()), axis=0).tolist(), strict=True))
     for kind, key in enumerate(keys):
         values |= {f"{key}/{name}": both[kind] for name, both in by_class.items()}
     return values
+
+
+def curves(images: Sequence[Comparison], names: Sequence[str], overlap: float) -> dict[str, Curve]:
+    """For each class that has objects."""
+    matches = [_match(image, overlap) for image in images]
+    confidence, labels, hits = map(np.concatenate, zip(*matches, strict=True))
+    wanted = np.concatenate([x.truth.labels[~_ignored(x)] for x in images])
+    found = {}
+    for label, name in enumerate(names):
+        if objects := int((wanted == label).sum()):
+            ranked = hits[labels == label][np.argsort(-confidence[labels == label], kind="stable")]
+            precision = np.cumsum(ranked) / np.arange(1, len(ranked) + 1)
+            best_later = np.maximum.accumulate(precision[::-1])[::-1]
+            found[name] = np.cumsum(ranked)[ranked] / objects, best_later[ranked]
+    return found
 
 
 def _ignored(image: Comparison) -> np.ndarray:
@@ -52,11 +63,8 @@ def _match(image: Comparison, threshold: float) -> tuple[np.ndarray, np.ndarray,
     return image.scores[counts], image.labels[counts], hits[counts]
 
 
-def average_precision(scores: np.ndarray, hits: np.ndarray, objects: int) -> tuple[float, float]:
+def _average_precision(recall: np.ndarray, precision: np.ndarray) -> tuple[float, float]:
     """One class's AP as the area under the curve (VOC 2010 on), and at 11 points (VOC 2007)."""
-    hits = hits[np.argsort(-scores, kind="stable")]
-    found = np.cumsum(hits)
-    precision = np.maximum.accumulate((found / np.arange(1, len(hits) + 1))[::-1])[::-1]
     # As in the published scores, a recall of exactly 0.3 falls short of 3 * 0.1.
-    points = [precision[found / objects >= tenth * 0.1].max(initial=0) for tenth in range(11)]
-    return float(precision[hits].sum() / objects), float(np.mean(points))
+    points = [precision[recall >= tenth * 0.1].max(initial=0) for tenth in range(11)]
+    return float(precision @ np.diff(recall, prepend=0)), float(np.mean(points))

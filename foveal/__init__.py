@@ -1,3 +1,24 @@
-"""Foveal: one JAX trainer for vision tasks."""
+"""Foveal: one JAX trainer for vision tasks. docs/python.md describes what is here.
+
+Everything is imported at its first use, so that `--help` answers at once.
+"""
+
+import importlib.util
+from typing import TYPE_CHECKING, Any
 
 __version__ = "0.1.0"
+
+if TYPE_CHECKING:
+    from foveal.api import *  # noqa: F403
+
+
+def __getattr__(name: str) -> Any:
+    if not name.startswith("_") or name == "__all__":
+        from_here = importlib.util.find_spec(f"{__name__}.{name}")
+        if from_here is None:
+            return getattr(importlib.import_module(f"{__name__}.api"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return ["__version__", *__getattr__("__all__")]

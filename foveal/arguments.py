@@ -25,6 +25,8 @@ _COMMANDS = {
     "check": "inspect a data set: counts, problems, and a picture of training samples",
     "eval": "score a trained run",
     "predict": "run a trained model on images",
+    "export": "write a trained model as ONNX or StableHLO",
+    "compare": "show several runs in one table and plot",
     "describe": "show a config's settings, parameters, FLOPs and memory; trains nothing",
     "fetch": "download a config's pretrained weights, for machines that are offline later",
     "pack": "write a data set as a few large files, for cluster file systems",
@@ -96,7 +98,7 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
         metavar="FILE[:PRESET]",
     )
     flag("--workdir", "train", "the run's folder (default: under runs/)", metavar="DIR")
-    flag("--workdir", "eval predict", "the run's folder", required=True, metavar="DIR")
+    flag("--workdir", "eval predict export", "the run's folder", required=True, metavar="DIR")
     flag("--restart", "train", "set an earlier run in the workdir aside", action="store_true")
     flag(
         "--resume_from",
@@ -104,10 +106,21 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
         "go on from this checkpoint, in a new workdir",
         metavar="CHECKPOINT",
     )
-    flag("--checkpoint", "eval predict", "which weights (default: best)", metavar="best|last|STEP")
+    flag(
+        "--checkpoint",
+        "eval predict export",
+        "which weights (default: best)",
+        metavar="best|last|STEP",
+    )
     flag("--split", "eval", "which split (default: the validation split)", metavar="NAME")
     flag("--results", "eval", "also write the detections as COCO results JSON", metavar="FILE")
     flag("--output", "check", "the picture (default: under runs/)", metavar="FILE.png")
+    flag("--output", "compare", "the plot (default: runs/compare.png)", metavar="FILE.png")
+    flag("workdirs", "compare", "the runs' folders", nargs="+", metavar="DIR")
+    flag("--format", "export", "of the model", required=True, choices=("onnx", "stablehlo"))
+    flag("--output", "export", "the model's file", required=True, metavar="PATH")
+    flag("--input", "export", "a typical input, to take the size from and check on", metavar="FILE")
+    flag("--batch_size", "export", "of the model (default: 1)", type=int, default=1, metavar="N")
     flag("--output", "pack", "a new folder for the shards", required=True, metavar="DIR")
     flag("--input", "predict", "an image, or a folder of them", required=True, metavar="FILE|DIR")
     flag("--output", "predict", "for predictions.json and pictures", required=True, metavar="DIR")
@@ -120,7 +133,7 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
     )
     flag(
         "--json",
-        "check eval describe",
+        "check eval describe export compare",
         "print one JSON object and nothing else",
         action="store_true",
     )

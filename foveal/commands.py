@@ -8,10 +8,9 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from foveal import checking, describing, packing, predicting, scoring
+from foveal import api
 from input_pipelines.errors import DataError
-from trainers import hosts, training
-from trainers.config.loading import load_recipe
+from trainers import hosts
 from trainers.errors import ConfigError
 from trainers.runs import storage
 
@@ -41,32 +40,14 @@ def _printing_to_stderr() -> Iterator[None]:
         os.close(saved)
 
 
-def _dispatch(o: argparse.Namespace) -> object:
-    cluster = (
-        hosts.Cluster(o.coordinator, o.num_processes, o.process_id) if "coordinator" in o else None
-    )
-    match o.command:
-        case "train":
-            return training.train(
-                load_recipe(o.config), o.overrides, o.workdir, o.restart, o.resume_from, cluster
-            )
-        case "check":
-            return checking.check(load_recipe(o.config), o.overrides, o.output)
-        case "eval":
-            return scoring.evaluate(
-                o.workdir, o.checkpoint, o.split, o.overrides, cluster, o.results
-            )
-        case "predict":
-            return predicting.predict(
-                o.workdir, o.input, o.output, o.checkpoint, o.threshold, o.overrides
-            )
-        case "describe":
-            return describing.describe(load_recipe(o.config), o.overrides)
-        case "fetch":
-            describing.fetch(load_recipe(o.config), o.overrides)
-        case "pack":
-            packing.pack(load_recipe(o.config), o.overrides, o.output)
-    return None
+def _dispatch(options: argparse.Namespace) -> object:
+    """Each flag is the argument of its name."""
+    arguments = {
+        key: x for key, x in vars(options).items() if key not in ("command", "imports", "json")
+    }
+    if options.command == "compare" and arguments.pop("overrides"):
+        raise ConfigError("compare reads finished settings, and takes no --config.KEY.")
+    return getattr(api, options.command)(**arguments)
 
 
 def _import(module: str) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from foveal.predictor import require_threshold
 from input_pipelines.errors import DataError
 from input_pipelines.example import Example
 from trainers.config.values import Values
@@ -25,8 +26,7 @@ def predict(
     overrides: Values | None = None,
 ) -> list[dict[str, Any]]:
     """Writes `predictions.json` and pictures to `output`, and returns the entries."""
-    if threshold is not None and not 0 <= threshold <= 1:
-        raise ConfigError(f"--threshold must be from 0 to 1, not {threshold}.")
+    require_threshold(threshold)
     folder = Path(output).expanduser()
     run = TrainedRun.open(workdir, checkpoint, overrides)
     run.settings.refuse(run.task.scoring_only, "predict has no labels")

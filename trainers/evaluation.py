@@ -6,6 +6,7 @@ from typing import NamedTuple, TypeVar
 import jax
 import numpy as np
 
+from evaluators import Evaluator
 from input_pipelines.dataset import join
 from input_pipelines.example import Record
 from trainers import hosts
@@ -17,12 +18,14 @@ from trainers.state import Weights
 from trainers.tasks.base import Task
 
 T = TypeVar("T")
-_PICTURED = 4
+_PICTURED, _EXTREMES = 4, 3
 
 
 class Evaluation(NamedTuple):
     values: dict[str, float]  # Under their names in `metrics.jsonl`.
     picture: np.ndarray | None  # Input, target and prediction of a few examples.
+    evaluator: Evaluator | None = None
+    extremes: Sequence[Result] = ()  # Those with the lowest and highest losses, in rising order.
 
 
 def at_most(records: Sequence[T], count: int | None) -> Sequence[T]:
@@ -51,6 +54,7 @@ class Validator:
         indices = range(jax.process_index(), len(self._records), jax.process_count())
         pictured = at_most(indices, self._pictured)
         evaluator, losses, rows = self._task.evaluator(), [], []
+        extremes: list[Result] = []
         examples = ahead(lambda index: self._records[index].load(), indices)
         for index, result in zip(indices, self._inference(weights, examples), strict=True):
             if give_up():
@@ -58,6 +62,9 @@ class Validator:
             evaluator.add(index, self._task.truth(result.example), result.prediction)
             observe(result)
             losses.append(result.losses)
+            if self._pictured:
+                extremes = sorted([*extremes, result], key=lambda x: sum(x.losses.values()))
+                del extremes[_EXTREMES:-_EXTREMES]
             if index in pictured:
                 rows.append(self._pictures(result))
         (evaluator, losses), *others = hosts.gather((evaluator, losses))
@@ -70,7 +77,8 @@ class Validator:
         values = evaluator.compute() | {"loss": sum(means.values())}
         values |= {f"loss/{name}": mean for name, mean in means.items()}
         picture = drawing.sheet(rows, ("input", "target", "prediction")) if rows else None
-        return Evaluation({f"val/{name}": value for name, value in values.items()}, picture)
+        values = {f"val/{name}": value for name, value in values.items()}
+        return Evaluation(values, picture, evaluator, extremes)
 
     def _pictures(self, result: Result) -> list[np.ndarray]:
         task, example = self._task, result.example

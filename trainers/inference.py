@@ -45,8 +45,9 @@ class Inference:
         self._compiled = jax.jit(self._forward)
 
     def __call__(self, weights: Weights, examples: Iterable[Example]) -> Iterator[Result]:
-        """One result per example, in order. `weights` are host arrays."""
-        weights = self._layout.put_state(weights)
+        """One result per example, in order. `weights` may be on the devices already."""
+        if not isinstance(next(iter(weights.params.values())), jax.Array):
+            weights = self._layout.put_state(weights)
         jobs: collections.deque[_Job] = collections.deque()
         waiting: dict[Any, list[tuple[_Job, int]]] = {}
         for job in ahead(lambda example: _Job(example, self._task.views(example)), examples):

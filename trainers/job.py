@@ -1,5 +1,6 @@
 """One job's dealings with its run folder: what it starts from, and what it leaves there."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import jax
@@ -13,6 +14,7 @@ from trainers.loop import Loop
 from trainers.optim.loss_scale import LossScale
 from trainers.plan import Plan, training_data
 from trainers.reporting import console, display, overview
+from trainers.reporting.callbacks import Callback
 from trainers.runs import provenance, resume, storage
 from trainers.runs.calendar import Calendar
 from trainers.runs.folder import RunFolder, RunRecord
@@ -75,7 +77,7 @@ class Job:
         finished = summary["step"] == self.plan.config.train.steps or summary["ended_early"]
         return summary if finished else None
 
-    def prepare(self, interrupts: Interrupts) -> Loop:
+    def prepare(self, interrupts: Interrupts, callbacks: Sequence[Callback] = ()) -> Loop:
         plan, folder = self.plan, self._folder
         console.say(overview.introduction(plan))
         checkpoint = self._origin.checkpoint if self._origin else None
@@ -100,7 +102,7 @@ class Job:
         console.say(
             f"Resuming {folder} from step {step}." if checkpoint else f"Training in {folder}."
         )
-        return Loop(plan, folder, state, progress, interrupts)
+        return Loop(plan, folder, state, progress, interrupts, callbacks)
 
     def _write_folder(self, step: int) -> None:
         plan, folder = self.plan, self._folder
@@ -151,5 +153,6 @@ class Job:
             console.say(
                 f"The best {key} was {progress.best[key]:.4f}, at step {progress.best['step']}."
             )
-            console.say(f"Pictures of the predictions are in {self._folder}/pictures.")
+            shown = "report.html" if self.plan.config.log.report else "pictures"
+            console.say(f"To see the predictions, open {self._folder}/{shown}.")
         return summary

@@ -1,7 +1,7 @@
 """The training loop."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import jax
 
@@ -11,8 +11,10 @@ from trainers.evaluation import Evaluation, Validators
 from trainers.feed import Feed
 from trainers.plan import Plan
 from trainers.reporting import console
+from trainers.reporting.callbacks import Callback
 from trainers.reporting.profiler import Profiler
-from trainers.reporting.reporter import Reporter
+from trainers.reporting.reporter import Details, Reporter
+from trainers.reporting.stopwatch import Stopwatch
 from trainers.runs.calendar import Calendar
 from trainers.runs.curriculum import Curriculum
 from trainers.runs.folder import RunFolder
@@ -34,6 +36,7 @@ class Loop:
         state: TrainState,
         progress: Progress,
         interrupts: Interrupts,
+        callbacks: Sequence[Callback] = (),
     ) -> None:
         """`state` is made of host arrays."""
         self.state = plan.layout.put_state(state)
@@ -41,7 +44,8 @@ class Loop:
         self.scores: dict[str, float] = {}  # Of the latest evaluation.
         self.ended_early: str | None = None  # The reason.
         self._plan, self._config, self._folder = plan, plan.config, folder
-        self._interrupts = interrupts
+        self._interrupts, self._callbacks = interrupts, callbacks
+        self._spending = Stopwatch(interrupts.started)
         self._calendar = Calendar(plan.config)
         self._keeper = Keeper(folder, plan.config.checkpoint.keep)
         self._profiler = Profiler(folder, plan.config.log.profile)
@@ -64,6 +68,8 @@ class Loop:
                 if progress.step == calendar.last or self.ended_early:
                     self._finish()
                     return True
+                if self._interrupts.stops_at_once():
+                    break
                 deadline = self._curriculum.deadline(progress)
                 self._train(calendar.dispatch_size(progress.step, deadline))
                 request = self._interrupts.poll(self._next_level_wanted())
@@ -79,12 +85,13 @@ class Loop:
     def _train(self, steps: int) -> None:
         progress = self.progress
         self._feed.follow(progress)
-        with progress.timing(waiting_for_data=True):
+        with progress.timing(waiting_for_data=True), self._spending("waiting for data"):
             dispatches = self._feed.take(steps)
-        programs = list(map(self._feed.program, dispatches))
+        with self._spending("compiling the step"):
+            programs = list(map(self._feed.program, dispatches))
         self._profiler.before(range(progress.step + 1, progress.step + steps + 1), self.state)
         for program, dispatch in zip(programs, dispatches, strict=True):
-            with progress.timing():
+            with progress.timing(), self._spending("training"):
                 self.state, metrics = program(self.state, dispatch)
                 # Staying one dispatch ahead keeps the devices busy, and a stop prompt.
                 jax.block_until_ready(self._unread[-1:])
@@ -107,16 +114,14 @@ class Loop:
         progress = self.progress
         if self._curriculum.has_next(progress) and progress.step < self._calendar.last:
             self._interrupts.level_changed()
-            progress.level_starts, progress.recent_losses = (
-                [*progress.level_starts, progress.step],
-                [],
-            )
+            progress.level_starts = [*progress.level_starts, progress.step]
+            progress.recent_losses = []
             source = self._plan.levels[progress.level].source
             console.say(f"Level {progress.level + 1} begins after step {progress.step}: {source}.")
 
     def _read_metrics(self) -> None:
         progress = self.progress
-        with progress.timing():
+        with progress.timing(), self._spending("training"):
             fetched, self._unread = jax.device_get(self._unread), []
         for metrics in fetched:
             progress.count(metrics)
@@ -137,8 +142,11 @@ class Loop:
         if progress.streak and not stopping and progress.step < self._calendar.last:
             return  # This state may be what makes the updates fail.
         if self._config.checkpoint.enabled and progress.step != self._saved_step:
-            self._keeper.save(by_name(self._plan.layout.fetch(self.state)), progress.to_json())
-            self._saved_step, self._rotation_due = progress.step, True
+            with self._spending("saving"):
+                self._keeper.save(by_name(self._plan.layout.fetch(self.state)), progress.to_json())
+                self._saved_step, self._rotation_due = progress.step, True
+                if self._reporter:
+                    self._reporter.saving(progress.step, self._keeper.wait)
         self._interrupts.saved()
 
     def _report_due(self) -> bool:
@@ -149,9 +157,10 @@ class Loop:
         """Logs, evaluates if due, and acts on the scores. False if a stop cut that short."""
         self._read_metrics()
         progress, train, curriculum = self.progress, self._config.train, self._curriculum
-        if (evaluation := self._evaluate()) is None:
-            return False
-        scores, picture = evaluation
+        with self._spending("evaluating"):
+            if (evaluation := self._evaluate()) is None:
+                return False
+        scores = evaluation.values
         if ending := curriculum.reason_to_end(progress, scores):
             self._save(stopping=True)
             console.say(ending)
@@ -159,7 +168,8 @@ class Loop:
         if len(self._plan.levels) > 1:
             values["curriculum/level"] = progress.level + 1
         if self._reporter:
-            self._reporter.report(progress.step, values, picture)
+            with self._spending("reporting"):
+                self._reporter.report(progress.step, values, evaluation)
         settled = curriculum.settled(progress, scores)
         progress.window, progress.recent_losses = Window(), curriculum.losses_with(progress, scores)
         if settled:
@@ -187,7 +197,7 @@ class Loop:
             return None
         self.scores = full.values
         self._keep_if_best(state)
-        return Evaluation(fast.values | full.values, full.picture)
+        return full._replace(values=fast.values | full.values)
 
     def _finish(self) -> None:
         self._keeper.rotate()
@@ -208,7 +218,9 @@ class Loop:
         step = self.progress.step
         with contextlib.ExitStack() as stack:
             if hosts.is_primary():
-                reporter = Reporter(self._folder, self._config, step, self._report_due())
+                details = Details(self._plan, self._folder, self._spending.seconds)
+                stop = self._interrupts.ask_to_stop
+                reporter = Reporter(details, self._callbacks, stop, step, self._report_due())
                 stack.callback(lambda: reporter.close(hurry=self._interrupts.stop_wanted()))
                 self._reporter = reporter
             stack.callback(self._profiler.close)

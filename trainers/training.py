@@ -4,7 +4,7 @@ import contextlib
 import math
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +18,7 @@ from trainers.errors import Interrupted, RunError
 from trainers.job import Job
 from trainers.plan import Plan, read_settings
 from trainers.reporting import console
+from trainers.reporting.callbacks import Callback
 from trainers.runs.folder import RunFolder
 from trainers.runs.interrupts import Interrupts
 
@@ -29,6 +30,7 @@ def train(
     restart: bool = False,
     resume_from: str | None = None,
     cluster: hosts.Cluster | None = None,
+    callbacks: Sequence[Callback] = (),
 ) -> dict[str, Any]:
     """Trains or resumes, and returns the summary. Raises `Interrupted` after saving on request."""
     started = time.monotonic()
@@ -45,22 +47,27 @@ def train(
             if reason := summary["ended_early"]:
                 advice = f"{reason} To go on, start a run with --config.model.init_from={folder}."
             console.say(f"The run in {folder} is finished. {advice}")
-            return summary
+            return summary | {"workdir": str(folder), "finished": True}
         config = job.plan.config
         save_minutes = config.checkpoint.every_minutes
         interrupts = Interrupts(job.plan.layout, config.train.max_minutes, save_minutes, started)
         stack.enter_context(_advice_on_memory(job.plan))
         stack.enter_context(interrupts.listening())
-        loop = job.prepare(interrupts)
+        loop = job.prepare(interrupts, callbacks)
         finished = loop.run()
-        hosts.gather(None)  # No host may leave, and take the others along, while one still writes.
+        # Also, no host may leave, and take the others along, while one still writes.
+        if any(hosts.gather(interrupts.asked)) and not finished:
+            console.say(f"Stopped at step {loop.progress.step} by a callback.")
+            so_far = {"step": loop.progress.step, **loop.scores, "best": loop.progress.best}
+            return so_far | {"workdir": str(folder), "finished": False}
         if not finished:
             stop = f"Stopped at step {loop.progress.step} by {interrupts.reason}."
             if not config.checkpoint.enabled:
                 raise RunError(f"{stop} Nothing is saved, as checkpoint.enabled is False.")
             command = "command without --restart" if restart else "command"
             raise Interrupted(f"{stop} Saved; the same {command} resumes.")
-        return job.summarise(loop, time.monotonic() - started)
+        summary = job.summarise(loop, time.monotonic() - started)
+        return summary | {"workdir": str(folder), "finished": True}
 
 
 def default_workdir(recipe: Recipe, settings: Settings) -> str:

@@ -2,7 +2,7 @@
 
 import io
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -88,6 +88,26 @@ def decode(file: bytes, name: object, declared: tuple[int, ...] | None = None) -
         return _as_rgb(image if as_stored else ImageOps.exif_transpose(image))
     except PILLOW_ERRORS as error:
         raise UnreadableError(f"{name} is damaged, or is not an image.") from error
+
+
+def from_memory(pixels: Any, name: str) -> np.ndarray:
+    if isinstance(pixels, Image.Image):
+        return _as_rgb(ImageOps.exif_transpose(pixels))
+    array = np.asarray(pixels)
+    array = array[..., 0] if array.shape[2:] == (1,) else array
+    if array.dtype.kind == "f" and array.size and array.min() >= 0 and array.max() <= 1:
+        array = np.rint(255 * array).astype(np.uint8)
+    if (
+        array.dtype != np.uint8
+        or not array.size
+        or array.ndim < 2
+        or array.shape[2:] not in ((), (3,), (4,))
+    ):
+        raise DataError(
+            f"{name} is {array.dtype} of shape {array.shape}. An image is [H, W], [H, W, 3] or "
+            "[H, W, 4], as uint8 or as floats from 0 to 1."
+        )
+    return _as_rgb(Image.fromarray(array))
 
 
 def _as_rgb(image: Image.Image) -> np.ndarray:

@@ -41,8 +41,11 @@ def is_depth(path: Path) -> bool:
 
 
 def read(path: Path) -> np.ndarray:
-    """float32 metres `[H, W]`, with 0 for each hole. Whole numbers are taken for millimetres."""
-    values = _decode(files.read_bytes(path), path)
+    return in_metres(_decode(files.read_bytes(path), path), path)
+
+
+def in_metres(values: np.ndarray, path: object) -> np.ndarray:
+    """float32 `[H, W]`, with 0 for each hole. Whole numbers are taken for millimetres."""
     values = values[..., 0] if values.ndim == 3 and values.shape[2] == 1 else values
     if values.ndim != 2 or values.dtype.kind not in "fiu" or values.itemsize < 2:
         raise DataError(
@@ -85,13 +88,17 @@ def colour_beside(depth: Path) -> Path:
 
 def example(name: str, depth: np.ndarray | None, colour: Path | None) -> Example:
     """From depth, a colour file or both."""
-    if colour is None:
+    return joined(name, depth, images.read(colour) if colour else None)
+
+
+def joined(name: str, depth: np.ndarray | None, image: np.ndarray | None) -> Example:
+    if image is None:
         assert depth is not None
         return Example(name, no_colour(depth), depth=depth)
-    image = images.read(colour)
     if depth is not None and depth.shape != image.shape[:2]:
         raise DataError(
-            f"{colour} has the height and width {image.shape[:2]}, but its depth {depth.shape}."
+            f"The image of {name} has the height and width {image.shape[:2]}, but its depth "
+            f"{depth.shape}."
         )
     return Example(name, image, depth=depth)
 

@@ -62,7 +62,7 @@ class Typesetter:
     def compose(self, rng: np.random.Generator) -> str:
         first, second = (self.models[i] for i in rng.integers(len(self.models), size=2))
         kind, cut = rng.random(), rng.integers(len(first)) + 1
-        if kind < 0.2:
+        if kind < 0.12:
             text = "".join(
                 self.alphabet[i] for i in rng.integers(len(self.alphabet), size=len(first))
             )

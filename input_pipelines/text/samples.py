@@ -37,6 +37,7 @@ class Augment:
         image, size = sample["image"], self.framing.size
         if self.warp:
             image = transforms.warp(image, self._matrix(rng), size, fill=None)
+            image = self._rippled(image, rng)
         if rng.random() < self.blur:
             coarse = [max(4, round(side * rng.uniform(0.35, 0.8))) for side in size[::-1]]
             image = cv2.resize(cv2.resize(image, coarse, interpolation=cv2.INTER_AREA), size[::-1])
@@ -45,6 +46,15 @@ class Augment:
             image = transforms.jitter_colour(image, rng, self.colour)[..., rng.permutation(3)]
             image = 255 - image if rng.random() < 0.5 else image
         return sample | {"image": image}
+
+    def _rippled(self, image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Bends the strokes, which makes many typefaces out of a few."""
+        height, width = self.framing.size
+        strength = rng.uniform(0, 0.3) * self.warp * height
+        coarse = rng.normal(0, strength, (3, 3 * width // height + 1, 2)).astype(np.float32)
+        places = cv2.resize(coarse, (width, height), interpolation=cv2.INTER_CUBIC)
+        places += np.indices((width, height), np.float32).T
+        return cv2.remap(image, places, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
 
     def _matrix(self, rng: np.random.Generator) -> np.ndarray:
         """Mostly shrinks, and moves little along the line, so that no character leaves the view."""

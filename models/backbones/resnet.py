@@ -4,7 +4,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from models.layers import ConvNorm, avg_pool, max_pool
+from models.layers import ConvNorm, avg_pool, max_pool, repeat_edges
 
 
 class _Block(nn.Module):
@@ -19,7 +19,7 @@ class _Block(nn.Module):
         if stride == 1 and x.shape[-1] == features:
             return x
         if stride > 1 and self.pooled_shortcut:
-            even = jnp.pad(x, ((0, 0), (0, x.shape[1] % 2), (0, x.shape[2] % 2), (0, 0)), "edge")
+            even = repeat_edges(repeat_edges(x, 1, 0, x.shape[1] % 2), 2, 0, x.shape[2] % 2)
             x, stride = avg_pool(even, size=2, stride=2), 1
         return ConvNorm(features, 1, stride, relu=False, name="shortcut")(x)
 

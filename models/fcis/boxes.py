@@ -76,7 +76,8 @@ def nms(
     def keep_best(alive: jax.Array, _: None) -> tuple[jax.Array, tuple[jax.Array, jax.Array]]:
         places = jnp.arange(len(alive))
         best = jnp.where(alive, places, len(alive) - 1).min()
-        apart = overlaps(boxes[best, None], boxes)[0] < threshold
-        return alive & apart & (places != best), (best, alive[best])
+        # A masked sum, as indexing within a loop does not survive export.
+        box = jnp.where((places == best)[:, None], boxes, 0).sum(0, keepdims=True)
+        return alive & (overlaps(box, boxes)[0] < threshold) & (places != best), (best, alive.any())
 
     return jax.lax.scan(keep_best, alive, length=count)[1]

@@ -1,7 +1,6 @@
 """Proposing regions, and reading a class, a mask and a better box out of each."""
 
 import dataclasses
-import math
 from typing import NamedTuple
 
 import jax
@@ -14,8 +13,6 @@ from models.fcis.network import Maps
 #: The box head's offsets are in these units.
 OFFSET_UNITS = np.array([0.2, 0.2, 0.5, 0.5], np.float32)
 _PROPOSAL_OVERLAP = 0.7
-# Per image. Past this, regions are pooled in parts, or many classes would need gigabytes.
-_MAX_POOLING_VALUES = 2**25
 
 
 class ReadOut(NamedTuple):
@@ -68,21 +65,6 @@ def read_out(
     maps: Maps, regions: jax.Array, stride: int, labels: jax.Array | None = None
 ) -> ReadOut:
     """The masks are those of `labels [R]`, where 0 is the background, or else of the best class."""
-    count = len(regions)
-    values = 3 * count * math.prod(maps.class_maps.shape[1:])
-    parts = min(count, math.ceil(values / _MAX_POOLING_VALUES))
-    if parts == 1:
-        return _read_out(maps, regions, stride, labels)
-
-    def in_parts(x: jax.Array) -> jax.Array:
-        return jnp.concatenate([x, x[: -count % parts]]).reshape(parts, -1, *x.shape[1:])
-
-    read_part = jax.checkpoint(lambda part: _read_out(maps, part[0], stride, part[1]))
-    read = jax.lax.map(read_part, jax.tree.map(in_parts, (regions, labels)))
-    return jax.tree.map(lambda x: jax.lax.collapse(x, 0, 2)[:count], read)
-
-
-def _read_out(maps: Maps, regions: jax.Array, stride: int, labels: jax.Array | None) -> ReadOut:
     places = (regions / stride, jnp.ceil(maps.extent / stride))
     pooled = pooling.pool(maps.class_maps, *places)
     outside, inside = pooled[..., 0::2], pooled[..., 1::2]

@@ -10,6 +10,7 @@ import numpy as np
 from jax import lax
 
 from models.ggcnn.network import Maps
+from models.layers import repeat_edges
 
 
 class Peaks(NamedTuple):
@@ -55,15 +56,11 @@ def _gaussian(sigma: float) -> np.ndarray:
     return (weights / weights.sum()).astype(np.float32)
 
 
-def _padded(x: jax.Array, axis: int, radius: int) -> jax.Array:
-    return jnp.pad(x, [(radius * (a == axis),) * 2 for a in range(x.ndim)], "edge")
-
-
 def blur(x: jax.Array, sigma: float) -> jax.Array:
     """A Gaussian over `x [N, H, W]`, cut off at four sigma, with the edges repeated."""
     weights = _gaussian(sigma)
     for axis in (1, 2):
-        side, wide = x.shape[axis], _padded(x, axis, len(weights) // 2)
+        side, wide = x.shape[axis], repeat_edges(x, axis, *[len(weights) // 2] * 2)
         taps = (w * lax.slice_in_dim(wide, i, i + side, axis=axis) for i, w in enumerate(weights))
         x = functools.reduce(jnp.add, taps)
     return x
@@ -75,14 +72,16 @@ def _blurred_at(values: jax.Array, y: jax.Array, x: jax.Array, sigma: float) -> 
     steps = np.arange(len(weights)) - len(weights) // 2
     rows = jnp.clip(y[..., None, None] + steps[:, None], 0, values.shape[1] - 1)
     columns = jnp.clip(x[..., None, None] + steps, 0, values.shape[2] - 1)
-    patches = jax.vmap(lambda image, *at: image[at])(values, rows, columns)
+    cells = rows * values.shape[2] + columns
+    flat = jnp.take_along_axis(values.reshape(len(values), -1), cells.reshape(len(values), -1), 1)
+    patches = flat.reshape(cells.shape)
     return (patches * np.outer(weights, weights)).sum((-2, -1))
 
 
 def _window_max(x: jax.Array, radius: int) -> jax.Array:
     """Each pass doubles the window, so a wide one takes few."""
     for axis in (1, 2):
-        x, covered = _padded(x, axis, radius), 1
+        x, covered = repeat_edges(x, axis, radius, radius), 1
         while step := min(covered, 2 * radius + 1 - covered):
             ends = (
                 lax.slice_in_dim(x, 0, -step, axis=axis),

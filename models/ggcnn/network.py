@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax.typing import DTypeLike
 
+from models.layers import repeat_edges
 from models.layers.ops import at_least_float32
 
 _PLANE_SAMPLES = 24  # Along each side.
@@ -57,8 +58,9 @@ class GraspNetwork(nn.Module):
             channels.append(_centred(image / 255))
         x = jnp.concatenate(channels, -1).astype(self.dtype)
         height, width = x.shape[1:3]
-        spare = [(0, -side % self.body.multiple) for side in (height, width)]
-        y = self.body(jnp.pad(x, [(0, 0), *spare, (0, 0)], "edge"))[:, :height, :width]
+        for axis in (1, 2):
+            x = repeat_edges(x, axis, 0, -x.shape[axis] % self.body.multiple)
+        y = self.body(x)[:, :height, :width]
         return Maps(*jnp.moveaxis(at_least_float32(y), -1, 0))
 
 

@@ -8,7 +8,13 @@ from models.layers.deformable import DeformableConvNorm
 from models.layers.modules import Conv, ConvNorm, ConvTranspose
 from models.layers.norm import BatchNorm, standardise
 from models.layers.ops import max_pool
-from models.layers.resampling import LearntUpsample, adaptive_avg_pool, avg_pool, resize
+from models.layers.resampling import (
+    LearntUpsample,
+    adaptive_avg_pool,
+    avg_pool,
+    repeat_edges,
+    resize,
+)
 
 __all__ = [
     "BatchNorm",
@@ -20,6 +26,7 @@ __all__ = [
     "adaptive_avg_pool",
     "avg_pool",
     "max_pool",
+    "repeat_edges",
     "resize",
     "standardise",
 ]

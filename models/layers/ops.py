@@ -15,6 +15,7 @@ from models.layers import cpu, stock, winograd
 from models.layers.stock import Window
 
 _ALLOW_TUNED = contextvars.ContextVar("allow_tuned", default=True)
+_PORTABLE = contextvars.ContextVar("portable", default=False)
 # Below these, Winograd's transforms cost more than the multiplications that they save.
 _WINOGRAD_MIN_CHANNELS = 32
 _WINOGRAD_MIN_CELLS = 256
@@ -30,7 +31,19 @@ def tuned_layers(allowed: bool) -> Iterator[None]:
         _ALLOW_TUNED.reset(token)
 
 
-def _tuned() -> bool:
+@contextlib.contextmanager
+def portable_layers() -> Iterator[None]:
+    """For export: the stock operations, except pooling, which ONNX's converter gets wrong."""
+    token = _PORTABLE.set(True)
+    try:
+        with tuned_layers(False):
+            yield
+    finally:
+        _PORTABLE.reset(token)
+
+
+def is_tuned() -> bool:
+    """Whether the forms for CPUs are in use."""
     return _ALLOW_TUNED.get() and jax.default_backend() == "cpu"
 
 
@@ -41,7 +54,7 @@ def at_least_float32(x: jax.Array) -> jax.Array:
 
 def conv(x: jax.Array, kernel: jax.Array, window: Window, depthwise: bool = False) -> jax.Array:
     """Correlates `x [N, H, W, C]` with `kernel [k, k, C, O]`, or `[k, k, 1, C]` if depthwise."""
-    if not _tuned():
+    if not is_tuned():
         return stock.conv(x, kernel, window, depthwise)
     # CPUs gain nothing from half precision, and Winograd's transforms need the digits.
     dtype, x, kernel = x.dtype, at_least_float32(x), at_least_float32(kernel)
@@ -68,7 +81,7 @@ def conv_transpose(x: jax.Array, kernel: jax.Array, window: Window, extra: int =
 
     A side of n becomes `(n - 1) * stride - 2 * padding + k + extra`.
     """
-    if not _tuned():
+    if not is_tuned():
         return stock.conv_transpose(x, kernel, window, extra)
     y = cpu.conv_transpose(at_least_float32(x), at_least_float32(kernel), window, extra)
     return y.astype(x.dtype)
@@ -77,4 +90,4 @@ def conv_transpose(x: jax.Array, kernel: jax.Array, window: Window, extra: int =
 def max_pool(x: jax.Array, size: int, stride: int, padding: int = 0) -> jax.Array:
     """Maximum over square windows of `x [N, H, W, C]`. In a tie the first gets the gradient."""
     window = Window(size, stride, padding)
-    return cpu.max_pool(x, window) if _tuned() else stock.max_pool(x, window)
+    return (cpu if is_tuned() or _PORTABLE.get() else stock).max_pool(x, window)

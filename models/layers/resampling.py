@@ -34,6 +34,17 @@ def avg_pool(x: jax.Array, size: int, stride: int, padding: int = 0) -> jax.Arra
     return sums / np.outer(*map(covered, x.shape[1:3]))[..., None].astype(x.dtype)
 
 
+def repeat_edges(x: jax.Array, axis: int, before: int, after: int) -> jax.Array:
+    """As `jnp.pad` in its mode `edge`, which ONNX's converter gets wrong."""
+
+    def repeated(index: int, count: int) -> jax.Array:
+        shape = (*x.shape[:axis], count, *x.shape[axis + 1 :])
+        return jnp.broadcast_to(jax.lax.index_in_dim(x, index, axis), shape)
+
+    parts = [repeated(0, before), x, repeated(x.shape[axis] - 1, after)]
+    return jnp.concatenate([part for part in parts if part.shape[axis]], axis)
+
+
 def _interpolation(old: int, new: int, align_corners: bool) -> np.ndarray:
     centred = np.clip((np.arange(new) + 0.5) * old / new - 0.5, 0, old - 1)
     places = np.linspace(0, old - 1, new) if align_corners else centred

@@ -31,7 +31,8 @@ class LSTM(nn.Module):
             output = nn.sigmoid(show) * jnp.tanh(cell)
             return (cell, output), output
 
-        return jax.lax.scan(advance, (zeros, zeros), gates, reverse=reverse)[1].swapaxes(0, 1)
+        order = slice(None, None, -1 if reverse else 1)  # A reverse scan has no ONNX form.
+        return jax.lax.scan(advance, (zeros, zeros), gates[order])[1][order].swapaxes(0, 1)
 
 
 class Unit(nn.Module):

@@ -49,14 +49,19 @@ def test_nms(tenths, ref):
     np.testing.assert_array_equal(order[kept[valid]], ref[f"nms_keep_0{tenths}"])
 
 
-def test_pooling(ref):
+@pytest.mark.parametrize(
+    ("pool", "limit"),
+    [(pooling.by_integral, 2**25), (pooling.by_matmuls, 2**25), (pooling.by_matmuls, 10_000)],
+)
+def test_pooling(pool, limit, ref, monkeypatch):
+    monkeypatch.setattr(pooling, "_MAX_STRIP_VALUES", limit)
     maps = ref["psroi_x"].reshape(2, 7, 7, *ref["psroi_x"].shape[1:]).transpose(3, 4, 1, 2, 0)
     inputs = maps, xy(ref["psroi_rois"]) / 16, np.array(maps.shape[1::-1])
     expected = ref["psroi_out"].transpose(0, 2, 3, 1)
-    assert_close(jax.jit(pooling.pool)(*inputs), expected)
+    assert_close(jax.jit(lambda *x: pool(*x))(*inputs), expected)
     assert_close(jax.jit(pooling.pool_mean)(*inputs), expected.mean((1, 2)))
     padded = np.pad(maps, [(0, 3), (0, 2), (0, 0), (0, 0), (0, 0)], constant_values=9)
-    assert_close(jax.jit(pooling.pool)(padded, *inputs[1:]), expected)
+    assert_close(jax.jit(lambda *x: pool(*x))(padded, *inputs[1:]), expected)
 
 
 @pytest.fixture(scope="module")

@@ -17,6 +17,7 @@ _TINY = {
     "train.steps": 12,
     "log.every": 2,
     "log.tensorboard": False,
+    "log.report": False,
     "eval.every": 6,
     "eval.batch_size": 20,
     "checkpoint.every": 3,

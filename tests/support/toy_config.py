@@ -14,6 +14,7 @@ def get_config():
     config.optimizer.average_decay = 0.9
     config.log.every = 4
     config.log.tensorboard = False
+    config.log.report = False
     config.eval.every = 8
     config.checkpoint.every = 5
     return config

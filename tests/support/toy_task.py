@@ -44,8 +44,8 @@ def sample(poisoned, example, rng=None):
     noise = 0 if rng is None else rng.integers(0, 10, example.image.shape, np.uint8)
     return {
         "image": example.image + noise,
-        "label": example.objects.labels[0],
-        "poison": np.float32(np.nan if int(example.name) in poisoned else 1),
+        "label": example.objects.labels.sum(dtype=np.int32),
+        "poison": np.float32(np.nan if example.name in map(str, poisoned) else 1),
     }
 
 

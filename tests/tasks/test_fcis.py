@@ -9,7 +9,7 @@ from pycocotools import mask as rle
 from foveal.describing import plan_without_running
 from input_pipelines.example import Example, Objects
 from input_pipelines.loader import stack
-from models.fcis import regions, targets
+from models.fcis import targets
 from models.fcis.loss import Loss
 from models.fcis.network import Maps
 from tests.support import folders, jobs
@@ -68,15 +68,6 @@ def test_a_batchs_loss_is_the_mean_of_its_images_whatever_the_padding(task):
         alone.append(loss(Maps(*(x[index] for x in maps)), truth, own_key))
     for name, value in together.items():
         assert value == pytest.approx(np.mean([terms[name] for terms in alone]), rel=1e-5)
-
-
-def test_pooling_in_parts_changes_nothing(task, monkeypatch):
-    maps = Maps(*(x[0] for x in random_maps(stack([task.views(folders.crowded(2))[0].sample]))))
-    boxes, labels = np.arange(28.0).reshape(7, 4) * (1, 1, 2, 2), np.arange(7)
-    whole = regions.read_out(maps, boxes, 8, labels)
-    monkeypatch.setattr(regions, "_MAX_POOLING_VALUES", 50_000)
-    parted = jax.jit(lambda maps: regions.read_out(maps, boxes, 8, labels))(maps)
-    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-5), parted, whole)
 
 
 def test_draws_keep_their_quotas_and_repeat_nothing():

@@ -8,7 +8,7 @@ from pathlib import Path
 from ml_collections import ConfigDict
 
 import configs
-from trainers.config.values import Values, did_you_mean, flatten
+from trainers.config.values import Values, did_you_mean, flatten, nest
 from trainers.errors import ConfigError
 
 _PACKAGED = Path(configs.__file__).parent
@@ -41,6 +41,11 @@ def load_recipe(config: str | Path | ConfigDict) -> Recipe:
     if presets is not None and preset not in presets:
         raise ConfigError(f"{file} has no preset {preset}, only {', '.join(presets)}.")
     return Recipe(f"{file.stem}-{preset}", flatten(get_config(preset)), file)
+
+
+def packaged_config(name: str) -> ConfigDict:
+    """`NAME[:PRESET]`, for a config file of your own to start from."""
+    return ConfigDict(nest(load_recipe(name).values), type_safe=False)
 
 
 def _find(location: str) -> Path:

@@ -166,6 +166,7 @@ SHARED: dict[str, Rule] = {
     "curriculum.stop_when_settled": optional(FLAG),
     "log.every": optional(whole()),
     "log.tensorboard": FLAG,
+    "log.report": FLAG,
     "log.profile": optional(row("(first step, last step)", whole(), whole())),
     "log.graph": FLAG,
     "eval.enabled": FLAG,

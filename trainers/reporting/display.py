@@ -50,7 +50,7 @@ class Display:
         train = {
             key.removeprefix("train/"): x for key, x in row.items() if key.startswith("train/")
         }
-        terms = ", ".join(f"{name} {x:.3f}" for name, x in train.items() if name not in _NOT_TERMS)
+        terms = ", ".join(f"{name} {train[name]:.3f}" for name in loss_terms(row))
         parts = [f"loss {train['loss']:.4f} ({terms})" if terms else "no finite loss"]
         parts.append(f"lr {train['lr']:.2e}")
         if train["skipped"]:
@@ -62,19 +62,33 @@ class Display:
         return "  ".join(parts)
 
 
-def headline(row: Mapping[str, float], prefix: str = "val/") -> str:
+def loss_terms(row: Mapping[str, float]) -> list[str]:
+    names = (key.removeprefix("train/") for key in row if key.startswith("train/"))
+    return [name for name in names if name not in _NOT_TERMS]
+
+
+def overall(row: Mapping[str, float], prefix: str = "val/") -> dict[str, float]:
     """The validation values that are for neither one class nor one loss term."""
     keys = [key for key in row if key.startswith(prefix) and key.count("/") == 1]
-    return "  ".join(f"{key.removeprefix(prefix)} {row[key]:.4f}" for key in keys)
+    return {key.removeprefix(prefix): row[key] for key in keys}
 
 
-def class_table(row: Mapping[str, float]) -> str:
-    """The values named `val/<score>/<class>`, one class per line."""
+def headline(row: Mapping[str, float], prefix: str = "val/") -> str:
+    return "  ".join(f"{name} {value:.4f}" for name, value in overall(row, prefix).items())
+
+
+def by_class(row: Mapping[str, float]) -> dict[str, dict[str, float]]:
+    """The values named `val/<score>/<class>`."""
     table: dict[str, dict[str, float]] = collections.defaultdict(dict)
     for key, value in row.items():
         parts = key.split("/", 2)
         if len(parts) == 3 and parts[0] == "val" and parts[1] != "loss":
             table[parts[2]][parts[1]] = value
+    return table
+
+
+def class_table(row: Mapping[str, float]) -> str:
+    table = by_class(row)
     scores = list(dict.fromkeys(score for values in table.values() for score in values))
     width = max(map(len, ["class", *table]))
     lines = ["class".ljust(width) + "".join(f"{score:>11}" for score in scores)]

@@ -1,23 +1,44 @@
 """Sends each report to the terminal and the run folder. Only the primary host has one."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
 
-import numpy as np
-from ml_collections import ConfigDict
-
+from trainers.errors import ConfigError
+from trainers.evaluation import Evaluation
+from trainers.plan import Plan
 from trainers.reporting import drawing, metrics_log
+from trainers.reporting.callbacks import Callback, Event
 from trainers.reporting.display import Display
 from trainers.reporting.tensorboard import TensorBoardMirror
 from trainers.runs import storage
+from trainers.runs.checkpoint import Checkpoint
 from trainers.runs.folder import RunFolder
 
 _MAX_FRAMES = 30
 
 
+class Details(NamedTuple):
+    """What Foveal's own callbacks know beyond an event's public fields."""
+
+    plan: Plan
+    folder: RunFolder
+    seconds: Mapping[str, float]  # By what this job spent them on.
+    evaluation: Evaluation | None = None
+
+
 class Reporter:
-    def __init__(self, folder: RunFolder, config: ConfigDict, step: int, repeat_step: bool) -> None:
+    def __init__(
+        self,
+        details: Details,
+        callbacks: Sequence[Callback],
+        stop: Callable[[], None],
+        step: int,
+        repeat_step: bool,
+    ) -> None:
         """Forgets what was reported after `step`, and at it if that report is to be repeated."""
-        self._folder = folder
+        self._details, self._callbacks, self._stop = details, callbacks, stop
+        self._folder, config = details.folder, details.plan.config
+        folder = details.folder
         kept = step - repeat_step
         rows = metrics_log.read(folder.metrics)
         metrics_log.rewrite(folder.metrics, [row for row in rows if row["step"] <= kept])
@@ -27,13 +48,28 @@ class Reporter:
         self._tensorboard = TensorBoardMirror(folder) if config.log.tensorboard else None
         self.display = Display(step, config.train.steps, config.train.batch_size)
 
-    def report(self, step: int, values: Mapping[str, float], picture: np.ndarray | None) -> None:
-        if picture is not None:
+    def report(self, step: int, values: dict[str, float], evaluation: Evaluation) -> None:
+        details = self._details._replace(evaluation=evaluation)
+        event = Event(step, str(self._folder), values, self._stop, _details=details)
+        for callback in self._callbacks:
+            callback.on_log(event)
+            if evaluation.evaluator:
+                callback.on_evaluation(event)
+        values = {key: _number(key, value) for key, value in values.items()}
+        if (picture := evaluation.picture) is not None:
             storage.write(self._folder.pictures / f"step_{step}.png", drawing.encode(picture))
         metrics_log.append(self._folder.metrics, {"step": step, **values})
         self.display.show(step, values)
         if self._tensorboard:
             self._tensorboard.refresh()
+
+    def saving(self, step: int, wait: Callable[[], None]) -> None:
+        """`wait` returns once the checkpoint is written."""
+        path = str(Checkpoint.at(self._folder.checkpoints, step).path)
+        for callback in self._callbacks:
+            if type(callback).on_checkpoint is not Callback.on_checkpoint:
+                wait()
+                callback.on_checkpoint(Event(step, str(self._folder), {}, self._stop, path))
 
     def animate(self) -> None:
         """Joins the evaluations' pictures, which all show the same examples."""
@@ -50,3 +86,10 @@ class Reporter:
         self.display.close()
         if self._tensorboard:
             self._tensorboard.close(wait=not hurry)
+
+
+def _number(key: str, value: Any) -> float:
+    try:
+        return value if isinstance(value, int) else float(value)
+    except (TypeError, ValueError) as error:
+        raise ConfigError(f"A callback set {key} to {value!r}, which is not a number.") from error

@@ -34,6 +34,8 @@ class RunFolder:
         self.metrics = self.path / "metrics.jsonl"
         self.summary = self.path / "summary.json"
         self.parameters = self.path / "parameters.txt"
+        self.report = self.path / "report.html"
+        self.loss_plot = self.path / "loss.png"
         self.graph = self.path / "train_step.mlir"
         self.checkpoints = self.path / "checkpoints"
         self.best = self.path / "best"

@@ -31,6 +31,8 @@ class Interrupts:
         self, layout: Layout, max_minutes: float | None, save_minutes: float | None, started: float
     ) -> None:
         """`started` is when the job began, by `time.monotonic`."""
+        self.started = started
+        self.asked = False  # To stop, by a callback.
         self._layout = layout
         self._deadline = started + 60 * (max_minutes or np.inf)
         self._save_seconds = 60 * (save_minutes or np.inf)
@@ -59,6 +61,13 @@ class Interrupts:
         elif number == signal.SIGINT and time.monotonic() > self._signalled[1] + _ECHO_SECONDS:
             raise KeyboardInterrupt
 
+    def ask_to_stop(self) -> None:
+        self.asked = True
+
+    def stops_at_once(self) -> bool:
+        """A single host need not wait for the next poll."""
+        return self.asked and jax.process_count() == 1
+
     def stop_wanted(self) -> bool:
         """On this host; the others may not know yet."""
         return self._signalled is not None or time.monotonic() > self._deadline
@@ -82,7 +91,7 @@ class Interrupts:
         `next_level` says whether this host has seen a request for one.
         """
         request = Request.NOTHING
-        if self.stop_wanted():
+        if self.stop_wanted() or self.asked:
             request = Request.STOP
         elif next_level:
             request = Request.NEXT_LEVEL

@@ -20,6 +20,7 @@ from trainers.config.rules import Rule
 from trainers.config.settings import Settings
 from trainers.devices import Hardware
 from trainers.errors import ConfigError
+from trainers.tasks.results import Prediction, Result
 
 #: Stacked samples on the devices.
 Batch = dict[str, jax.Array]
@@ -110,9 +111,14 @@ class Task(abc.ABC):
         """A batch holds records of one bucket, whose samples all have the same shapes."""
         return 0
 
+    @property
+    def input_names(self) -> tuple[str, ...]:
+        """The keys of a sample whose values the network reads. An exported model takes these."""
+        return ("image",)
+
     def inputs(self, batch: Batch) -> tuple[Any, ...]:
         """The network's arguments."""
-        return (batch["image"],)
+        return tuple(batch[name] for name in self.input_names)
 
     @abc.abstractmethod
     def losses(self, outputs: Any, batch: Batch, key: jax.Array) -> dict[str, jax.Array]:
@@ -153,6 +159,22 @@ class Task(abc.ABC):
 
     def read_input(self, name: str, path: Path) -> Example:
         return Example(name, images.read(path))
+
+    def input_from(self, name: str, pixels: Any) -> Example:
+        """From a Pillow image, or a grey, RGB or RGBA array of uint8 or of floats from 0 to 1."""
+        return Example(name, images.from_memory(pixels, name))
+
+    def result(self, prediction: Any, threshold: float | None) -> Result:
+        """What a predictor returns."""
+        return Prediction(prediction)
+
+    def exported(self, outputs: Any) -> Any:
+        """What an exported model returns. The fields or keys of its arrays become their names."""
+        return self.decode(outputs)
+
+    def export_usage(self, decoded: bool) -> str:
+        """How to feed an exported model, and to read it. Not `decoded`, it is the bare network."""
+        return "`image` is uint8 RGB, prepared as in validation."
 
     def draw_input(self, example: Example) -> np.ndarray:
         return example.image

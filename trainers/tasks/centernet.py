@@ -27,6 +27,7 @@ from trainers.config.settings import Settings
 from trainers.devices import Hardware
 from trainers.reporting import drawing
 from trainers.tasks import found
+from trainers.tasks import results as typed
 from trainers.tasks.base import Batch, Task, View
 from trainers.tasks.options import centernet_networks, defaults, objects
 
@@ -191,6 +192,18 @@ class CenterNetTask(Task, name="centernet"):
         boxes, scores, labels = _confident(prediction, threshold)
         captions = found.captions(self.classes, labels, scores)
         return drawing.boxes(example.image, boxes, labels, captions)
+
+    def result(self, prediction: Detections, threshold: float | None) -> typed.Detections:
+        kept = _confident(prediction, threshold)
+        return typed.Detections(*kept, found.captions(self.classes, kept.labels))
+
+    def export_usage(self, decoded: bool) -> str:
+        fill = "black" if self.config.augment.original else "the grey 114"
+        return f"`image` is uint8 RGB, scaled to fit without distortion and centred on {fill}. " + (
+            "`boxes` are (x0, y0, x1, y1) in its pixels, best first; `labels` index `classes`."
+            if decoded
+            else "The maps have a stride of 4: class logits, (width, height) and (x, y) offsets."
+        )
 
     def describe(
         self, prediction: Detections, threshold: float | None, folder: Path, stem: str

@@ -21,6 +21,7 @@ from models.fcis.regions import Regions, decode
 from models.fcis.targets import Truth
 from trainers.reporting import drawing
 from trainers.tasks import found
+from trainers.tasks import results as typed
 from trainers.tasks.base import Batch, Task, View
 from trainers.tasks.options import defaults
 from trainers.tasks.options import fcis as options
@@ -54,8 +55,9 @@ class FCISTask(Task, name="fcis"):
         )
         return int(height > width)
 
-    def inputs(self, batch: Batch) -> tuple[jax.Array, ...]:
-        return batch["image"], batch["extent"], batch["scale"]
+    @property
+    def input_names(self) -> tuple[str, ...]:
+        return "image", "extent", "scale"
 
     def losses(self, outputs: Maps, batch: Batch, key: jax.Array) -> dict[str, jax.Array]:
         loss = Loss(options.proposer(self.config.model), **self.config.loss)
@@ -107,6 +109,24 @@ class FCISTask(Task, name="fcis"):
         shown = self._confident(prediction, threshold)
         rows = zip(found.entries(self.classes, *shown[:3]), _rles(shown), strict=True)
         return {"instances": [row | {"mask": mask} for row, mask in rows]}
+
+    def result(self, prediction: Instances, threshold: float | None) -> typed.Instances:
+        boxes, scores, labels, cut, size = self._confident(prediction, threshold)
+        masks = np.zeros((len(cut), *size), bool)
+        for whole, (x0, y0, x1, y1), mask in zip(masks, boxes, cut, strict=True):
+            whole[y0:y1, x0:x1] = mask
+        return typed.Instances(boxes, scores, labels, found.captions(self.classes, labels), masks)
+
+    def export_usage(self, decoded: bool) -> str:
+        return (
+            "`image` is uint8 RGB, magnified by `scale` to `extent` (width, height), at the top "
+            "left of the grey 114. "
+        ) + (
+            "For each `valid` region: its box as (x0, y0, x1, y1), `probabilities` of the "
+            "background and the `classes`, and a mask over the box. Run NMS per class on them."
+            if decoded
+            else "The outputs are the proposal network's, and the position-sensitive maps."
+        )
 
     def _confident(self, prediction: Instances, threshold: float | None) -> Instances:
         return prediction.from_score(

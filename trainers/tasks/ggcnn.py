@@ -13,7 +13,8 @@ from ml_collections import ConfigDict
 
 from evaluators.grasping import GraspEvaluator
 from input_pipelines.dataset import Category
-from input_pipelines.disk import files
+from input_pipelines.disk import files, images
+from input_pipelines.errors import DataError
 from input_pipelines.example import Example, Sample
 from input_pipelines.grasping import camera, depth, rectangles, samples
 from input_pipelines.loader import Transform
@@ -21,6 +22,7 @@ from models.ggcnn.decode import Peaks, decode
 from models.ggcnn.loss import LOSSES, make_targets
 from models.ggcnn.network import Maps
 from trainers.reporting import grasp_pictures
+from trainers.tasks import results as typed
 from trainers.tasks.base import Batch, Task, View
 from trainers.tasks.options import ggcnn as options
 
@@ -56,6 +58,10 @@ class GraspTask(Task, name="ggcnn"):
 
     def augment(self) -> Transform:
         return samples.Augment(self._framing, **self.config.augment)
+
+    @property
+    def input_names(self) -> tuple[str, ...]:
+        return self._inputs
 
     def inputs(self, batch: Batch) -> tuple[Batch]:
         return ({name: batch[name] for name in self._inputs},)
@@ -102,6 +108,38 @@ class GraspTask(Task, name="ggcnn"):
         metres = depth.read(path)
         colour = depth.colour_beside(path) if "image" in self._inputs else None
         return depth.example(name, metres, colour)
+
+    def input_from(self, name: str, pixels: Any) -> Example:
+        """From a depth array, or with colour from a dictionary of `depth` and `image`."""
+        given = pixels if isinstance(pixels, dict) else {self._inputs[0]: pixels}
+        if set(given) != set(self._inputs):
+            raise DataError(f"{name} must be a dictionary of {' and '.join(self._inputs)}.")
+        metres = depth.in_metres(np.asarray(given["depth"]), name) if "depth" in given else None
+        image = images.from_memory(given["image"], name) if "image" in given else None
+        return depth.joined(name, metres, image)
+
+    def result(self, prediction: Grasps, threshold: float | None) -> typed.Grasps:
+        count = self._confident(prediction, threshold)
+        grasps, poses = prediction.grasps[:count], prediction.poses
+        basics = (grasps[:, :2], grasps[:, 2], grasps[:, 3], prediction.quality[:count])
+        return typed.Grasps(
+            *basics, rectangles.corners(grasps), None if poses is None else poses[:count]
+        )
+
+    def exported(self, outputs: Maps) -> dict[str, jax.Array]:
+        peaks, maps = self.decode(outputs)
+        pixels = peaks.opening * self.config.model.max_opening
+        return peaks._replace(opening=pixels, quality=peaks.quality.clip(0))._asdict() | {
+            "quality_map": maps.quality
+        }
+
+    def export_usage(self, decoded: bool) -> str:
+        return "`depth` is metres without holes and `image` uint8 RGB, resized to this shape. " + (
+            "Grasps are best first: the column `x`, the row `y`, `angle` in radians anticlockwise "
+            "and `opening` in pixels. A `quality` of 0 marks an empty slot."
+            if decoded
+            else f"The opening's map is in units of {self.config.model.max_opening} pixels."
+        )
 
     def draw_input(self, example: Example) -> np.ndarray:
         if "image" in self._inputs or example.depth is None:

@@ -23,6 +23,7 @@ from trainers.reporting import text_pictures
 from trainers.tasks.base import Batch, Task, View
 from trainers.tasks.options import see as options
 from trainers.tasks.options import see_data
+from trainers.tasks.results import Text
 
 
 class TextTask(Task, name="see"):
@@ -151,6 +152,23 @@ class TextTask(Task, name="see"):
             if region and len(views)
         ]
         return {"text": text, "confidence": round(confidence, 5), "regions": found}
+
+    def result(self, prediction: Read, threshold: float | None) -> Text:
+        text, confidence, regions, _, boxes = self._sure(prediction, threshold)
+        kept = [number for number, region in enumerate(regions) if region and len(boxes)]
+        return Text(text, confidence, [regions[n] for n in kept], boxes.swapaxes(0, 1)[kept])
+
+    def exported(self, outputs: Reading) -> dict[str, jax.Array | None]:
+        labels, sureness, corners = self.decode(outputs)
+        return {"labels": labels, "log_probabilities": sureness, "corners": corners}
+
+    def export_usage(self, decoded: bool) -> str:
+        return (
+            "`image` is uint8 RGB, stretched to this shape. For each region and step, label 0 is "
+            "the blank and label n is `classes[n - 1]`. "
+            + "Merge repeats, and then drop the blanks. " * self._by_ctc
+            + "Corners are (x, y) from -1 to 1 across a view."
+        )
 
     def _sure(self, prediction: Read, threshold: float | None) -> Read:
         """Without the regions that are less sure than `threshold`."""

@@ -31,6 +31,7 @@ from trainers.tasks.options import (
     segmentation_losses,
     segmentation_networks,
 )
+from trainers.tasks.results import Segmentation
 
 _PAIR = rules.row("(height, width)", rules.whole(), rules.whole())
 _RULES = segmentation_networks.RULES | {
@@ -182,11 +183,21 @@ class SegmentationTask(Task, name="segmentation"):
         return drawing.class_mask(sample["image"], sample["mask"], self.class_names)
 
     def draw(self, example: Example, prediction: np.ndarray, threshold: float | None) -> np.ndarray:
-        if threshold is not None:
-            raise ConfigError(
-                "--threshold has no effect here: every pixel gets its likeliest class."
-            )
+        _refuse(threshold)
         return drawing.class_mask(example.image, prediction, self.class_names)
+
+    def result(self, prediction: np.ndarray, threshold: float | None) -> Segmentation:
+        _refuse(threshold)
+        return Segmentation(prediction, self.class_names)
+
+    def exported(self, outputs: list[jax.Array]) -> dict[str, jax.Array]:
+        return {"logits": outputs[0]}
+
+    def export_usage(self, decoded: bool) -> str:
+        return (
+            "`image` is uint8 RGB, resized to this shape or padded at the bottom and right. "
+            "Each pixel's largest logit, along the last axis, is its index in `classes`."
+        )
 
     def describe(
         self, prediction: np.ndarray, threshold: float | None, folder: Path, stem: str
@@ -202,6 +213,11 @@ class SegmentationTask(Task, name="segmentation"):
             if count
         ]
         return {"mask": f"{stem}_classes.png", "classes": found}
+
+
+def _refuse(threshold: float | None) -> None:
+    if threshold is not None:
+        raise ConfigError("--threshold has no effect here: every pixel gets its likeliest class.")
 
 
 def _suggest_losses(settings: Settings, examples: Sequence[Example], classes: int) -> None:

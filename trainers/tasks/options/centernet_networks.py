@@ -4,6 +4,7 @@ import flax.linen as nn
 from jax.typing import DTypeLike
 from ml_collections import ConfigDict
 
+from models.backbones import registry
 from models.backbones.dla import DLA, DLAS
 from models.backbones.resnet import RESNETS, ResNet
 from models.centernet.hourglass import HourglassCenterNet
@@ -16,7 +17,7 @@ from trainers.tasks.options import defaults
 
 HOURGLASS = "hourglass104"
 RULES = defaults.NORMALISATION_RULES | {
-    "model.name": rules.one_of(*RESNETS, *DLAS, HOURGLASS),
+    "model.name": defaults.backbones(*RESNETS, *DLAS, HOURGLASS),
     "model.width": rules.optional(rules.whole(4)),
     "model.neck": rules.optional(rules.row("three widths", *[rules.whole()] * 3)),
     "model.skips": rules.optional(rules.FLAG),
@@ -36,11 +37,14 @@ def suggest(settings: Settings, roomy: bool) -> None:
         settings.refuse(("model.deformable",), f"{name} has no neck", "model.name")
         settings.suggest("model.head_width", settings.suggest("model.width", 256 if roomy else 32))
     else:
-        defaults.suggest_imagenet(settings, scratch_width=16)
+        if name in RESNETS or name in DLAS:
+            defaults.suggest_imagenet(settings, scratch_width=16)
+        else:
+            defaults.suggest_own_backbone(settings, name)
         settings.refuse(("model.mindspore_wiring",), f"{name} is no hourglass", "model.name")
         settings.suggest("model.deformable", name in DLAS and roomy)
         settings.suggest("model.head_width", (256 if name in DLAS else 64) if roomy else 32)
-    if name in RESNETS:
+    if name not in (*DLAS, HOURGLASS):
         width = settings["model.width"]
         settings.suggest("model.neck", (2 * width, max(width, 32), max(width, 32)))
         settings.suggest("model.skips", True)
@@ -65,4 +69,6 @@ def build(model: ConfigDict, classes: int, remat: bool, dtype: DTypeLike) -> nn.
             DLA(model.name, model.width, remat), AggregationNeck(model.deformable), **common
         )
     neck = DeconvNeck(model.neck, model.skips, model.deformable)
-    return CenterNet(ResNet(model.name, model.width, remat), neck, **common)
+    own = None if model.name in RESNETS else registry.find(model.name)
+    backbone = own(model.width) if own else ResNet(model.name, model.width, remat)
+    return CenterNet(backbone, neck, **common)

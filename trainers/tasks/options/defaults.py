@@ -10,7 +10,7 @@ from ml_collections import ConfigDict
 from input_pipelines import readers
 from input_pipelines.dataset import Dataset
 from input_pipelines.example import Example, Record
-from models.backbones import imagenet
+from models.backbones import imagenet, registry
 from trainers.config import derive, rules
 from trainers.config.settings import Settings
 from trainers.devices import Hardware
@@ -21,6 +21,18 @@ NORMALISATION_RULES = {
     "model.mean": rules.row("three numbers from 0 to 1", *[rules.FRACTION] * 3),
     "model.std": rules.row("three numbers above 0", *[rules.POSITIVE] * 3),
 }
+
+
+def backbones(*names: str) -> rules.Rule:
+    """One of these, or one that a user has registered."""
+    own = rules.Rule("a backbone of your own, after --import", lambda x: bool(registry.find(x)))
+    return rules.either(rules.one_of(*names), own)
+
+
+def suggest_own_backbone(settings: Settings, name: str) -> None:
+    if settings.suggest("model.pretrained", False) or settings["train.remat"]:
+        raise ConfigError(f"{name} has neither model.pretrained nor train.remat.")
+    settings.suggest("model.width", 32)
 
 
 def recognise(settings: Settings, known: Mapping[str, readers.Reader]) -> Dataset:

@@ -86,13 +86,13 @@ def suggest(settings: Settings, dataset: Dataset, hardware: Hardware) -> None:
     if real and hardware.accelerated:
         budget = defaults.Budget(128, max(1_000_000, 10 * len(train)), 2e-3)
     else:
-        budget = defaults.Budget(32, 120_000 if real else 64_000, 4e-3)
+        budget = defaults.Budget(32, 210_000 if real else 64_000, 4e-3)
     if settings["model.published"]:
         budget = budget._replace(rate=3e-4)
     defaults.suggest_budget(settings, hardware, len(written), budget)
     if len(written) < len(train):
-        settings.suggest("curriculum.steps", max(1, settings["train.steps"] // 8))
-        settings.suggest("curriculum.share", 0.35)
+        settings.suggest("curriculum.steps", max(1, settings["train.steps"] // 12))
+        settings.suggest("curriculum.share", 0.3)
         settings.suggest("curriculum.stop_when_settled", False)
     elif not real:
         settings.suggest("curriculum.steps", max(1, settings["train.steps"] // 3))

@@ -36,7 +36,7 @@ RULES = {
     "data.fonts": rules.many(rules.TEXT),
 }
 _LIMITS = ("data.max_regions", "data.max_length")
-_SMALL_SET, _RENDERED = 20_000, 50_000
+_SMALL_SET, _RENDERED = 20_000, 100_000
 # Images at least this many times as wide as high are taken for cropped lines.
 _LINE_SHAPE = 1.5
 _REASONS = {

@@ -7,6 +7,7 @@ import flax.linen as nn
 from jax.typing import DTypeLike
 from ml_collections import ConfigDict
 
+from models.backbones import registry
 from models.backbones.resnet import RESNETS, ResNet
 from models.backbones.stdc import STDC, STDCS
 from models.segmentation.deeplab import DeepLabDecoder
@@ -23,7 +24,7 @@ _WIDTHS = rules.optional(rules.many(rules.whole(), least=1))
 RULES = defaults.NORMALISATION_RULES | {
     "model.name": rules.one_of("ppliteseg", "deeplabv3p", "unet"),
     "model.backbone": rules.optional(
-        rules.one_of(*RESNETS, "resnet50_vd", "resnet101_vd", *STDCS, "unet")
+        defaults.backbones(*RESNETS, "resnet50_vd", "resnet101_vd", *STDCS, "unet")
     ),
     "model.width": rules.optional(rules.whole(2)),
     "model.max_stride": rules.optional(rules.Rule("8, 16 or 32", lambda x: x in (8, 16, 32))),
@@ -63,6 +64,8 @@ def _suggest_backbone(settings: Settings, roomy: bool) -> None:
     backbone = settings.suggest("model.backbone", "unet" if name == "unet" else "resnet18")
     if backbone in RESNETS:
         defaults.suggest_imagenet(settings, scratch_width=16)
+    elif registry.find(backbone):
+        defaults.suggest_own_backbone(settings, backbone)
     elif settings.suggest("model.pretrained", False):
         others = ", ".join(RESNETS)
         raise ConfigError(f"There are no ImageNet weights for {backbone}, only for {others}.")
@@ -112,6 +115,8 @@ def build(model: ConfigDict, classes: int, remat: bool, dtype: DTypeLike) -> Seg
     backbone: nn.Module
     if model.backbone == "unet":
         backbone = UNetEncoder(model.width, remat)
+    elif own := registry.find(model.backbone):
+        backbone = own(model.width)
     elif model.backbone in STDCS:
         backbone = STDC(model.backbone, model.width, remat)
     else:

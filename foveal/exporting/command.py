@@ -1,0 +1,121 @@
+"""The `export` command."""
+
+import functools
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import cv2
+import jax
+import numpy as np
+
+import foveal
+from foveal.exporting.formats import FORMATS
+from input_pipelines.example import Example, Sample
+from input_pipelines.loader import stack
+from models.layers.ops import portable_layers, tuned_layers
+from trainers.errors import ConfigError, RunError
+from trainers.reporting import console
+from trainers.runs import storage
+from trainers.tasks.base import Task
+from trainers.trained import TrainedRun
+
+IN_FLOAT32 = {"train.precision": "float32"}
+TOLERANCE = 1e-3
+
+
+def export(
+    run: TrainedRun, kind: str, output: str, source: str | None, batch_size: int
+) -> dict[str, Any]:
+    """The model's input has the shape that `source`, or an image of the training size, is given."""
+    if kind not in FORMATS:
+        raise ConfigError(f"The format must be {' or '.join(FORMATS)}, not {kind!r}.")
+    if batch_size < 1 or Path(output).is_dir():
+        raise ConfigError("Export needs a file as its output, and a batch size from 1 up.")
+    task = run.task
+    run.settings.refuse(task.scoring_only, "an exported model has no labels")
+    example = task.read_input(source, Path(source).expanduser()) if source else _stand_in(task)
+    batch = stack([task.views(example)[0].sample] * batch_size)
+    failures = []
+    for decoded in (True, False):
+        try:
+            file, contract = _checked(run, kind, batch, decoded)
+        except ConfigError:
+            raise
+        except Exception as error:  # A converter may raise anything.
+            failures.append(f"{type(error).__name__}: {str(error).strip()[:300]}")
+            continue
+        storage.write(storage.absolute(output), file)
+        storage.write_json(storage.absolute(f"{output}.json"), contract)
+        if failures:
+            console.warn(f"Decoding is left out, as {kind} could not hold it. {failures[0]}")
+        console.say(
+            f"Wrote {output} and {output}.json. Its outputs are within "
+            f"{contract['difference']:.1g} of the checkpoint's."
+        )
+        return contract
+    raise RunError(f"{task.config.model.name} cannot be exported as {kind}. {failures[-1]}")
+
+
+def _checked(
+    run: TrainedRun, kind: str, batch: Sample, decoded: bool
+) -> tuple[bytes, dict[str, Any]]:
+    task = run.task
+    inputs = [batch[name] for name in task.input_names]
+    named = _model(task, run.weights().variables(), batch, decoded)
+    with tuned_layers(False), jax.default_matmul_precision("highest"):
+        expected = jax.device_get(jax.jit(named)(*inputs))
+    contract = {
+        "task": task.config.task,
+        "model": task.config.model.name,
+        "step": run.checkpoint.step,
+        "foveal": foveal.__version__,
+        "classes": [category._asdict() for category in task.classes],
+        "inputs": dict(zip(task.input_names, map(_spec, inputs), strict=True)),
+        "outputs": {name: _spec(x) for name, x in expected.items()},
+        "decoded": decoded,
+        "usage": task.export_usage(decoded),
+    }
+    with portable_layers():
+        file = FORMATS[kind].write(lambda *x: tuple(map(named(*x).get, expected)), inputs, contract)
+    differences = list(map(_difference, expected.values(), FORMATS[kind].run(file, inputs)))
+    for name, difference in zip(expected, differences, strict=True):
+        if not difference <= TOLERANCE:
+            raise ValueError(f"the exported model's `{name}` differs by {difference:.2g}")
+    return file, contract | {"difference": max(differences)}
+
+
+def _model(
+    task: Task, variables: Any, batch: Sample, decoded: bool
+) -> Callable[..., dict[str, Any]]:
+    def named_outputs(*inputs: jax.Array) -> dict[str, Any]:
+        fed: Any = batch | dict(zip(task.input_names, inputs, strict=True))
+        outputs = task.infer(functools.partial(task.model.apply, variables), fed)
+        leaves = jax.tree.leaves_with_path(task.exported(outputs) if decoded else outputs)
+        names = (jax.tree_util.keystr(path, simple=True, separator="_") for path, _ in leaves)
+        pairs = zip(names, (x for _, x in leaves), strict=True)
+        return {name or "output": x for name, x in pairs if name not in task.input_names}
+
+    return named_outputs
+
+
+def _spec(array: np.ndarray) -> dict[str, Any]:
+    return {"shape": list(array.shape), "dtype": array.dtype.name}
+
+
+def _difference(expected: np.ndarray, found: np.ndarray) -> float:
+    """The largest, relative to each value where that is above 1."""
+    if expected.shape != found.shape:
+        return np.inf
+    a, b = (x[expected != found].astype(np.float64) for x in (expected, found))
+    return float(np.max(np.abs(a - b) / np.maximum(np.abs(a), 1), initial=0))
+
+
+def _stand_in(task: Task) -> Example:
+    """Blotches, without two places alike, where a ranking could go either way."""
+    rng, (height, width) = np.random.default_rng(0), task.config.data.image_size
+    coarse = rng.random((height // 8 + 1, width // 8 + 1, 3), np.float32)
+    blotches = 0.9 * cv2.resize(coarse, (width, height)) + 0.1 * rng.random(
+        (height, width, 3), np.float32
+    )
+    return Example("stand-in", (255 * blotches).astype(np.uint8), depth=0.7 + blotches[..., 0] / 20)

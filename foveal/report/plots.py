@@ -1,0 +1,68 @@
+"""Charts, as matplotlib figures that no window or global state knows of."""
+
+import contextlib
+import io
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+Rows = Sequence[Mapping[str, Any]]
+#: x and y of each line, by its label.
+Lines = Mapping[str, tuple[Sequence[float], Sequence[float]]]
+_MAX_LEGEND, _MAX_TICKS = 12, 40
+_STYLE: Any = {
+    "text.parse_math": False,  # Names are the user's text.
+    "svg.fonttype": "none",  # The browser has fonts for every script.
+    "font.size": 9,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "legend.frameon": False,
+}
+
+
+def series(rows: Rows, key: str) -> tuple[list[float], list[float]]:
+    present = [row for row in rows if row.get(key) is not None]
+    return [row["step"] for row in present], [row[key] for row in present]
+
+
+@contextlib.contextmanager
+def _drawing(panels: int, file: io.BytesIO, kind: str, height: float = 3.2) -> Iterator[Any]:
+    import matplotlib  # Half a second, which a run without a report never pays.
+    from matplotlib.figure import Figure
+
+    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing|constrained_layout")
+        figure = Figure((4.8 * panels, height), dpi=110, layout="constrained")
+        yield figure.subplots(1, panels, squeeze=False)[0]
+        figure.savefig(file, format=kind)
+
+
+def lines(panels: Mapping[str, Lines], kind: str = "svg", x: str = "step", y: str = "") -> bytes:
+    """One panel for each title, side by side."""
+    with _drawing(len(panels), file := io.BytesIO(), kind) as row:
+        for axes, (title, named) in zip(row, panels.items(), strict=True):
+            drawn = [
+                axes.plot(*xy, marker="." if len(xy[0]) < 30 else "")[0] for xy in named.values()
+            ]
+            axes.set(title=title, xlabel=x, ylabel=y)
+            axes.grid(alpha=0.25)
+            if 1 < len(named) <= _MAX_LEGEND:  # Given explicitly, or `_name` would be left out.
+                axes.legend(drawn, [label[-40:] for label in named])
+    return file.getvalue()
+
+
+def confusion(counts: np.ndarray, names: Sequence[str]) -> bytes:
+    """`counts` has true classes as rows, each of which is shown as shares."""
+    shares = counts / np.maximum(counts.sum(1, keepdims=True), 1)
+    with _drawing(1, file := io.BytesIO(), "svg", height=4.2) as (axes,):
+        axes.figure.colorbar(
+            axes.imshow(shares, cmap="Blues", vmin=0, vmax=1, interpolation="none")
+        )
+        axes.set(title="Confusion, as shares of each true class", xlabel="predicted", ylabel="true")
+        if len(names) <= _MAX_TICKS:
+            short = [name[:20] for name in names]
+            axes.set_xticks(range(len(names)), short, rotation=90)
+            axes.set_yticks(range(len(names)), short)
+    return file.getvalue()
