@@ -52,7 +52,7 @@ class Augment:
         height, width = self.framing.size
         strength = rng.uniform(0, 0.3) * self.warp * height
         coarse = rng.normal(0, strength, (3, 3 * width // height + 1, 2)).astype(np.float32)
-        places = cv2.resize(coarse, (width, height), interpolation=cv2.INTER_CUBIC)
+        places: np.ndarray = cv2.resize(coarse, (width, height), interpolation=cv2.INTER_CUBIC)
         places += np.indices((width, height), np.float32).T
         return cv2.remap(image, places, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
 
