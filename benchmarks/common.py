@@ -6,9 +6,9 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from trainers import backend
 from trainers.config.loading import load_recipe
 from trainers.config.values import Values
+from trainers.machines import backend
 from trainers.plan import Plan, read_settings, training_data
 
 ROOT = Path(__file__).parents[1]

@@ -15,15 +15,16 @@ from typing import Any, TypeAlias
 import numpy as np
 from ml_collections import ConfigDict
 
-from foveal import checking, comparing, describing, packing, predicting, scoring
 from foveal.exporting import command as exporting
 from foveal.predictor import Predictor
 from foveal.report.page import Report
+from foveal.verbs import checking, comparing, describing, packing, predicting, scoring
 from input_pipelines.errors import DataError
 from models.errors import ModelError
-from trainers import hosts, training
+from trainers import training
 from trainers.config.loading import load_recipe
 from trainers.errors import ConfigError, Interrupted, RunError
+from trainers.machines import hosts
 from trainers.reporting.callbacks import Callback, Event
 from trainers.tasks.results import (
     Detections,

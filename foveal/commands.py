@@ -10,8 +10,8 @@ from pathlib import Path
 
 from foveal import api
 from input_pipelines.errors import DataError
-from trainers import hosts
 from trainers.errors import ConfigError
+from trainers.machines import hosts
 from trainers.runs import storage
 
 

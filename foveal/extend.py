@@ -15,8 +15,8 @@ from models.layers import BatchNorm, Conv, ConvNorm, max_pool, standardise
 from trainers.config import rules
 from trainers.config.loading import packaged_config
 from trainers.config.settings import Settings
-from trainers.devices import Hardware
-from trainers.reporting.text_pictures import read as captioned
+from trainers.machines.devices import Hardware
+from trainers.pictures.text_pictures import read as captioned
 from trainers.tasks.base import Task, View
 
 __all__ = [

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from input_pipelines.errors import DataError, Problem
-from input_pipelines.example import IGNORE, Example, Record
+from input_pipelines.example import IGNORE, Altered, Example, Record
 
 #: The one split of a data set that has none of its own.
 UNSPLIT = "all"
@@ -146,19 +146,8 @@ class Dataset:
 
 
 @dataclasses.dataclass(frozen=True)
-class _Relabelled:
-    record: Record
+class _Relabelled(Altered):
     table: np.ndarray  # The new label for each old one; -1 drops it.
-
-    @property
-    def name(self) -> str:
-        return self.record.name
-
-    def image_file(self) -> bytes:
-        return self.record.image_file()
-
-    def digest(self, max_bytes: int) -> int:
-        return self.record.digest(max_bytes)
 
     def load(self) -> Example:
         example = self.record.load()

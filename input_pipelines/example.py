@@ -108,3 +108,20 @@ class Measured(Protocol):
 
     def size(self) -> tuple[int, int]:
         """(width, height)."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Altered:
+    """The base of a record that loads another, and changes its labels."""
+
+    record: Record
+
+    @property
+    def name(self) -> str:
+        return self.record.name
+
+    def image_file(self) -> bytes:
+        return self.record.image_file()
+
+    def digest(self, max_bytes: int) -> int:
+        return self.record.digest(max_bytes)

@@ -9,11 +9,11 @@ import numpy as np
 from evaluators import Evaluator
 from input_pipelines.dataset import join
 from input_pipelines.example import Record
-from trainers import hosts
-from trainers.devices import Layout
 from trainers.inference import Inference, Result, ahead
+from trainers.machines import hosts
+from trainers.machines.devices import Layout
+from trainers.pictures import drawing
 from trainers.plan import Plan
-from trainers.reporting import drawing
 from trainers.state import Weights
 from trainers.tasks.base import Task
 

@@ -12,7 +12,7 @@ import jax
 
 from input_pipelines.example import Example
 from input_pipelines.loader import stack
-from trainers.devices import Layout
+from trainers.machines.devices import Layout
 from trainers.state import Weights
 from trainers.tasks.base import Batch, Task, View
 

@@ -6,11 +6,12 @@ from typing import Any
 import jax
 
 from input_pipelines.disk import fingerprint
-from trainers import hosts, start
+from trainers import start
 from trainers.config.loading import Recipe
 from trainers.config.settings import Settings
 from trainers.errors import ConfigError
 from trainers.loop import Loop
+from trainers.machines import hosts
 from trainers.optim.loss_scale import LossScale
 from trainers.plan import Plan, training_data
 from trainers.reporting import console, display, overview

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 
 import jax
 
-from trainers import hosts
 from trainers.errors import RunError
 from trainers.evaluation import Evaluation, Validators
 from trainers.feed import Feed
+from trainers.machines import hosts
 from trainers.plan import Plan
 from trainers.reporting import console
 from trainers.reporting.callbacks import Callback

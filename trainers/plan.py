@@ -21,8 +21,8 @@ from trainers.config import derive, rules
 from trainers.config.loading import Recipe
 from trainers.config.settings import Settings
 from trainers.config.values import Values, to_config
-from trainers.devices import Layout
 from trainers.errors import ConfigError
+from trainers.machines.devices import Layout
 from trainers.optim import patterns
 from trainers.screening import screened
 from trainers.state import TrainState, Weights

@@ -7,7 +7,7 @@ from input_pipelines.dataset import Dataset
 from input_pipelines.disk import scan
 from input_pipelines.disk.scan import Facts
 from input_pipelines.errors import DataError, Problem
-from trainers import hosts
+from trainers.machines import hosts
 from trainers.reporting import console
 
 SKIPPED = "Skipped images that cannot be read"

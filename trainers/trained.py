@@ -3,12 +3,12 @@
 import dataclasses
 
 from input_pipelines.dataset import UNSPLIT, Dataset, join
-from trainers import backend, hosts
 from trainers.config.loading import Recipe
 from trainers.config.settings import Settings
 from trainers.config.values import Values, to_config
-from trainers.devices import Layout
 from trainers.errors import ConfigError
+from trainers.machines import backend, hosts
+from trainers.machines.devices import Layout
 from trainers.optim import patterns
 from trainers.plan import levels_up_to, read_settings
 from trainers.runs import keeper

@@ -10,12 +10,12 @@ from typing import Any
 
 import jax
 
-from trainers import backend, hosts
 from trainers.config.loading import Recipe
 from trainers.config.settings import Settings
 from trainers.config.values import Values
 from trainers.errors import Interrupted, RunError
 from trainers.job import Job
+from trainers.machines import backend, hosts
 from trainers.plan import Plan, read_settings
 from trainers.reporting import console
 from trainers.reporting.callbacks import Callback

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from foveal.report import plots
-from trainers.reporting import console, display, drawing, metrics_log
+from trainers.pictures import drawing
+from trainers.reporting import console, display, metrics_log
 from trainers.reporting.callbacks import Callback, Event
 from trainers.reporting.reporter import Details
 from trainers.runs import storage

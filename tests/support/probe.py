@@ -9,8 +9,8 @@ import jax
 import numpy as np
 
 from tests.support import jobs
-from trainers import hosts
 from trainers.evaluation import Validator
+from trainers.machines import hosts
 from trainers.runs import keeper
 from trainers.start import restored_state
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from pycocotools import mask as rle
 
-from foveal.describing import plan_without_running
+from foveal.verbs.describing import plan_without_running
 from input_pipelines.example import Example, Objects
 from input_pipelines.loader import stack
 from models.fcis import targets

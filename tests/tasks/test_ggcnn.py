@@ -5,7 +5,7 @@ import cv2
 import numpy as np
 import pytest
 
-from foveal.describing import plan_without_running
+from foveal.verbs.describing import plan_without_running
 from input_pipelines.grasping import depth, rectangles, scenes
 from models.ggcnn.network import Maps
 from tests.support import folders, jobs

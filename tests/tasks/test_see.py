@@ -4,7 +4,7 @@ import jax
 import numpy as np
 import pytest
 
-from foveal.describing import plan_without_running
+from foveal.verbs.describing import plan_without_running
 from input_pipelines.example import Example
 from input_pipelines.text import scenes
 from models.see import sampler

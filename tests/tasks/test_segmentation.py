@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from foveal.describing import plan_without_running
+from foveal.verbs.describing import plan_without_running
 from tests.support import folders, jobs
 from trainers.config.loading import load_recipe
 from trainers.reporting import overview

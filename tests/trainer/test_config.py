@@ -4,8 +4,8 @@ import pytest
 
 from tests.support import jobs
 from tests.support.toy_task import TRAIN_SIZE
-from trainers import backend, hosts
 from trainers.config.loading import Recipe, load_recipe
+from trainers.machines import backend, hosts
 from trainers.plan import Plan, read_settings, training_data
 
 

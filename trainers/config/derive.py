@@ -7,8 +7,8 @@ from typing import Any
 
 from trainers.config.settings import Settings
 from trainers.config.values import flatten, nest
-from trainers.devices import Hardware
 from trainers.errors import ConfigError
+from trainers.machines.devices import Hardware
 from trainers.optim.optimizers import OPTIMIZERS
 from trainers.optim.schedules import SCHEDULES
 

@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 
 from trainers.errors import ConfigError
 from trainers.evaluation import Evaluation
+from trainers.pictures import drawing
 from trainers.plan import Plan
-from trainers.reporting import drawing, metrics_log
+from trainers.reporting import metrics_log
 from trainers.reporting.callbacks import Callback, Event
 from trainers.reporting.display import Display
 from trainers.reporting.tensorboard import TensorBoardMirror

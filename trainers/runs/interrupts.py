@@ -12,7 +12,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from trainers.devices import Layout
+from trainers.machines.devices import Layout
 
 _SIGNALS = (signal.SIGTERM, signal.SIGUSR1, signal.SIGINT)
 # Launchers such as `make` and `srun` may pass one Ctrl-C on, so that it arrives twice.

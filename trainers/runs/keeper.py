@@ -8,8 +8,8 @@ from typing import Any
 
 from etils import epath
 
-from trainers import hosts
 from trainers.errors import ConfigError
+from trainers.machines import hosts
 from trainers.reporting import console
 from trainers.runs import storage
 from trainers.runs.checkpoint import Checkpoint

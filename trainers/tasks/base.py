@@ -18,8 +18,8 @@ from input_pipelines.example import Example, Record, Sample
 from input_pipelines.loader import Transform
 from trainers.config.rules import Rule
 from trainers.config.settings import Settings
-from trainers.devices import Hardware
 from trainers.errors import ConfigError
+from trainers.machines.devices import Hardware
 from trainers.tasks.results import Prediction, Result
 
 #: Stacked samples on the devices.

@@ -24,8 +24,8 @@ from models.centernet.network import STRIDE, Maps
 from models.centernet.targets import make_targets
 from trainers.config import rules
 from trainers.config.settings import Settings
-from trainers.devices import Hardware
-from trainers.reporting import drawing
+from trainers.machines.devices import Hardware
+from trainers.pictures import drawing
 from trainers.tasks import found
 from trainers.tasks import results as typed
 from trainers.tasks.base import Batch, Task, View

@@ -19,7 +19,7 @@ from models.fcis.loss import Loss
 from models.fcis.network import Maps
 from models.fcis.regions import Regions, decode
 from models.fcis.targets import Truth
-from trainers.reporting import drawing
+from trainers.pictures import drawing
 from trainers.tasks import found
 from trainers.tasks import results as typed
 from trainers.tasks.base import Batch, Task, View

@@ -21,7 +21,7 @@ from input_pipelines.loader import Transform
 from models.ggcnn.decode import Peaks, decode
 from models.ggcnn.loss import LOSSES, make_targets
 from models.ggcnn.network import Maps
-from trainers.reporting import grasp_pictures
+from trainers.pictures import grasp_pictures
 from trainers.tasks import results as typed
 from trainers.tasks.base import Batch, Task, View
 from trainers.tasks.options import ggcnn as options

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from trainers.reporting import drawing
+from trainers.pictures import drawing
 
 
 @dataclasses.dataclass(eq=False)

@@ -19,7 +19,7 @@ from input_pipelines.loader import Transform
 from input_pipelines.text import coding, samples
 from models.see import loss, sampler
 from models.see.network import Reading
-from trainers.reporting import text_pictures
+from trainers.pictures import text_pictures
 from trainers.tasks.base import Batch, Task, View
 from trainers.tasks.options import see as options
 from trainers.tasks.options import see_data

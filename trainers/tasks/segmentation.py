@@ -20,9 +20,9 @@ from models.segmentation.edges import edge_mask
 from trainers.config import rules
 from trainers.config.settings import Settings
 from trainers.config.values import nest
-from trainers.devices import Hardware
 from trainers.errors import ConfigError
-from trainers.reporting import drawing
+from trainers.machines.devices import Hardware
+from trainers.pictures import drawing
 from trainers.runs import storage
 from trainers.tasks.base import Batch, Task, View
 from trainers.tasks.options import (

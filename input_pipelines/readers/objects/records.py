@@ -10,7 +10,7 @@ import numpy as np
 from input_pipelines.dataset import Category, Dataset
 from input_pipelines.disk import files, images
 from input_pipelines.errors import DataError, Problem, UnreadableError, summary
-from input_pipelines.example import IGNORE, Example, Objects, Record
+from input_pipelines.example import IGNORE, Altered, Example, Objects
 from input_pipelines.instances import crops
 from input_pipelines.readers.objects import outlines
 from input_pipelines.readers.objects.table import Table
@@ -77,21 +77,8 @@ class InstanceRecord(BoxRecord):
         )
 
 
-@dataclasses.dataclass(frozen=True, slots=True)
-class _Painted:
+class _Painted(Altered):
     """Smaller objects cover larger ones, as a window does its wall. Crowds are ignored."""
-
-    record: Record
-
-    @property
-    def name(self) -> str:
-        return self.record.name
-
-    def image_file(self) -> bytes:
-        return self.record.image_file()
-
-    def digest(self, max_bytes: int) -> int:
-        return self.record.digest(max_bytes)
 
     def load(self) -> Example:
         example = self.record.load()

@@ -13,8 +13,8 @@ from input_pipelines.example import Example, Record
 from models.backbones import imagenet, registry
 from trainers.config import derive, rules
 from trainers.config.settings import Settings
-from trainers.devices import Hardware
 from trainers.errors import ConfigError
+from trainers.machines.devices import Hardware
 
 _MAX_SIDE = 8192
 NORMALISATION_RULES = {
@@ -59,6 +59,10 @@ def require_size(size: tuple[int, int], multiple: int, least: int) -> None:
             f"data.image_size={size} is impossible for this network: each side must be a "
             f"multiple of {multiple}, from {least} to {_MAX_SIDE}."
         )
+
+
+#: A pretrained ResNet's first layers suit any images, and freezing them saves their gradients.
+EARLY_LAYERS = ("backbone/stem", "backbone/stage1_*")
 
 
 class Budget(NamedTuple):

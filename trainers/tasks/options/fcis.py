@@ -16,8 +16,8 @@ from models.fcis.network import FCIS
 from models.fcis.regions import Proposer
 from trainers.config import rules
 from trainers.config.settings import Settings
-from trainers.devices import Hardware
 from trainers.errors import ConfigError
+from trainers.machines.devices import Hardware
 from trainers.tasks.options import defaults, objects
 
 _FRAMING_KEYS = ("image_size", "by_orientation", "max_objects", "mask_size")
@@ -94,7 +94,7 @@ def suggest(settings: Settings, dataset: Dataset, hardware: Hardware) -> None:
 
     defaults.suggest_imagenet(settings, scratch_width=16)
     settings.suggest("model.head_width", (16 if roomy else 4) * settings["model.width"])
-    early = ("backbone/stem", "backbone/stage1_*")
+    early = defaults.EARLY_LAYERS
     settings.suggest("optimizer.freeze", early if settings["model.pretrained"] else ())
     if settings["data.path"] is None:
         budget = defaults.Budget(8, 12_000, 4e-3)

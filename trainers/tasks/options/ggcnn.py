@@ -21,8 +21,8 @@ from models.ggcnn.loss import LOSSES
 from models.ggcnn.network import GraspNetwork
 from trainers.config import rules
 from trainers.config.settings import Settings
-from trainers.devices import Hardware
 from trainers.errors import ConfigError
+from trainers.machines.devices import Hardware
 from trainers.tasks.options import defaults
 
 _PLAIN: dict[str, Any] = {"ggcnn": GGCNN, "ggcnn2": GGCNN2, "grconvnet": GRConvNet}

@@ -16,8 +16,8 @@ from models.see.network import TextNetwork
 from models.see.recognisers import LINE_STRIDE, LineRecogniser, SignRecogniser, SmallRecogniser
 from trainers.config import rules
 from trainers.config.settings import Settings
-from trainers.devices import Hardware
 from trainers.errors import ConfigError
+from trainers.machines.devices import Hardware
 from trainers.tasks.options import defaults, see_data
 
 VIEWS = {"signs": 4}

@@ -76,7 +76,7 @@ def _suggest_backbone(settings: Settings, roomy: bool) -> None:
         frugal = settings["model.pretrained"] and not roomy
         settings.suggest("model.stages", 3 if frugal else 4)
         if frugal:
-            settings.suggest("optimizer.freeze", ("backbone/stem", "backbone/stage1_*"))
+            settings.suggest("optimizer.freeze", defaults.EARLY_LAYERS)
 
 
 def _levels(settings: Settings) -> int:

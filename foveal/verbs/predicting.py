@@ -11,7 +11,8 @@ from input_pipelines.example import Example
 from trainers.config.values import Values
 from trainers.errors import ConfigError
 from trainers.inference import Inference
-from trainers.reporting import console, drawing
+from trainers.pictures import drawing
+from trainers.reporting import console
 from trainers.runs import storage
 from trainers.tasks.base import Task
 from trainers.trained import TrainedRun

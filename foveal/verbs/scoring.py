@@ -4,10 +4,10 @@ import dataclasses
 from typing import Any
 
 from input_pipelines.dataset import ABSENT
-from trainers import hosts
 from trainers.config.values import Values
 from trainers.evaluation import Validator
 from trainers.inference import Result
+from trainers.machines import hosts
 from trainers.reporting import console, display
 from trainers.runs import storage
 from trainers.screening import screened

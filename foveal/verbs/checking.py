@@ -11,14 +11,16 @@ import numpy as np
 from input_pipelines.dataset import Dataset
 from input_pipelines.disk.scan import Facts
 from input_pipelines.errors import DataError, Problem
-from trainers import backend, screening
+from trainers import screening
 from trainers.config.loading import Recipe
 from trainers.config.settings import Settings
 from trainers.config.values import Values
 from trainers.errors import ConfigError
 from trainers.evaluation import at_most
+from trainers.machines import backend
+from trainers.pictures import drawing
 from trainers.plan import Plan, levels_up_to, read_settings
-from trainers.reporting import console, data_summary, drawing
+from trainers.reporting import console, data_summary
 from trainers.runs import storage
 from trainers.tasks import find_task
 from trainers.training import default_workdir

@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from input_pipelines import transforms
-from trainers.reporting import drawing
+from trainers.pictures import drawing
 
 _SIDE = 512
 _MAX_RECTANGLES = 20

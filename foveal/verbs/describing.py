@@ -5,11 +5,12 @@ import itertools
 from typing import Any
 
 from input_pipelines.dataset import Dataset, numbered
-from trainers import backend, start
+from trainers import start
 from trainers.config.loading import Recipe
 from trainers.config.settings import Settings
 from trainers.config.values import Values, nest
 from trainers.errors import ConfigError
+from trainers.machines import backend
 from trainers.plan import Plan, read_settings, training_data
 from trainers.reporting import console, overview
 from trainers.tasks import find_task

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 from PIL import Image, ImageDraw
 
-from trainers.reporting import drawing
+from trainers.pictures import drawing
 
 _TEXT_SIZE, _CROP_HEIGHT, _CROPS_PER_ROW = 24, 48, 12
 

@@ -1,0 +1,1 @@
+"""The process, its devices, and the other hosts."""
