@@ -13,6 +13,8 @@ if TYPE_CHECKING:
 
 
 def __getattr__(name: str) -> Any:
+    if name == "extend":
+        return importlib.import_module(f"{__name__}.extend")
     if not name.startswith("_") or name == "__all__":
         from_here = importlib.util.find_spec(f"{__name__}.{name}")
         if from_here is None:

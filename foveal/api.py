@@ -87,6 +87,9 @@ def train(
     `finished` is False if a callback stopped the run. A signal or `train.max_minutes` raises
     `Interrupted`, after saving.
     """
+    for callback in callbacks:
+        if not isinstance(callback, Callback):
+            raise ConfigError(f"callbacks takes instances of foveal.Callback, not {callback!r}.")
     cluster = hosts.Cluster(coordinator, num_processes, process_id)
     places = (_plain(workdir), restart, _plain(resume_from))
     return training.train(
@@ -152,7 +155,7 @@ def load(
     workdir: Location, *, checkpoint: str | int | None = None, overrides: Overrides = None
 ) -> Predictor:
     """A run's model, ready to call. It needs neither the training data nor TensorFlow."""
-    return Predictor(TrainedRun.open(_plain(workdir), checkpoint, _values(overrides)))
+    return Predictor(TrainedRun.open(_plain(workdir), checkpoint, _values(overrides), guest=True))
 
 
 def export(

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from foveal import api
+from foveal import api, shadows
 from input_pipelines.errors import DataError
 from trainers.errors import ConfigError
 from trainers.machines import hosts
@@ -54,8 +54,18 @@ def _import(module: str) -> None:
     """By name even if given as a file, since loader workers must import it again."""
     file = Path(module)
     folder, name = (file.parent, file.stem) if file.suffix == ".py" else (Path(), module)
+    if file.suffix == ".py" and not file.is_file():
+        raise ConfigError(f"--import: {module} does not exist.")
     sys.path.append(os.path.abspath(folder))
     try:
-        importlib.import_module(name)
-    except ModuleNotFoundError as error:
-        raise ConfigError(f"--import={module}: {error}.") from error
+        found = importlib.import_module(name).__file__
+    except ImportError as error:
+        clashes = [
+            x for x in shadows.PACKAGES if any(folder.glob(x)) or any(folder.glob(f"{x}.py"))
+        ]
+        advice = f" Foveal has a `{clashes[0]}` of its own, so rename yours." if clashes else ""
+        raise ConfigError(f"--import={module}: {error}.{advice}") from error
+    if file.suffix == ".py" and not (found and file.samefile(found)):
+        raise ConfigError(
+            f"--import={module}: the name {name} is taken by {found}. Rename the file."
+        )

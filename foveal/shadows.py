@@ -4,13 +4,13 @@ import importlib.util
 import sys
 from pathlib import Path
 
-_PACKAGES = ("configs", "evaluators", "input_pipelines", "models", "trainers")
+PACKAGES = ("configs", "evaluators", "input_pipelines", "models", "trainers")
 
 
 def refuse() -> None:
     """Raises ImportError if one of them is not Foveal's."""
     home = Path(__file__).resolve().parents[1]
-    for name in _PACKAGES:
+    for name in PACKAGES:
         module = sys.modules.get(name)
         spec = module.__spec__ if module else importlib.util.find_spec(name)
         place = spec and (spec.origin or next(iter(spec.submodule_search_locations or ()), None))

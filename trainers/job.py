@@ -120,9 +120,8 @@ class Job:
         folder.summary.unlink(missing_ok=True)
         storage.write_json(folder.fingerprint, self._fingerprint, indent=None)
         storage.write(folder.parameters, overview.parameter_table(plan))
-        provenance.copy_source(
-            folder, step, self._recipe.file, type(plan.task), type(plan.task.model)
-        )
+        parts = (plan.task, plan.task.model, getattr(plan.task.model, "backbone", plan.task))
+        provenance.copy_source(folder, step, self._recipe.file, *map(type, parts))
         if plan.config.log.graph:
             storage.write(folder.graph, plan.lower().as_text())
         if self._origin:

@@ -43,6 +43,7 @@ class TrainedRun:
         overrides: Values | None = None,
         also_adjustable: tuple[str, ...] = (),
         cluster: hosts.Cluster | None = None,
+        guest: bool = False,
     ) -> "TrainedRun":
         folder, chosen = keeper.locate(workdir, checkpoint)
         record = folder.record()
@@ -59,7 +60,7 @@ class TrainedRun:
         settings.resume(record.values)
         settings.suggest_size(record.values["data.image_size"])
         kind.check(settings)
-        backend.prepare(settings.values)
+        backend.prepare(settings.values, guest)
         (cluster or hosts.Cluster()).join()
         task = kind(to_config(settings.values), record.classes)
         return cls(settings, task, chosen, Layout.choose(settings["train.devices"]))

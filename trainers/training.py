@@ -58,6 +58,8 @@ def train(
         # Also, no host may leave, and take the others along, while one still writes.
         if any(hosts.gather(interrupts.asked)) and not finished:
             console.say(f"Stopped at step {loop.progress.step} by a callback.")
+            if not config.checkpoint.enabled:
+                console.warn("Nothing is saved, as checkpoint.enabled is False.")
             so_far = {"step": loop.progress.step, **loop.scores, "best": loop.progress.best}
             return so_far | {"workdir": str(folder), "finished": False}
         if not finished:

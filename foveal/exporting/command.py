@@ -1,5 +1,6 @@
 """The `export` command."""
 
+import dataclasses
 import functools
 from collections.abc import Callable
 from pathlib import Path
@@ -14,6 +15,7 @@ from foveal.exporting.formats import FORMATS
 from input_pipelines.example import Example, Sample
 from input_pipelines.loader import stack
 from models.layers.ops import portable_layers, tuned_layers
+from trainers.config.values import to_config
 from trainers.errors import ConfigError, RunError
 from trainers.reporting import console
 from trainers.runs import storage
@@ -32,15 +34,21 @@ def export(
         raise ConfigError(f"The format must be {' or '.join(FORMATS)}, not {kind!r}.")
     if batch_size < 1 or Path(output).is_dir():
         raise ConfigError("Export needs a file as its output, and a batch size from 1 up.")
+    FORMATS[kind].require()
+    outside = (*run.task.scoring_only, *run.task.not_exported, "eval.batch_size")
+    run.settings.refuse(outside, "an exported model does not use it")
+    if run.settings.values.get("test.scales", (1,)) != (1,):
+        console.say("The run's test.scales are left out: an exported model has one.")
+        config = to_config(run.settings.values | {"test.scales": (1,)})
+        run = dataclasses.replace(run, task=type(run.task)(config, run.task.classes))
     task = run.task
-    run.settings.refuse(task.scoring_only, "an exported model has no labels")
     example = task.read_input(source, Path(source).expanduser()) if source else _stand_in(task)
     batch = stack([task.views(example)[0].sample] * batch_size)
     failures = []
     for decoded in (True, False):
         try:
             file, contract = _checked(run, kind, batch, decoded)
-        except ConfigError:
+        except (ConfigError, RunError):
             raise
         except Exception as error:  # A converter may raise anything.
             failures.append(f"{type(error).__name__}: {str(error).strip()[:300]}")
@@ -81,7 +89,10 @@ def _checked(
     differences = list(map(_difference, expected.values(), FORMATS[kind].run(file, inputs)))
     for name, difference in zip(expected, differences, strict=True):
         if not difference <= TOLERANCE:
-            raise ValueError(f"the exported model's `{name}` differs by {difference:.2g}")
+            raise RunError(
+                f"{task.config.model.name} cannot be exported as {kind}: its `{name}` differs by "
+                f"{difference:.2g}. If that is from a tie in a ranking, try another --input."
+            )
     return file, contract | {"difference": max(differences)}
 
 
@@ -107,8 +118,16 @@ def _difference(expected: np.ndarray, found: np.ndarray) -> float:
     """The largest, relative to each value where that is above 1."""
     if expected.shape != found.shape:
         return np.inf
-    a, b = (x[expected != found].astype(np.float64) for x in (expected, found))
-    return float(np.max(np.abs(a - b) / np.maximum(np.abs(a), 1), initial=0))
+
+    def errors(*pair: np.ndarray) -> np.ndarray:
+        a, b = (x[pair[0] != pair[1]].astype(np.float64) for x in pair)
+        return np.abs(a - b) / np.maximum(np.abs(a), 1)
+
+    direct = errors(expected, found)
+    # Rounding may swap a few neighbours in a ranking.
+    if expected.ndim > 1 and 0 < (direct > TOLERANCE).sum() <= expected.size / 20:
+        direct = errors(np.sort(expected, 1), np.sort(found, 1))
+    return float(direct.max(initial=0))
 
 
 def _stand_in(task: Task) -> Example:

@@ -1,6 +1,7 @@
 """Each format turns a function into a file's bytes, and those back into a function."""
 
 import contextlib
+import importlib.util
 import json
 import logging
 import warnings
@@ -20,6 +21,11 @@ _OPSET = 21
 class Format(NamedTuple):
     write: Callable[[Callable[..., Any], Arrays, dict[str, Any]], bytes]  # With the contract.
     run: Callable[[bytes, Arrays], Arrays]
+    modules: tuple[str, ...] = ()
+
+    def require(self) -> None:
+        if missing := [name for name in self.modules if not importlib.util.find_spec(name)]:
+            raise ConfigError(f"This format needs {missing[0]}: pip install 'foveal[onnx]'.")
 
 
 def _write_stablehlo(
@@ -35,13 +41,8 @@ def _run_stablehlo(file: bytes, inputs: Arrays) -> Arrays:
 
 def _write_onnx(function: Callable[..., Any], inputs: Arrays, contract: dict[str, Any]) -> bytes:
     with _quietly():
-        try:
-            import jax2onnx
-            import onnxruntime  # noqa: F401 - the check needs it, so it must fail here.
-        except ImportError as error:
-            raise ConfigError(
-                f"ONNX needs the extra `onnx`: pip install 'foveal[onnx]' ({error})."
-            ) from error
+        import jax2onnx
+
         # Traced here, since the converter's stand-ins for JAX's functions get `vmap` wrong.
         traced = jax.make_jaxpr(function)(*inputs)
         model = jax2onnx.to_onnx(
@@ -78,5 +79,5 @@ def _quietly() -> Iterator[None]:
 
 FORMATS = {
     "stablehlo": Format(_write_stablehlo, _run_stablehlo),
-    "onnx": Format(_write_onnx, _run_onnx),
+    "onnx": Format(_write_onnx, _run_onnx, ("jax2onnx", "onnxruntime")),
 }

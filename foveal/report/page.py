@@ -39,8 +39,11 @@ class Report(Callback):
         if not details.plan.config.log.report:
             return
         rows = [*metrics_log.read(details.folder.metrics), {"step": event.step, **event.values}]
-        storage.write(details.folder.loss_plot, plots.lines({"Loss": _losses(rows)}, "png"))
-        storage.write(details.folder.report, _page(event, details, rows))
+        try:
+            storage.write(details.folder.loss_plot, plots.lines({"Loss": _losses(rows)}, "png"))
+            storage.write(details.folder.report, _page(event, details, rows))
+        except Exception as error:  # No page is worth losing a run for.
+            console.warn(f"Could not write {details.folder.report}: {error!r}")
 
 
 def _page(event: Event, details: Details, rows: plots.Rows) -> str:

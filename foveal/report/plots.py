@@ -2,16 +2,20 @@
 
 import contextlib
 import io
+import os
+import sys
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from trainers.reporting.console import printable
+
 Rows = Sequence[Mapping[str, Any]]
 #: x and y of each line, by its label.
 Lines = Mapping[str, tuple[Sequence[float], Sequence[float]]]
-_MAX_LEGEND, _MAX_TICKS = 12, 40
+_MAX_LEGEND, _MAX_TICKS = 20, 40
 _STYLE: Any = {
     "text.parse_math": False,  # Names are the user's text.
     "svg.fonttype": "none",  # The browser has fonts for every script.
@@ -29,7 +33,14 @@ def series(rows: Rows, key: str) -> tuple[list[float], list[float]]:
 
 @contextlib.contextmanager
 def _drawing(panels: int, file: io.BytesIO, kind: str, height: float = 3.2) -> Iterator[Any]:
+    # A notebook's shell names a backend that this environment may lack, and none is needed.
+    backend = None if "matplotlib" in sys.modules else os.environ.pop("MPLBACKEND", None)
     import matplotlib  # Half a second, which a run without a report never pays.
+
+    if backend:
+        os.environ["MPLBACKEND"] = backend
+        with contextlib.suppress(ValueError):
+            matplotlib.rcParams["backend"] = backend
     from matplotlib.figure import Figure
 
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
@@ -48,8 +59,12 @@ def lines(panels: Mapping[str, Lines], kind: str = "svg", x: str = "step", y: st
             ]
             axes.set(title=title, xlabel=x, ylabel=y)
             axes.grid(alpha=0.25)
+            if y:  # Both axes are shares.
+                axes.set(xlim=(0, 1.02), ylim=(0, 1.02))
+            for line in drawn[10:]:  # The colours begin again here.
+                line.set_linestyle("--")
             if 1 < len(named) <= _MAX_LEGEND:  # Given explicitly, or `_name` would be left out.
-                axes.legend(drawn, [label[-40:] for label in named])
+                axes.legend(drawn, [printable(label)[-40:] for label in named])
     return file.getvalue()
 
 
@@ -62,7 +77,7 @@ def confusion(counts: np.ndarray, names: Sequence[str]) -> bytes:
         )
         axes.set(title="Confusion, as shares of each true class", xlabel="predicted", ylabel="true")
         if len(names) <= _MAX_TICKS:
-            short = [name[:20] for name in names]
+            short = [printable(name)[:20] for name in names]
             axes.set_xticks(range(len(names)), short, rotation=90)
             axes.set_yticks(range(len(names)), short)
     return file.getvalue()

@@ -5,6 +5,8 @@ from collections.abc import Callable
 
 import flax.linen as nn
 
+from models.errors import ModelError
+
 #: Takes `model.width`, and gives a module from images to four maps, at strides 4, 8, 16 and 32.
 Backbone = Callable[[int], nn.Module]
 _ENTRY_POINTS = "foveal.backbones"
@@ -13,6 +15,10 @@ _REGISTERED: dict[str, Backbone] = {}
 
 def register_backbone(name: str, make: Backbone) -> None:
     """Offers it as detection's `model.name` and segmentation's `model.backbone`."""
+    if name.startswith(("resnet", "dla", "stdc", "hourglass", "unet")):
+        raise ModelError(
+            f"A backbone's name cannot begin as a built-in one's does, as {name} does."
+        )
     _REGISTERED[name] = make
 
 

@@ -6,6 +6,7 @@ import importlib.metadata
 import logging
 import os
 import platform
+import threading
 import zlib
 
 import cv2
@@ -14,12 +15,17 @@ from jax.experimental.compilation_cache import compilation_cache
 
 from input_pipelines.disk import cache
 from trainers.config.values import Values
+from trainers.errors import ConfigError
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
+_PREPARED = threading.Event()
 
 
-def prepare(values: Values) -> None:
-    """Applies a config's `train.deterministic`, `train.all_reduce_mb` and `train.compile_cache`."""
+def prepare(values: Values, guest: bool = False) -> None:
+    """Applies a config's `train.deterministic`, `train.all_reduce_mb` and `train.compile_cache`.
+
+    A `guest` in a user's program leaves its allocator and its threads alone.
+    """
     flags = []
     if values["train.deterministic"]:
         flags += ["--xla_gpu_deterministic_ops=true", "--xla_gpu_autotune_level=0"]
@@ -27,13 +33,21 @@ def prepare(values: Values) -> None:
         flags.append(f"--xla_gpu_all_reduce_combine_threshold_bytes={int(megabytes * 2**20)}")
     present = os.environ.get("XLA_FLAGS", "").split()
     if missing := [flag for flag in flags if flag not in present]:
+        if _PREPARED.is_set() and _has_accelerator_plugin():
+            raise ConfigError(
+                "train.deterministic and train.all_reduce_mb work only in the first call of a "
+                "process, before JAX starts. Restart Python."
+            )
         os.environ["XLA_FLAGS"] = " ".join(present + missing)
     _use_compile_cache(values["train.compile_cache"])
+    _PREPARED.set()
+    # Orbax logs every save through absl.
+    logging.getLogger("absl").setLevel(logging.ERROR)
+    if guest:
+        return
     if not _has_accelerator_plugin():
         keep_freed_memory()
     cv2.setNumThreads(0)  # Its idle threads spin, on cores that the network needs.
-    # Orbax logs every save through absl.
-    logging.getLogger("absl").setLevel(logging.ERROR)
 
 
 def keep_freed_memory() -> None:

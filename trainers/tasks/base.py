@@ -49,6 +49,8 @@ class Task(abc.ABC):
     adjustable: ClassVar[tuple[str, ...]] = ()
     #: Those among them that mean nothing to `predict`.
     scoring_only: ClassVar[tuple[str, ...]] = ()
+    #: Those among them that act outside what `export` writes.
+    not_exported: ClassVar[tuple[str, ...]] = ()
     #: Keys that name files, and are saved as absolute paths.
     paths: ClassVar[tuple[str, ...]] = ()
     #: Keys besides `data.path` that change what is read, and so what `pack` writes.

@@ -61,6 +61,7 @@ class CenterNetTask(Task, name="centernet"):
     score = "ap50"
     rules = _RULES
     adjustable = ("data.image_size",)
+    not_exported = ("test.scales", "test.nms", "test.nms_overlap")
 
     @classmethod
     def open_data(cls, settings: Settings) -> Dataset:
@@ -199,7 +200,9 @@ class CenterNetTask(Task, name="centernet"):
 
     def export_usage(self, decoded: bool) -> str:
         fill = "black" if self.config.augment.original else "the grey 114"
-        return f"`image` is uint8 RGB, scaled to fit without distortion and centred on {fill}. " + (
+        kept = self.config.test.keep_resolution
+        scale = "at its own size" if kept else "scaled to fit without distortion"
+        return f"`image` is uint8 RGB, {scale}, and centred on {fill}. " + (
             "`boxes` are (x0, y0, x1, y1) in its pixels, best first; `labels` index `classes`."
             if decoded
             else "The maps have a stride of 4: class logits, (width, height) and (x, y) offsets."

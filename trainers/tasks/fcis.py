@@ -31,6 +31,7 @@ class FCISTask(Task, name="fcis"):
     score = "mask_ap50"
     rules = options.RULES
     adjustable = ("data.image_size", "model.proposals", "model.candidates")
+    not_exported = (*(f"test.{key}" for key in Voting._fields), "test.shown_score")
     reading = ("data.class_name",)
     open_data = staticmethod(options.open_data)
     suggest = staticmethod(options.suggest)

@@ -42,6 +42,7 @@ class GraspTask(Task, name="ggcnn"):
     rules = options.RULES
     adjustable = ("data.short_side", "data.scale", "data.camera")
     scoring_only = ("data.camera", "test.paper_crop")
+    not_exported = ("test.intrinsics", "test.min_quality")
     reading = ("data.channels", *options.GRASPNET_KEYS)
     open_data = staticmethod(options.open_data)
     suggest = staticmethod(options.suggest)
@@ -134,7 +135,11 @@ class GraspTask(Task, name="ggcnn"):
         }
 
     def export_usage(self, decoded: bool) -> str:
-        return "`depth` is metres without holes and `image` uint8 RGB, resized to this shape. " + (
+        data = self.config.data
+        size = (
+            f"shrunk by {data.scale}" if data.scale else f"with a shorter side of {data.short_side}"
+        )
+        return f"`depth` is metres without holes and `image` uint8 RGB, {size}. " + (
             "Grasps are best first: the column `x`, the row `y`, `angle` in radians anticlockwise "
             "and `opening` in pixels. A `quality` of 0 marks an empty slot."
             if decoded

@@ -64,6 +64,7 @@ class SegmentationTask(Task, name="segmentation"):
     reading = ("data.classes",)
     rules = _RULES
     adjustable = ("data.long_side",)
+    not_exported = ("test.scales", "test.flip", "test.flip_vertical", "test.stride")
 
     def __init__(self, config: ConfigDict, classes: Sequence[Category]) -> None:
         super().__init__(config, classes)
@@ -194,8 +195,11 @@ class SegmentationTask(Task, name="segmentation"):
         return {"logits": outputs[0]}
 
     def export_usage(self, decoded: bool) -> str:
+        data = self.config.data
+        scaled = f"scaled so that its longer side lies within {data.long_side}"
         return (
-            "`image` is uint8 RGB, resized to this shape or padded at the bottom and right. "
+            f"`image` is uint8 RGB, {f'stretched to {data.image_size}' if data.stretch else scaled}, "
+            "and mirrored at the bottom and right to fill this shape. "
             "Each pixel's largest logit, along the last axis, is its index in `classes`."
         )
 
