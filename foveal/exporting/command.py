@@ -70,7 +70,7 @@ def _checked(
 ) -> tuple[bytes, dict[str, Any]]:
     task = run.task
     inputs = [batch[name] for name in task.input_names]
-    named = _model(task, run.weights().variables(), batch, decoded)
+    named = named_outputs(task, run.weights().variables(), batch, decoded)
     with tuned_layers(False), jax.default_matmul_precision("highest"):
         expected = jax.device_get(jax.jit(named)(*inputs))
     contract = {
@@ -96,10 +96,10 @@ def _checked(
     return file, contract | {"difference": max(differences)}
 
 
-def _model(
+def named_outputs(
     task: Task, variables: Any, batch: Sample, decoded: bool
 ) -> Callable[..., dict[str, Any]]:
-    def named_outputs(*inputs: jax.Array) -> dict[str, Any]:
+    def model(*inputs: jax.Array) -> dict[str, Any]:
         fed: Any = batch | dict(zip(task.input_names, inputs, strict=True))
         outputs = task.infer(functools.partial(task.model.apply, variables), fed)
         leaves = jax.tree.leaves_with_path(task.exported(outputs) if decoded else outputs)
@@ -107,7 +107,7 @@ def _model(
         pairs = zip(names, (x for _, x in leaves), strict=True)
         return {name or "output": x for name, x in pairs if name not in task.input_names}
 
-    return named_outputs
+    return model
 
 
 def _spec(array: np.ndarray) -> dict[str, Any]:

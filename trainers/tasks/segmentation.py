@@ -197,9 +197,9 @@ class SegmentationTask(Task, name="segmentation"):
     def export_usage(self, decoded: bool) -> str:
         data = self.config.data
         scaled = f"scaled so that its longer side lies within {data.long_side}"
+        sized = f"stretched to {data.image_size}" if data.stretch else scaled
         return (
-            f"`image` is uint8 RGB, {f'stretched to {data.image_size}' if data.stretch else scaled}, "
-            "and mirrored at the bottom and right to fill this shape. "
+            f"`image` is uint8 RGB, {sized}, and mirrored at the bottom and right to this shape. "
             "Each pixel's largest logit, along the last axis, is its index in `classes`."
         )
 

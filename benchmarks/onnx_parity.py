@@ -1,0 +1,53 @@
+"""ONNX Runtime, in an environment without JAX, against a checkpoint on a real input."""
+
+import argparse
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+import foveal
+from foveal.exporting.command import TOLERANCE, named_outputs
+from input_pipelines.loader import stack
+from trainers.trained import TrainedRun
+
+RUNNER = """
+import importlib.util, sys, numpy, onnxruntime
+assert importlib.util.find_spec("jax") is None
+session = onnxruntime.InferenceSession("model.onnx")
+names = [output.name for output in session.get_outputs()]
+numpy.savez("found.npz", **dict(zip(names, session.run(None, dict(numpy.load("inputs.npz"))))))
+"""
+
+
+def largest_difference(workdir: str, source: str, python: str, scratch: Path) -> float:
+    """From the checkpoint as `predict` runs it, with the layers that are tuned for this machine."""
+    contract = foveal.export(workdir, scratch / "model.onnx", format="onnx", input=source)
+    assert contract["decoded"]
+    run = TrainedRun.open(workdir)
+    batch = stack([run.task.views(run.task.read_input(source, Path(source)))[0].sample])
+    inputs: dict[str, Any] = {name: batch[name] for name in contract["inputs"]}
+    np.savez(scratch / "inputs.npz", **inputs)
+    subprocess.run([python, "-I", "-c", RUNNER], cwd=scratch, check=True)
+    model = named_outputs(run.task, run.weights().variables(), batch, decoded=True)
+    expected, found = jax.jit(model)(*inputs.values()), np.load(scratch / "found.npz")
+    return max(
+        float(np.abs(found[name] - np.asarray(x, float)).max()) for name, x in expected.items()
+    )
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--python", required=True, help="with onnxruntime and numpy alone")
+    parser.add_argument("pairs", nargs="+", metavar="WORKDIR:INPUT")
+    arguments, differences = parser.parse_args(), []
+    for pair in arguments.pairs:
+        workdir, _, source = pair.partition(":")
+        with tempfile.TemporaryDirectory() as scratch:
+            differences.append(largest_difference(workdir, source, arguments.python, Path(scratch)))
+        print(f"{workdir}: {differences[-1]:.1g}", flush=True)
+    sys.exit(max(differences) > TOLERANCE)
