@@ -34,7 +34,7 @@ def conv(x: jax.Array, kernel: jax.Array, window: Window, depthwise: bool = Fals
     )
 
 
-def conv_transpose(x: jax.Array, kernel: jax.Array, window: Window, extra: int) -> jax.Array:
+def conv_transpose(x: jax.Array, kernel: jax.Array, window: Window, extra: int = 0) -> jax.Array:
     border = window.size - 1 - window.padding
     return lax.conv_transpose(
         x,

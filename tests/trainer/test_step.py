@@ -10,7 +10,10 @@ from trainers.state import by_name
 
 def after(plan, steps, per_dispatch=1):
     first = start.fresh_state(plan)
-    state, program = plan.layout.put_state(first), plan.lower(per_dispatch).compile()
+    state, program = (
+        plan.layout.put_state(first),
+        plan.lower([plan.batch_shapes()] * per_dispatch).compile(),
+    )
     for step in range(0, steps, per_dispatch):
         state, _ = program(state, [plan.stream.batch(step + i) for i in range(per_dispatch)])
     return first, jax.device_get(state)
