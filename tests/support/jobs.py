@@ -42,7 +42,7 @@ _NARROWER = {
         "eval.max_batches": 1,
     },
     "see": {
-        "model.width": 4,
+        "model.width": 8,
         "model.crop_size": (8, 32),
         "eval.max_batches": 1,
         "eval.fast_every": 4,

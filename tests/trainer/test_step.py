@@ -2,10 +2,12 @@ import jax
 import numpy as np
 import pytest
 
+from models.layers.ops import tuned_layers
 from tests.support import jobs
 from trainers import start
 from trainers.optim.loss_scale import LossScale
 from trainers.state import by_name
+from trainers.tasks import BUILT_IN
 
 
 def after(plan, steps, per_dispatch=1):
@@ -34,7 +36,7 @@ def test_accumulation_equals_the_whole_batch():
 def test_several_steps_per_dispatch_equal_single_ones_without_a_loop():
     plan = jobs.plan("toy", {"optimizer.name": "sgd", "model.noisy": False})
     assert_close(after(plan, 6)[1], after(plan, 6, per_dispatch=3)[1])
-    assert "stablehlo.while" not in plan.lower(3).as_text()
+    assert "stablehlo.while" not in plan.lower([plan.batch_shapes()] * 3).as_text()
 
 
 def test_frozen_tensors_have_no_state_no_work_and_no_change():
@@ -95,3 +97,12 @@ def test_groups_have_their_own_batch_norm():
     assert not np.allclose(
         grouped["second/norm/var"], plain(state, batch).batch_stats["second/norm/var"], 1e-6
     )
+
+
+@pytest.mark.parametrize("task", BUILT_IN)
+def test_each_task_traces_as_on_an_accelerator(task):
+    """In bfloat16 with the stock layers, and yet with float32 losses."""
+    plan = jobs.plan(task, {"train.precision": "bfloat16"})
+    with tuned_layers(False):
+        state, metrics = jax.eval_shape(plan.step, plan.state_shapes, plan.batch_shapes())
+    assert {x.dtype.name for x in jax.tree.leaves((metrics.terms, state.weights))} == {"float32"}
