@@ -2,8 +2,9 @@
 
 import dataclasses
 
+from configs.base import base_config
 from input_pipelines.dataset import UNSPLIT, Dataset, join
-from trainers.config.loading import Recipe
+from trainers.config.loading import Recipe, load_recipe
 from trainers.config.settings import Settings
 from trainers.config.values import Values, to_config
 from trainers.errors import ConfigError
@@ -14,7 +15,7 @@ from trainers.plan import levels_up_to, read_settings
 from trainers.runs import keeper
 from trainers.runs.checkpoint import Checkpoint
 from trainers.state import Weights, inference_weights
-from trainers.tasks import find_task
+from trainers.tasks import BUILT_IN, find_task
 from trainers.tasks.base import Task
 
 _ADJUSTABLE = (
@@ -51,7 +52,11 @@ class TrainedRun:
             raise ConfigError(
                 f"{chosen.path} lies outside its run folder, whose config.json it needs."
             )
-        settings = read_settings(Recipe(folder.name, record.values | _FORGOTTEN), overrides or {})
+        # A key that was added after the run was saved has its default.
+        name = record.values.get("task", "")
+        defaults = load_recipe(name if name in BUILT_IN else base_config(name)).values
+        recipe = Recipe(folder.name, defaults | record.values | _FORGOTTEN)
+        settings = read_settings(recipe, overrides or {})
         kind = find_task(settings["task"])
         adjustable = (*also_adjustable, *kind.adjustable, *_ADJUSTABLE)
         for key in settings.overrides:

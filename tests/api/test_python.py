@@ -1,6 +1,7 @@
 """`import foveal`: the verbs, callbacks and the predictor."""
 
 import json
+import shutil
 import subprocess
 import sys
 
@@ -93,6 +94,14 @@ def test_each_task_has_its_type_of_result(task, kind, field, shape, tiny_run, tm
     assert getattr(result, field).shape[-2:] == shape
     result.save(tmp_path / "picture.jpg")
     assert Image.open(tmp_path / "picture.jpg").mode == "RGB"
+
+
+def test_a_run_saved_before_a_key_existed_opens(toy_run, tmp_path):
+    workdir = shutil.copytree(toy_run, tmp_path / "run")
+    saved = json.loads((workdir / "config.json").read_text())
+    del saved["config"]["log"]["report"]
+    (workdir / "config.json").write_text(json.dumps(saved))
+    assert foveal.load(workdir).classes == ["red", "green", "blue"]
 
 
 def python(code, cwd):
