@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-from jax.extend.core import jaxpr_as_fun
+from jax.extend.core import ClosedJaxpr, jaxpr_as_fun
 
 from trainers.errors import ConfigError
 
@@ -42,6 +42,10 @@ def _run_stablehlo(file: bytes, inputs: Arrays) -> Arrays:
 def _write_onnx(function: Callable[..., Any], inputs: Arrays, contract: dict[str, Any]) -> bytes:
     with _quietly():
         import jax2onnx
+        from jax._src import core
+
+        # jax2onnx 0.17 looks for this name where jax 0.12 no longer has it.
+        vars(core).setdefault("ClosedJaxpr", ClosedJaxpr)
 
         # Traced here, since the converter's stand-ins for JAX's functions get `vmap` wrong.
         traced = jax.make_jaxpr(function)(*inputs)

@@ -42,7 +42,8 @@ def decode(maps: Maps, count: int, sigma: float, distance: int, border: int = 0)
     )
     cells = jnp.stack(jnp.divmod(places, width), -1)
     near = jnp.abs(cells[:, :, None] - cells[:, None]).max(-1) < distance
-    scores, kept = lax.top_k(jnp.where(jnp.tril(near, -1).any(-1), -jnp.inf, scores), count)
+    tied = (near & np.tri(scores.shape[1], k=-1, dtype=bool)).any(-1)
+    scores, kept = lax.top_k(jnp.where(tied, -jnp.inf, scores), count)
     y, x = jnp.divmod(jnp.take_along_axis(places, kept, 1), width)
     cos, sin = (_blurred_at(values, y, x, sigma) for values in (maps.cos, maps.sin))
     return Peaks(
