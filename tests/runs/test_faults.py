@@ -9,6 +9,7 @@ import pytest
 from tests.support import jobs
 from trainers.plan import Plan
 from trainers.runs import keeper
+from trainers.runs.checkpoint import Checkpoint
 from trainers.runs.folder import RunFolder
 
 
@@ -54,6 +55,16 @@ def test_damaged_checkpoint_falls_back(damage, unfinished, toy_run, capsys):
     assert "from step 15" in output.out
     assert jobs.summary(unfinished) == jobs.summary(toy_run)
     assert jobs.log(unfinished) == jobs.log(toy_run)
+
+
+@pytest.mark.parametrize("step", [8, 18])
+def test_a_beaten_best_that_a_kill_left_behind_goes(step, unfinished, toy_run):
+    (best,) = Checkpoint.all_in(RunFolder(unfinished).best)
+    beaten = best.progress() | {"step": step, "best": {"step": step, "val/accuracy": 0.1}}
+    Checkpoint.at(RunFolder(unfinished).best, step).write(best.arrays(), beaten)
+    jobs.train_toy(unfinished)
+    assert jobs.steps_in(unfinished / "best") == [best.step]
+    assert jobs.summary(unfinished) == jobs.summary(toy_run)
 
 
 def test_full_disk_leaves_earlier_checkpoints_whole(unfinished, capsys):

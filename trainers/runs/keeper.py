@@ -91,6 +91,20 @@ def recover(shelf: epath.Path) -> Checkpoint | None:
     return None
 
 
+def recover_best(shelf: epath.Path) -> Checkpoint | None:
+    """The whole checkpoint that scored highest. A kill may have left the one that it beat."""
+    newest = recover(shelf)
+    older = [c for c in Checkpoint.all_in(shelf) if c != newest and not c.damage()]
+    best = max([newest, *older], key=_score) if newest else None
+    _remove([checkpoint for checkpoint in Checkpoint.all_in(shelf) if checkpoint != best])
+    return best
+
+
+def _score(best: Checkpoint) -> float:
+    (score,) = (x for key, x in best.progress()["best"].items() if key != "step")
+    return score
+
+
 def locate(path: str, which: str | int | None = None) -> tuple[RunFolder, Checkpoint]:
     """A whole checkpoint and its run, without changing either.
 

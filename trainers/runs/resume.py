@@ -77,11 +77,11 @@ def announce_changes(saved: RunRecord, plan: Plan, folder: RunFolder | None) -> 
 
 def latest(folder: RunFolder) -> Checkpoint | None:
     """The checkpoint to resume from, if there is one."""
-    return keeper.recover(folder.checkpoints) or keeper.recover(folder.best)
+    return keeper.recover(folder.checkpoints) or keeper.recover_best(folder.best)
 
 
 def progress_of(folder: RunFolder, calendar: Calendar) -> Progress:
-    checkpoint, best = latest(folder), keeper.recover(folder.best)
+    checkpoint, best = latest(folder), keeper.recover_best(folder.best)
     progress = Progress.from_json(checkpoint.progress()) if checkpoint else Progress()
     # The best is saved after its step's ordinary checkpoint, so only it knows its own score.
     progress.best = best.progress()["best"] if best else None
