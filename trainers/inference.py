@@ -12,6 +12,7 @@ import jax
 
 from input_pipelines.example import Example
 from input_pipelines.loader import stack
+from trainers.machines import backend
 from trainers.machines.devices import Layout
 from trainers.state import Weights
 from trainers.tasks.base import Batch, Task, View
@@ -42,7 +43,7 @@ class Inference:
         self._layout = layout.local()
         self._batch_size = math.ceil(batch_size / layout.mesh.size) * self._layout.mesh.size
         self._with_losses = with_losses
-        self._compiled = jax.jit(self._forward)
+        self._compiled = jax.jit(self._forward, compiler_options=backend.compiler_options())
 
     def __call__(self, weights: Weights, examples: Iterable[Example]) -> Iterator[Result]:
         """One result per example, in order. `weights` may be on the devices already."""

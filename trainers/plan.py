@@ -22,6 +22,7 @@ from trainers.config.loading import Recipe
 from trainers.config.settings import Settings
 from trainers.config.values import Values, to_config
 from trainers.errors import ConfigError
+from trainers.machines import backend
 from trainers.machines.devices import Layout
 from trainers.optim import patterns
 from trainers.screening import screened
@@ -148,6 +149,7 @@ class Plan:
             in_shardings=(state, self.layout.batches),
             out_shardings=(state, self.layout.replicated),
             donate_argnums=0,
+            compiler_options=backend.compiler_options(),
         ).lower(self.state_shapes, list(batches) or [self.batch_shapes()])
 
     def _check_patterns(self) -> None:

@@ -1,5 +1,6 @@
 """The state that a run starts from: random, pretrained, another run's weights, or a checkpoint."""
 
+import functools
 import math
 from collections.abc import Iterable, Mapping
 
@@ -8,6 +9,7 @@ import numpy as np
 
 from trainers.config.values import Values
 from trainers.errors import ConfigError
+from trainers.machines import backend
 from trainers.optim import patterns
 from trainers.plan import Plan
 from trainers.reporting import console
@@ -24,14 +26,15 @@ def fresh_state(plan: Plan) -> TrainState:
         weights = plan.random_weights(key)
         return {n: x for n, x in (weights.params | weights.batch_stats).items() if n not in loaded}
 
+    once = functools.partial(jax.jit, compiler_options=backend.compiler_options(runs_once=True))
     # This generator compiles several times faster than the default one.
     tensors = (
-        jax.device_get(jax.jit(draw)(jax.random.key(plan.config.seed, impl="unsafe_rbg"))) | loaded
+        jax.device_get(once(draw)(jax.random.key(plan.config.seed, impl="unsafe_rbg"))) | loaded
     )
     weights = Weights(
         *({name: tensors[name] for name in part} for part in plan.state_shapes.weights)
     )
-    return jax.device_get(jax.jit(plan.step.first_state)(weights))
+    return jax.device_get(once(plan.step.first_state)(weights))
 
 
 def network_settings(source: str, task: str) -> Values:

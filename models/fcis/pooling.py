@@ -45,14 +45,16 @@ def pool(maps: jax.Array, regions: jax.Array, cells: jax.Array) -> jax.Array:
 
 
 def by_integral(maps: jax.Array, regions: jax.Array, cells: jax.Array) -> jax.Array:
-    sums = jnp.pad(maps.cumsum(0).cumsum(1), [(1, 0), (1, 0), (0, 0), (0, 0), (0, 0)])
+    # As matmuls, the running sums take a fraction of the time of `cumsum`.
+    above, before = (np.tri(side + 1, side, -1, maps.dtype) for side in maps.shape[:2])
+    sums = jnp.tensordot(before, jnp.tensordot(above, maps, 1), (1, 1))
     rows, columns = (_bin_edges(regions[:, a], regions[:, a + 2], cells[a]) for a in (1, 0))
     top, bottom = (edge.astype(jnp.int32)[:, :, None] for edge in rows)
     left, right = (edge.astype(jnp.int32)[:, None] for edge in columns)
     group = np.arange(BINS) * GROUPS // BINS
 
     def at(y: jax.Array, x: jax.Array) -> jax.Array:
-        return sums.at[y, x, group[:, None], group].get(mode="clip")
+        return sums.at[x, y, group[:, None], group].get(mode="clip")
 
     total = at(bottom, right) - at(top, right) - at(bottom, left) + at(top, left)
     return total / jnp.maximum((bottom - top) * (right - left), 1)[..., None]

@@ -4,6 +4,7 @@ import functools
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 
 from models.layers import stock
@@ -11,6 +12,8 @@ from models.layers.stock import Window
 
 Pair = tuple[jax.Array, jax.Array]
 _NO_PAD = (0, 0, 0)
+_FEW_CHANNELS = 4
+_NEIGHBOURS = 4
 
 
 def _taps(x: jax.Array, window: Window, fill: float = 0.0) -> list[jax.Array]:
@@ -27,65 +30,93 @@ def _taps(x: jax.Array, window: Window, fill: float = 0.0) -> list[jax.Array]:
     ]
 
 
+def _shifted(x: jax.Array, window: Window, axis: int) -> jax.Array:
+    """As `_taps`, along one axis, and with the `size` maps side by side in the channels."""
+    span = (window.positions(x.shape[axis]) - 1) * window.stride + 1
+    x = jnp.pad(x, [(window.padding * (index == axis),) * 2 for index in range(4)])
+    starts = range(0, window.size * window.dilation, window.dilation)
+    return jnp.concatenate(
+        [lax.slice_in_dim(x, i, i + span, window.stride, axis) for i in starts], -1
+    )
+
+
+def _patches(x: jax.Array, window: Window) -> jax.Array:
+    """`[N, rows, columns, size * size * C]`, in the order of a kernel's first three axes."""
+    return _shifted(_shifted(x, window, 2), window, 1)
+
+
+def matmul(x: jax.Array, matrix: jax.Array) -> jax.Array:
+    """`x @ matrix`. With the cells along one axis, XLA transposes nothing for the gradient."""
+    return (x.reshape(-1, x.shape[-1]) @ matrix).reshape(*x.shape[:-1], -1)
+
+
+def _summed_products(x: jax.Array, y: jax.Array) -> jax.Array:
+    """`[channels of x, channels of y]`, over all cells."""
+    return x.reshape(-1, x.shape[-1]).T @ y.reshape(-1, y.shape[-1])
+
+
 def _kernel_gradient(x: jax.Array, grad: jax.Array, window: Window) -> jax.Array:
     """XLA computes this as a convolution with an image-sized kernel, 2 to 100 times slower.
 
     Here it is one matmul. The window's rows come from shifting `x` and its columns from shifting
-    `grad`, so each is copied `size` times, where cutting patches would copy `x` `size**2` times.
+    `grad`, so each is copied `size` times, where patches copy `x` `size**2` times. A stride or few
+    channels make the patches the smaller copy.
     """
     size, stride, padding, dilation = window
-    (n, rows, columns, features), channels = grad.shape, x.shape[-1]
-    left = padding if stride > 1 else 0
-    width = -(-(x.shape[2] + left) // stride)
-    x = jnp.pad(x, ((0, 0), (padding, padding), (left, width * stride - left - x.shape[2]), (0, 0)))
-    # Columns that a stride steps over become further channels.
-    x = x.reshape(n, -1, width, stride * channels).transpose(3, 0, 1, 2)
-    span = (rows - 1) * stride + 1
-    by_row = [
-        lax.slice_in_dim(x, i * dilation, i * dilation + span, stride, 2) for i in range(size)
-    ]
-    places = [divmod(j * dilation - padding + left, stride) for j in range(size)]
-    shifts = sorted({shift for shift, _ in places})
+    channels, features = x.shape[-1], grad.shape[-1]
+    if stride > 1 or channels <= _FEW_CHANNELS:
+        return _summed_products(_patches(x, window), grad).reshape(size, size, channels, features)
+    starts = range(-padding, size * dilation - padding, dilation)
+    spare, zero = x.shape[2] - grad.shape[2], jnp.zeros((), grad.dtype)
     by_column = [
-        lax.pad(
-            grad,
-            jnp.zeros((), grad.dtype),
-            [_NO_PAD, _NO_PAD, (s, width - columns - s, 0), _NO_PAD],
-        )
-        for s in shifts
+        lax.pad(grad, zero, [_NO_PAD, _NO_PAD, (s, spare - s, 0), _NO_PAD]) for s in starts
     ]
-    cells = n * rows * width
-    products = jnp.concatenate(by_row).reshape(-1, cells) @ jnp.concatenate(by_column, -1).reshape(
-        cells, -1
-    )
-    products = products.reshape(size, stride, channels, len(shifts), features)
-    if stride == 1:
-        return products[:, 0].swapaxes(1, 2)
-    return jnp.stack([products[:, phase, :, shifts.index(shift)] for shift, phase in places], 1)
+    products = _summed_products(_shifted(x, window, 1), jnp.concatenate(by_column, -1))
+    return products.reshape(size, channels, size, features).swapaxes(1, 2)
 
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(2,))
 def conv(x: jax.Array, kernel: jax.Array, window: Window) -> jax.Array:
+    if x.shape[-1] <= _FEW_CHANNELS:
+        return matmul(_patches(x, window), kernel.reshape(-1, kernel.shape[-1]))
     return stock.conv(x, kernel, window)
 
 
 def _conv_backward(window: Window, inputs: Pair, grad: jax.Array) -> Pair:
     x, kernel = inputs
-    (x_grad,) = jax.linear_transpose(lambda x: stock.conv(x, kernel, window), x)(grad)
+    if window.stride > 1:
+        patches = matmul(grad, kernel.reshape(-1, kernel.shape[-1]).T)
+        x_grad = _spread(jnp.split(patches, window.size**2, -1), window, x.shape)
+    else:
+        (x_grad,) = jax.linear_transpose(lambda x: stock.conv(x, kernel, window), x)(grad)
     return x_grad, _kernel_gradient(x, grad, window)
 
 
 conv.defvjp(lambda x, kernel, window: (conv(x, kernel, window), (x, kernel)), _conv_backward)
 
 
+def single_channel_conv(x: jax.Array, kernel: jax.Array, padding: int) -> jax.Array:
+    """Unstrided. A patch serves several neighbouring outputs, so far fewer are cut."""
+    (n, _, width, _), size, features = x.shape, len(kernel), kernel.shape[-1]
+    columns = Window(size, padding=padding).positions(width)
+    groups, taps = -(-columns // _NEIGHBOURS), -(-(size - 1) // _NEIGHBOURS) + 1
+    right = (groups + taps - 1) * _NEIGHBOURS - width - padding
+    x = jnp.pad(x, ((0, 0), (padding, padding), (padding, right), (0, 0)))
+    x = _shifted(x.reshape(*x.shape[:2], -1, _NEIGHBOURS), Window(taps), 2)
+    spare = taps * _NEIGHBOURS - size
+    moved = [jnp.pad(kernel, ((0, 0), (j, spare - j), (0, 0), (0, 0))) for j in range(_NEIGHBOURS)]
+    matrix = jnp.concatenate(moved, 2).reshape(-1, _NEIGHBOURS * features)
+    y = matmul(_shifted(x, Window(size), 1), matrix)
+    return y.reshape(n, y.shape[1], -1, features)[:, :, :columns]
+
+
 def narrow_conv(x: jax.Array, kernel: jax.Array, window: Window) -> jax.Array:
     """For too few outputs to fill a vector: all taps in one matmul, then shifted."""
-    products = x @ jnp.moveaxis(kernel, 2, 0).reshape(x.shape[-1], -1)
+    products = matmul(x, jnp.moveaxis(kernel, 2, 0).reshape(x.shape[-1], -1))
     parts = jnp.split(products, window.size**2, -1)
     return functools.reduce(jnp.add, [_taps(part, window)[i] for i, part in enumerate(parts)])
 
 
-@functools.partial(jax.custom_vjp, nondiff_argnums=(2, 3))
 def conv_transpose(x: jax.Array, kernel: jax.Array, window: Window, extra: int) -> jax.Array:
     """One matmul for all the places within a stride, so that no inserted zero is multiplied."""
     size, stride, padding, _ = window
@@ -94,7 +125,7 @@ def conv_transpose(x: jax.Array, kernel: jax.Array, window: Window, extra: int) 
     kernel = jnp.pad(kernel, (spare, spare, (0, 0), (0, 0)))
     kernel = kernel.reshape(taps, stride, taps, stride, features, channels)[::-1, :, ::-1]
     kernel = kernel.transpose(0, 2, 5, 1, 3, 4).reshape(taps**2 * channels, -1)
-    y = jnp.concatenate(_taps(x, Window(taps, padding=taps - 1)), -1) @ kernel
+    y = matmul(_patches(x, Window(taps, padding=taps - 1)), kernel)
     n, rows, columns, _ = y.shape
     y = y.reshape(n, rows, columns, stride, -1).swapaxes(2, 3)
     y = y.reshape(n, rows * stride, columns * stride, features)
@@ -102,15 +133,21 @@ def conv_transpose(x: jax.Array, kernel: jax.Array, window: Window, extra: int) 
     return lax.pad(y, jnp.zeros((), y.dtype), [_NO_PAD, ends, ends, _NO_PAD])
 
 
-def _conv_transpose_backward(window: Window, extra: int, inputs: Pair, grad: jax.Array) -> Pair:
-    x, kernel = inputs
-    return stock.conv(grad, kernel, window), _kernel_gradient(grad, x, window)
+def mix(x: jax.Array, weights: np.ndarray, axis: int) -> jax.Array:
+    """Weights that are nearly all 0 are applied by looking up the cells of the others."""
 
+    def by_lookups(weights: np.ndarray, x: jax.Array) -> jax.Array:
+        cells = np.argsort(weights == 0, 1, kind="stable")[:, : np.count_nonzero(weights, 1).max()]
+        shares = np.take_along_axis(weights, cells, 1).astype(x.dtype)
+        terms = [
+            x.take(cell, axis, mode="clip") * share.reshape(-1, *[1] * (x.ndim - 1 - axis))
+            for cell, share in zip(cells.T.astype(np.int32), shares.T, strict=True)
+        ]
+        return functools.reduce(jnp.add, terms)
 
-conv_transpose.defvjp(
-    lambda x, kernel, *shape: (conv_transpose(x, kernel, *shape), (x, kernel)),
-    _conv_transpose_backward,
-)
+    mixed = jax.custom_vjp(functools.partial(by_lookups, weights))
+    mixed.defvjp(lambda x: (mixed(x), None), lambda _, grad: (by_lookups(weights.T, grad),))
+    return mixed(x)
 
 
 def _spread(taps: list[jax.Array], window: Window, shape: tuple[int, ...]) -> jax.Array:
@@ -143,7 +180,11 @@ def depthwise_conv(x: jax.Array, kernel: jax.Array, window: Window) -> jax.Array
 
 def _depthwise_backward(window: Window, inputs: Pair, grad: jax.Array) -> Pair:
     x, kernel = inputs
-    x_grad = _spread([grad * weight for weight in kernel.reshape(-1, x.shape[-1])], window, x.shape)
+    border = window.dilation * (window.size - 1) - window.padding
+    if window.stride == 1 and border >= 0:
+        x_grad = depthwise_conv(grad, kernel[::-1, ::-1], window._replace(padding=border))
+    else:
+        x_grad = _spread([grad * row for row in kernel.reshape(-1, x.shape[-1])], window, x.shape)
     kernel_grad = jnp.stack([(tap * grad).sum((0, 1, 2)) for tap in _taps(x, window)])
     return x_grad, kernel_grad.reshape(kernel.shape)
 

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from models.layers import cpu, stock, winograd
 from models.layers.stock import Window
@@ -19,6 +20,7 @@ _PORTABLE = contextvars.ContextVar("portable", default=False)
 # Below these, Winograd's transforms cost more than the multiplications that they save.
 _WINOGRAD_MIN_CHANNELS = 32
 _WINOGRAD_MIN_CELLS = 256
+_LOOKUP_MIN_CELLS = 16
 
 
 @contextlib.contextmanager
@@ -66,7 +68,9 @@ def conv(x: jax.Array, kernel: jax.Array, window: Window, depthwise: bool = Fals
     if depthwise:
         y = cpu.depthwise_conv(x, kernel, window)
     elif window.size == 1 and window.padding == 0:
-        y = x[:, :: window.stride, :: window.stride] @ kernel[0, 0]
+        y = cpu.matmul(x[:, :: window.stride, :: window.stride], kernel[0, 0])
+    elif x.shape[-1] == window.stride == window.dilation == 1:
+        y = cpu.single_channel_conv(x, kernel, window.padding)
     elif window.stride == 1 and window.size**2 * kernel.shape[3] <= kernel.shape[2]:
         y = cpu.narrow_conv(x, kernel, window)
     elif window.size == 3 and keeps_size and large:
@@ -85,6 +89,13 @@ def conv_transpose(x: jax.Array, kernel: jax.Array, window: Window, extra: int =
         return stock.conv_transpose(x, kernel, window, extra)
     y = cpu.conv_transpose(at_least_float32(x), at_least_float32(kernel), window, extra)
     return y.astype(x.dtype)
+
+
+def mix(x: jax.Array, weights: np.ndarray, axis: int) -> jax.Array:
+    """`weights [new, old]` make each new row (`axis` 1) or column (2) of `x [N, H, W, C]`."""
+    if is_tuned() and min(weights.shape) >= _LOOKUP_MIN_CELLS:
+        return cpu.mix(at_least_float32(x), weights, axis).astype(x.dtype)
+    return stock.mix(x, weights, axis)
 
 
 def max_pool(x: jax.Array, size: int, stride: int, padding: int = 0) -> jax.Array:

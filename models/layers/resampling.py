@@ -59,8 +59,7 @@ def _binning(side: int, bins: int) -> np.ndarray:
 
 def _mix(x: jax.Array, rows: np.ndarray, columns: np.ndarray) -> jax.Array:
     """`rows [new H, H]` and `columns [new W, W]` weigh the old cells of each new one."""
-    x = jnp.einsum("Ww,nhwc->nhWc", columns.astype(x.dtype), x)
-    return jnp.einsum("Hh,nhwc->nHwc", rows.astype(x.dtype), x)
+    return ops.mix(ops.mix(x, columns, 2), rows, 1)
 
 
 class LearntUpsample(nn.Module):

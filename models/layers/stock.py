@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 import flax.linen as nn
 import jax
+import jax.numpy as jnp
+import numpy as np
 from jax import lax
 
 _LAYOUT = ("NHWC", "HWIO", "NHWC")
@@ -44,6 +46,10 @@ def conv_transpose(x: jax.Array, kernel: jax.Array, window: Window, extra: int =
         dimension_numbers=_LAYOUT,
         transpose_kernel=True,
     )
+
+
+def mix(x: jax.Array, weights: np.ndarray, axis: int) -> jax.Array:
+    return jnp.einsum("Hh,nhwc->nHwc" if axis == 1 else "Ww,nhwc->nhWc", weights.astype(x.dtype), x)
 
 
 def max_pool(x: jax.Array, window: Window) -> jax.Array:

@@ -16,7 +16,7 @@ from models.errors import ModelError
 from tests.support import jobs
 from trainers.state import Weights
 
-# From `python benchmarks/torch_peer.py features FILE`, on the same input.
+# From `python -m benchmarks.peers.torch_resnet FILE`, on the same input.
 FEATURES = json.loads(Path(__file__).with_name("imagenet_features.json").read_text())
 
 

@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from models.layers import BatchNorm, ops
+from models.layers import BatchNorm, ops, resize
 from models.layers.stock import Window
 
 
@@ -36,18 +36,25 @@ WINDOWS = [
     (3, 2, 1, 1),
     (3, 1, 4, 4),
     (3, 1, 12, 12),
-    (7, 2, 3, 1),
     (9, 3, 3, 1),
     (3, 1, 0, 1),
+    (3, 2, 2, 2),
+    (5, 2, 0, 1),
 ]
 
 
-@pytest.mark.parametrize("window", WINDOWS, ids=str)
-def test_conv(window):
-    kernel = normal(window[0], window[0], 3, 5)
-    assert_tuned_equals_stock(
-        lambda x, k: ops.conv(x, k, Window(*window)), normal(2, 11, 14, 3), kernel
-    )
+@pytest.mark.parametrize(
+    ("window", "channels"),
+    [
+        *((window, 6) for window in WINDOWS),
+        *((window, 3) for window in [(3, 1, 1, 1), (3, 1, 2, 2), (7, 2, 3, 1)]),
+        *((window, 1) for window in [(2, 1, 0, 1), (5, 1, 2, 1), (11, 1, 5, 1), (3, 1, 9, 1)]),
+    ],
+    ids=str,
+)
+def test_conv(window, channels):
+    inputs = normal(2, 11, 14, channels), normal(window[0], window[0], channels, 5)
+    assert_tuned_equals_stock(lambda x, k: ops.conv(x, k, Window(*window)), *inputs)
 
 
 @pytest.mark.parametrize("window", [(2, 1, 0, 1), (3, 1, 2, 2)], ids=str)
@@ -64,7 +71,9 @@ def test_winograd_conv(size, dilation):
     )
 
 
-@pytest.mark.parametrize("window", [(3, 1, 1, 1), (3, 2, 1, 1), (3, 1, 6, 6)], ids=str)
+@pytest.mark.parametrize(
+    "window", [(3, 1, 1, 1), (3, 2, 1, 1), (3, 1, 6, 6), (3, 1, 0, 1), (3, 1, 3, 1)], ids=str
+)
 def test_depthwise_conv(window):
     inputs = normal(2, 11, 14, 4), normal(3, 3, 1, 4)
     assert_tuned_equals_stock(lambda x, k: ops.conv(x, k, Window(*window), True), *inputs)
@@ -92,6 +101,12 @@ def test_conv_transpose(window, extra):
 @pytest.mark.parametrize("window", [(3, 2, 1), (2, 2, 0), (3, 1, 1)], ids=str)
 def test_max_pool_with_ties(window):
     assert_tuned_equals_stock(lambda x: ops.max_pool(x, *window), normal(2, 11, 14, 3).round())
+
+
+@pytest.mark.parametrize("align_corners", [False, True])
+@pytest.mark.parametrize("size", [(34, 80), (16, 27), (50, 16)], ids=str)
+def test_resize(size, align_corners):
+    assert_tuned_equals_stock(lambda x: resize(x, size, align_corners), normal(2, 17, 20, 3))
 
 
 def test_batch_norm_equals_flaxs():

@@ -1,23 +1,23 @@
 """Process-wide settings that must be made before JAX first computes anything."""
 
 import contextlib
-import ctypes
 import importlib.metadata
 import logging
 import os
 import platform
 import threading
 import zlib
+from typing import Any
 
 import cv2
 import jax
 from jax.experimental.compilation_cache import compilation_cache
 
+from input_pipelines.allocator import keep_freed_memory
 from input_pipelines.disk import cache
 from trainers.config.values import Values
 from trainers.errors import ConfigError
 
-_M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
 _PREPARED = threading.Event()
 
 
@@ -50,13 +50,12 @@ def prepare(values: Values, guest: bool = False) -> None:
     cv2.setNumThreads(0)  # Its idle threads spin, on cores that the network needs.
 
 
-def keep_freed_memory() -> None:
-    """Stops glibc from returning large buffers, which each CPU step would fault in anew."""
-    if platform.libc_ver()[0] == "glibc":
-        mallopt = ctypes.CDLL(None).mallopt
-        mallopt(_M_MMAP_MAX, 0)
-        mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
-        mallopt(_M_ARENA_MAX, 1)
+def compiler_options(runs_once: bool = False) -> dict[str, Any]:
+    """On CPU, LLVM's higher levels add a third to compiling a step, and nothing to its speed."""
+    key = "xla_backend_optimization_level"
+    if jax.default_backend() != "cpu" or key in os.environ.get("XLA_FLAGS", ""):
+        return {}
+    return {key: 0 if runs_once else 1}
 
 
 def _has_accelerator_plugin() -> bool:
