@@ -5,14 +5,12 @@ import functools
 import math
 import sys
 
-import cv2
 import numpy as np
 
 from input_pipelines import transforms
 from input_pipelines.example import Example, Sample
 from input_pipelines.transforms import Placement
 
-_ORIGINAL_SIDES = np.arange(6, 14) / 10
 # The principal components of colour in natural images, as RGB columns scaled by their spread.
 _LIGHTING = np.array(
     [
@@ -29,8 +27,9 @@ def fit_scale(example: Example, size: tuple[int, int]) -> float:
 
 
 def padded(values: np.ndarray, slots: int) -> np.ndarray:
-    spare = np.zeros((slots - len(values), *values.shape[1:]), values.dtype)
-    return np.concatenate([values, spare])
+    filled = np.zeros((slots, *values.shape[1:]), values.dtype)
+    filled[: len(values)] = values
+    return filled
 
 
 def _extent(example: Example) -> np.ndarray:
@@ -65,9 +64,8 @@ class Framing:
 
         Boxes are (x0, y0, x1, y1) in the warped pixels, and unused slots are zero.
         """
-        objects = example.objects.select(np.arange(min(len(example.objects), self.slots)))
-        inside = np.clip(objects.boxes, 0, np.tile(_extent(example), 2))
-
+        objects = example.objects.select(slice(self.slots))
+        inside = np.minimum(np.maximum(objects.boxes, 0), example.image.shape[1::-1] * 2)
         return {
             "image": transforms.warp(
                 example.image, matrix, size, 0 if self.black else transforms.GREY_FILL
@@ -112,29 +110,26 @@ class Augment:
     def _original_view(
         self, example: Example, rng: np.random.Generator
     ) -> tuple[np.ndarray, float]:
-        extent = _extent(example)
-        scale = self.framing.size[1] / (extent.max() * rng.choice(_ORIGINAL_SIDES))
-        borders = np.array(
-            [next(128 >> n for n in range(9) if side > 2 * (128 >> n)) for side in extent]
-        )
-        return rng.integers(borders, extent - borders), scale
+        extent = example.image.shape[1::-1]
+        scale = self.framing.size[1] / (max(extent) * (rng.integers(6, 14) / 10))
+
+        def centre(side: int) -> int:
+            border = next(128 >> n for n in range(9) if side > 2 * (128 >> n))
+            return int(rng.integers(border, side - border))
+
+        return np.array([centre(side) for side in extent]), scale
 
 
 def _original_colours(image: np.ndarray, rng: np.random.Generator, strength: float) -> np.ndarray:
     """Brightness, contrast and saturation in a random order, then lighting noise, in one pass."""
     if not strength:
         return image
-    shares = np.array([1.0, 0, 0])  # Of the pixel, of the mean grey, and of the pixel's grey.
-    for change in rng.permutation(3):
+    shares = [1.0, 0.0, 0.0]  # Of the pixel, of the mean grey, and of the pixel's grey.
+    for change in rng.permutation(3).tolist():
         factor = rng.uniform(1 - strength, 1 + strength)
-        shares *= factor
+        shares = [share * factor for share in shares]
         shares[change] += (1 - factor) * (change > 0)
-    offset = shares[1] * (transforms.GREY @ cv2.mean(image)[:3]) + 255 * _LIGHTING @ rng.normal(
-        0, 0.1, 3
-    )
-    return cv2.transform(
-        image, np.column_stack([shares[0] * np.eye(3) + shares[2] * transforms.GREY, offset])
-    )
+    return transforms.recolour(image, *shares, offset=_LIGHTING @ rng.normal(0, 25.5, 3))
 
 
 @functools.lru_cache(maxsize=2**16)

@@ -1,6 +1,7 @@
 """The data contract: what every reader yields, whatever the format on disk."""
 
 import dataclasses
+import functools
 from collections.abc import Sequence
 from typing import Protocol, Self, runtime_checkable
 
@@ -47,8 +48,8 @@ class Objects:
     def __len__(self) -> int:
         return len(self.labels)
 
-    def select(self, keep: np.ndarray) -> Self:
-        """The objects that an index or boolean array picks."""
+    def select(self, keep: np.ndarray | slice) -> Self:
+        """The objects that a slice, or an index or boolean array, picks."""
         return type(self)(*(values[keep] for values in vars(self).values()))
 
     def to_bytes(self) -> bytes:
@@ -61,7 +62,7 @@ class Example:
 
     name: str
     image: np.ndarray  # [H, W, 3] uint8 RGB. Black where there is only depth.
-    objects: Objects = dataclasses.field(default_factory=Objects.of)
+    objects: Objects = dataclasses.field(default_factory=functools.cache(Objects.of))
     mask: np.ndarray | None = None  # [H, W] uint8 classes from 0, or IGNORE.
     # A bool mask for each object, as large as its box, whose corners are then whole pixels.
     instances: Sequence[np.ndarray] | None = None

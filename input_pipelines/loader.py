@@ -14,6 +14,7 @@ import cv2
 import grain
 import numpy as np
 
+from input_pipelines.allocator import keep_freed_memory
 from input_pipelines.example import Example, Record, Sample
 
 Transform = Callable[[Example, np.random.Generator], Sample]
@@ -125,6 +126,7 @@ def _children_sheltered() -> Iterator[None]:
 
 def _start_worker(index: int, count: int) -> None:
     cv2.setNumThreads(0)
+    keep_freed_memory()
     threading.Thread(target=_end_with_parent, daemon=True).start()
 
 

@@ -1,6 +1,7 @@
 """Examples with class masks to fixed-shape training samples."""
 
 import dataclasses
+import math
 
 import cv2
 import numpy as np
@@ -20,10 +21,10 @@ class Sizing:
 
     def __call__(self, image: np.ndarray) -> np.ndarray:
         """(height, width), unrounded."""
-        size = np.array(self.fixed or image.shape[:2], float)
+        size, longest = np.array(self.fixed or image.shape[:2], float), max(image.shape[:2])
         if self.fixed or not self.long_side:
             return size
-        return size * np.clip(size.max(), *self.long_side) / size.max()
+        return size * min(max(longest, self.long_side[0]), self.long_side[1]) / longest
 
 
 @dataclasses.dataclass(frozen=True)
@@ -63,20 +64,24 @@ class Augment:
     def _geometry(self, image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         least, most = self.scale
         if self.scale_step:
-            scale = rng.choice(
-                np.linspace(least, most, round((most - least) / self.scale_step) + 1)
-            )
+            steps = round((most - least) / self.scale_step)
+            scale = least + rng.integers(steps + 1) * ((most - least) / max(steps, 1))
         else:
             scale = rng.uniform(least, most)
-        stretch = np.exp(rng.uniform(*np.log(self.aspect)) * np.array([0.5, -0.5]))
-        extent, crop = np.array(image.shape[1::-1]), np.array(self.size[::-1])
-        angle = np.radians(rng.uniform(-self.rotation, self.rotation))
-        turn = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
-        linear = turn * np.maximum(np.round(self.sizing(image)[::-1] * scale * stretch), 1) / extent
-        # The canvas grows to hold the turned image, and is padded right and below up to the crop.
-        canvas = np.abs(linear) @ extent
-        corner = rng.integers(np.maximum(np.round(canvas) - crop, 0).astype(int) + 1)
-        shift = canvas / 2 - linear @ extent / 2 - corner
-        flips = rng.random(2) < (self.flip, self.flip_vertical)
-        signs = np.where(flips, -1, 1)[:, None]
-        return signs * np.column_stack([linear, shift - flips * crop])
+        stretch = math.exp(rng.uniform(*map(math.log, self.aspect)) / 2)
+        angle = math.radians(rng.uniform(-self.rotation, self.rotation))
+        (height, width), (rows, columns) = image.shape[:2], self.sizing(image).tolist()
+        across = max(round(columns * scale * stretch), 1) / width
+        down = max(round(rows * scale / stretch), 1) / height
+        cos, sin = math.cos(angle), math.sin(angle)
+        # The rows for x and for y, in plain floats, as NumPy is slow on so few numbers.
+        axes = (cos * across, -sin * down, self.size[1]), (sin * across, cos * down, self.size[0])
+        placed = []
+        for a, b, crop in axes:
+            # The canvas grows to hold the turned image, and is padded at its end up to the crop.
+            canvas = abs(a) * width + abs(b) * height
+            corner = int(rng.integers(max(round(canvas) - crop, 0) + 1))
+            shift = (canvas - a * width - b * height) / 2 - corner
+            placed.append([(a, b, shift), (-a, -b, crop - shift)])
+        flips = (rng.random() < self.flip, rng.random() < self.flip_vertical)
+        return np.array([row[flipped] for row, flipped in zip(placed, flips, strict=True)])

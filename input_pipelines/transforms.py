@@ -1,5 +1,7 @@
 """Geometry and colour changes. Geometry is one affine matrix, so an image is resampled once."""
 
+import math
+
 import cv2
 import numpy as np
 
@@ -7,6 +9,7 @@ import numpy as np
 Placement = tuple[np.ndarray, tuple[int, int]]
 GREY_FILL = 114
 GREY = np.array([0.299, 0.587, 0.114])
+_IDENTITY = np.eye(3, 4)
 
 
 def placement(
@@ -21,9 +24,10 @@ def placement(
     `centre` is (x, y) in pixels, `size` is (height, width), and `flip` is (left-right, up-down).
     `turn` is in radians, anticlockwise on screen.
     """
-    cos, sin = np.cos(turn), np.sin(turn)
-    linear = np.array([[cos, sin], [-sin, cos]]) * np.where(flip, -scale, scale)
-    return np.column_stack([linear, np.array(size[::-1]) / 2 - linear @ centre])
+    cos, sin, (x, y) = math.cos(turn), math.sin(turn), centre
+    across, down = (-scale if flipped else scale for flipped in flip)
+    rows = (cos * across, sin * down, size[1]), (-sin * across, cos * down, size[0])
+    return np.array([(a, b, side / 2 - (a * x + b * y)) for a, b, side in rows])
 
 
 def warp(
@@ -38,7 +42,7 @@ def warp(
     Beyond the image lies `fill`, or with None the nearest pixel.
     """
     linear, shift = matrix[:, :2], matrix[:, 2]
-    shrink = int(1 / np.sqrt(abs(np.linalg.det(linear))) / 1.5)
+    shrink = int(abs(cv2.determinant(linear)) ** -0.5 / 1.5)
     if shrink > 1 and not nearest:
         # Bilinear sampling would skip most pixels of a large photo, so average them first.
         full = np.array(image.shape[1::-1])
@@ -46,7 +50,8 @@ def warp(
         image = cv2.resize(image, reduced.tolist(), interpolation=cv2.INTER_AREA)
         linear = linear * full / reduced
     # OpenCV puts whole coordinates at pixel centres, and we at their corners.
-    centred = np.column_stack([linear, shift + linear.sum(1) / 2 - 0.5])
+    rows = zip(linear.tolist(), shift.tolist(), strict=True)
+    centred = np.array([(a, b, offset + (a + b) / 2 - 0.5) for (a, b), offset in rows])
     method = cv2.INTER_NEAREST if nearest else cv2.INTER_LINEAR
     border = cv2.BORDER_REPLICATE if fill is None else cv2.BORDER_CONSTANT
     return cv2.warpAffine(image, centred, size[::-1], None, method, border, (fill or 0,) * 4)
@@ -70,16 +75,26 @@ def jitter_colour(
     """Scales brightness, contrast and saturation within 1 ± `strength`, each by `chance`."""
     if not strength:
         return image
-    brightness, contrast, saturation = 1 + rng.uniform(-strength, strength, 3) * (
-        rng.random(3) < chance
-    )
-    mixing = contrast * (saturation * np.eye(3) + (1 - saturation) * GREY)
-    offset = np.full(3, (1 - contrast) * (GREY @ cv2.mean(image)[:3]))
-    return cv2.transform(image, brightness * np.column_stack([mixing, offset]))
+    changes = rng.uniform(-strength, strength, 3) * (rng.random(3) < chance)
+    if not changes.any():
+        return image
+    brightness, contrast, saturation = (1 + changes).tolist()
+    gain = brightness * contrast
+    return recolour(image, gain * saturation, brightness - gain, gain * (1 - saturation))
+
+
+def recolour(
+    image: np.ndarray, own: float, mean: float, grey: float, offset: np.ndarray | float = 0.0
+) -> np.ndarray:
+    """Each uint8 RGB pixel as shares of itself, of the image's mean grey and of its own grey."""
+    matrix = own * _IDENTITY
+    matrix[:, :3] += grey * GREY
+    matrix[:, 3] = offset + (mean and mean * (GREY @ cv2.mean(image)[:3]))
+    return cv2.transform(image, matrix)
 
 
 def shift_hue(image: np.ndarray, steps: int) -> np.ndarray:
     """Turns the hue of uint8 RGB by `steps` of 256 around the circle."""
     hsv = cv2.cvtColor(image, cv2.COLOR_RGB2HSV_FULL)
-    hsv[..., 0] += np.uint8(steps % 256)
+    hsv += np.tile(np.array([steps % 256, 0, 0], np.uint8), (image.shape[1], 1))  # Row by row.
     return cv2.cvtColor(hsv, cv2.COLOR_HSV2RGB_FULL)

@@ -57,7 +57,7 @@ def header(file: Path | bytes, name: object = None) -> Header:
 
 def _header(image: Image.Image) -> Header:
     # A PNG's tags may follow its pixels, and looking there would decode it.
-    tagged = image.format != "PNG" or "exif" in image.info
+    tagged = image.format not in ("PNG", "JPEG") or "exif" in image.info
     try:
         orientation = image.getexif().get(ExifTags.Base.Orientation) if tagged else None
     except PILLOW_ERRORS:

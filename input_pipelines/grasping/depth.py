@@ -53,6 +53,8 @@ def in_metres(values: np.ndarray, path: object) -> np.ndarray:
             "Give one channel of floats in metres, or of 16-bit millimetres."
         )
     depth = values.astype(np.float32, order="C", copy=False)
+    if values.dtype.kind == "f" and depth.size and depth.min() > 0 and depth.max() <= _MAX_METRES:
+        return depth
     valid = (depth > 0) & (depth < np.inf)
     if not (readings := np.count_nonzero(valid)):
         raise UnreadableError(f"{path} has no depth reading: every pixel is zero, negative or NaN.")

@@ -10,6 +10,7 @@ import numpy as np
 
 _MAX_TURN = np.radians(30)
 _ON_EDGE = 1e-9
+_NEXT_CORNER = np.array([1, 2, 3, 0])
 
 
 def wrap(angle: Any) -> Any:
@@ -41,7 +42,7 @@ def _spans(polygons: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarr
     Negative columns and rows do not count. Where a row misses, both are 0.
     """
     x0, y0 = polygons.transpose(2, 1, 0)[..., None]
-    x1, y1 = np.roll(x0, -1, 0), np.roll(y0, -1, 0)
+    x1, y1 = x0[_NEXT_CORNER], y0[_NEXT_CORNER]
     meets = (rows >= np.minimum(y0, y1) - _ON_EDGE) & (rows <= np.maximum(y0, y1) + _ON_EDGE)
     # A level edge gives its start, and the next edge its end.
     x = x0 + (x1 - x0) * np.clip((rows - y0) / np.where(y0 == y1, np.inf, y1 - y0), 0, 1)
@@ -69,11 +70,11 @@ def draw_targets(grasps: np.ndarray, size: tuple[int, int]) -> tuple[np.ndarray,
     lengths = ((end - first) * (rows < size[0])).ravel()
     starts = (rows * size[1] + first).ravel() - (lengths.cumsum() - lengths)
     pixels = np.repeat(starts, lengths) + np.arange(lengths.sum())
-    owners = np.repeat(np.arange(1, len(grasps) + 1).repeat(rows.shape[1]), lengths)
-    owner = np.zeros(size, int)
-    np.maximum.at(owner.ravel(), pixels, owners)
-    angle, opening = np.pad(grasps[:, 2:4].astype(np.float32), ((1, 0), (0, 0))).T
-    return angle[owner], opening[owner]
+    areas = lengths.reshape(rows.shape).sum(1)
+    angle, opening = np.zeros((2, *size), np.float32)
+    angle.put(pixels, grasps[:, 2].astype(np.float32).repeat(areas))
+    opening.put(pixels, grasps[:, 3].astype(np.float32).repeat(areas))
+    return angle, opening
 
 
 def overlaps(grasp: np.ndarray, labels: np.ndarray) -> np.ndarray:

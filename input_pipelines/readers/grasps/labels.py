@@ -1,5 +1,6 @@
 """Each data set's label file, as corners `[G, 4, 2]`."""
 
+import contextlib
 import math
 import re
 from pathlib import Path
@@ -41,8 +42,15 @@ def graspnet(path: Path, share: float) -> np.ndarray:
 
 
 def _table(path: Path, form: str) -> np.ndarray:
-    rows, columns = [], len(_WORD.findall(form))
-    for number, line in enumerate(files.read_lines(path), start=1):
+    lines, rows, columns = files.read_lines(path), [], len(_WORD.findall(form))
+    if any(lines):
+        with contextlib.suppress(ValueError):  # The loop below is slower, but takes any form.
+            table = np.loadtxt(
+                lines, delimiter=";" if ";" in form else None, comments=None, ndmin=2
+            )
+            if table.shape[1] == columns:
+                return table
+    for number, line in enumerate(lines, start=1):
         try:
             row = [float(word) for word in _WORD.findall(line)] or None
         except ValueError:

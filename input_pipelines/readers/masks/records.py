@@ -1,9 +1,12 @@
 """Reading a mask file, and turning what it stores into classes."""
 
 import dataclasses
+import functools
 import zlib
+from collections.abc import Iterable
 from pathlib import Path
 
+import cv2
 import numpy as np
 
 from input_pipelines.disk import files, images
@@ -26,6 +29,10 @@ def read_values(path: Path) -> np.ndarray:
 
 def decode_values(data: bytes, path: Path) -> np.ndarray:
     image = images.opened(data, f"The mask {path}")
+    if (image.format, image.mode) == ("PNG", "L"):  # OpenCV is faster, but knows no palettes.
+        values = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_UNCHANGED)
+        if values is not None and values.ndim == 2:
+            return values
     try:
         image.load()
     except images.PILLOW_ERRORS as error:
@@ -55,14 +62,22 @@ class Coding:
 
     def decode(self, values: np.ndarray, path: Path) -> np.ndarray:
         if values.dtype == np.uint8:
-            stored, places = np.arange(256), values
+            if not (self._by_byte[: int(values.max()) + 1] == _UNKNOWN).any():
+                return cv2.LUT(values, self._by_byte.astype(np.uint8))
+            labels = cv2.LUT(values, self._by_byte)
         else:
             stored, places = np.unique(values, return_inverse=True)
-        table = np.array([self.label_of(int(value)) for value in stored], np.uint16)
-        labels = table[places].reshape(values.shape)
+            labels = self._table(stored.tolist())[places].reshape(values.shape)
         if labels.max() == _UNKNOWN:
             self.refuse(np.unique(values[labels == _UNKNOWN]).tolist(), path)
         return labels.astype(np.uint8)
+
+    @functools.cached_property
+    def _by_byte(self) -> np.ndarray:
+        return self._table(range(256))
+
+    def _table(self, stored: Iterable[int]) -> np.ndarray:
+        return np.array([self.label_of(value) for value in stored], np.uint16)
 
     def label_of(self, value: int) -> int:
         grey = value & 255
@@ -108,10 +123,11 @@ class MaskRecord:
 def image_under(path: Path, mask_path: Path, mask: np.ndarray) -> np.ndarray:
     """The image that a mask was drawn on, which may have been turned by its EXIF tag or not."""
     file = files.read_bytes(path)
-    header = images.header(file, path)
-    if mask.shape[::-1] != header.stored:
-        require_same_size(path, header.size, mask_path, mask.shape[::-1])
-    return images.decode(file, path, mask.shape[::-1])
+    try:
+        return images.decode(file, path, mask.shape[::-1])
+    except DataError:
+        require_same_size(path, images.header(file, path).size, mask_path, mask.shape[::-1])
+        raise
 
 
 def require_same_size(
