@@ -49,17 +49,15 @@ def _match(image: Comparison, threshold: float) -> tuple[np.ndarray, np.ndarray,
     is a hit, later ones are false alarms, and claims on an ignored object do not count. Nor does a
     detection that claims nothing, and lies within a crowd.
     """
-    hits, counts = np.zeros(len(image.scores), bool), np.ones(len(image.scores), bool)
     alike = image.overlaps(within_crowds=True) * (image.labels[:, None] == image.truth.labels)
     overlaps, in_crowd = alike * ~image.truth.crowd, (alike * image.truth.crowd >= threshold).any(1)
-    ignored, taken = _ignored(image), set()
-    for index in np.argsort(-image.scores, kind="stable"):
-        if overlaps[index].max(initial=0) >= threshold:
-            claimed = overlaps[index].argmax()
-            counts[index], hits[index] = not ignored[claimed], claimed not in taken
-            taken.add(claimed)
-        elif in_crowd[index]:
-            counts[index] = False
+    ranked = np.argsort(-image.scores, kind="stable")
+    claiming = ranked[overlaps.max(1, initial=0)[ranked] >= threshold]
+    hits, counts = np.zeros(len(ranked), bool), ~in_crowd
+    if len(claiming):
+        claimed = overlaps[claiming].argmax(1)
+        counts[claiming] = ~_ignored(image)[claimed]
+        hits[claiming[np.unique(claimed, return_index=True)[1]]] = True
     return image.scores[counts], image.labels[counts], hits[counts]
 
 

@@ -16,7 +16,7 @@ _ROOT = Path(__file__).parents[2]
 _PACKAGES = ("configs", "evaluators", "foveal", "input_pipelines", "models", "trainers")
 _LIBRARIES = (
     *("foveal", "jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "grain", "clu"),
-    *("numpy", "opencv-python-headless", "pillow", "pycocotools"),
+    *("numpy", "opencv-python-headless", "pillow", "pycocotools", "faster-coco-eval"),
 )
 
 
