@@ -35,6 +35,20 @@ class _Job:
     outputs: dict[int, Any] = dataclasses.field(default_factory=dict)
 
 
+class _Running(NamedTuple):
+    places: list[tuple[_Job, int]]
+    outputs: Any  # On the devices, and perhaps not computed yet.
+
+
+def _collect(running: collections.deque[_Running], leave: int) -> None:
+    """Leaving one batch running keeps the devices busy while the host merges and scores."""
+    while len(running) > leave:
+        places, outputs = running.popleft()
+        outputs = jax.device_get(outputs)
+        for row, (job, index) in enumerate(places):
+            job.outputs[index] = jax.tree.map(lambda x, row=row: x[row].copy(), outputs)
+
+
 class Inference:
     """Compiles once per shape of view. A short batch is filled with repeats, later dropped."""
 
@@ -51,20 +65,25 @@ class Inference:
             weights = self._layout.put_state(weights)
         jobs: collections.deque[_Job] = collections.deque()
         waiting: dict[Any, list[tuple[_Job, int]]] = {}
+        running: collections.deque[_Running] = collections.deque()
         for job in ahead(lambda example: _Job(example, self._task.views(example)), examples):
             jobs.append(job)
             for index, view in enumerate(job.views):
                 shapes = tuple(values.shape for values in view.sample.values())
                 waiting.setdefault(shapes, []).append((job, index))
                 if len(waiting[shapes]) == self._batch_size:
-                    self._run(weights, waiting.pop(shapes))
+                    running.append(self._start(weights, waiting.pop(shapes)))
+                    _collect(running, leave=1)
             # A rare shape must not hold back, and so keep in memory, all that follow it.
             if waiting and len(jobs) > 8 * self._batch_size:
-                self._run(weights, waiting.pop(next(iter(waiting))))
+                running.append(self._start(weights, waiting.pop(next(iter(waiting)))))
+                _collect(running, leave=0)
             while jobs and len(jobs[0].outputs) == len(jobs[0].views):
                 yield self._finish(jobs.popleft())
         for places in waiting.values():
-            self._run(weights, places)
+            running.append(self._start(weights, places))
+            _collect(running, leave=1)
+        _collect(running, leave=0)
         yield from map(self._finish, jobs)
 
     def _forward(self, weights: Weights, batch: Batch) -> tuple[Any, dict[str, jax.Array]]:
@@ -79,14 +98,12 @@ class Inference:
         losses = jax.vmap(losses_of_one)(outputs, batch) if self._with_losses else {}
         return self._task.decode(outputs), losses
 
-    def _run(self, weights: Weights, places: list[tuple[_Job, int]]) -> None:
+    def _start(self, weights: Weights, places: list[tuple[_Job, int]]) -> _Running:
         samples = [job.views[index].sample for job, index in places]
         batch = stack(samples + samples[-1:] * (self._batch_size - len(samples)))
-        outputs = jax.device_get(
-            self._compiled(weights, jax.device_put(batch, self._layout.batches))
+        return _Running(
+            places, self._compiled(weights, jax.device_put(batch, self._layout.batches))
         )
-        for row, (job, index) in enumerate(places):
-            job.outputs[index] = jax.tree.map(lambda x, row=row: x[row].copy(), outputs)
 
     def _finish(self, job: _Job) -> Result:
         decoded = [job.outputs[index][0] for index in range(len(job.views))]
