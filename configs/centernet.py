@@ -26,6 +26,7 @@ def get_config(preset: str | None = None) -> ConfigDict:
     config.model.mean = (0.485, 0.456, 0.406)
     config.model.std = (0.229, 0.224, 0.225)
 
+    config.optimizer.freeze = None
     config.optimizer.weight_decay = 0.01
     config.optimizer.clip_norm = 35.0
     config.optimizer.average_decay = 0.98
@@ -77,7 +78,7 @@ def _published(
     config.model.size_prior = 0
     config.train.update(epochs=epochs, batch_size=batch_size, group_size=batch_size // devices)
     config.optimizer.update(
-        name="adam", learning_rate=rate, weight_decay=0, clip_norm=None, average_decay=0
+        name="adam", learning_rate=rate, weight_decay=0, clip_norm=None, average_decay=0, freeze=()
     )
     config.schedule.update(name="multistep", unit="epochs", milestones=drops, warmup_steps=0)
     config.augment.update(original=True, colour=0.4)

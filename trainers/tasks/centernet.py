@@ -83,12 +83,8 @@ class CenterNetTask(Task, name="centernet"):
         settings.suggest("model.size_prior", prior)
         centernet_networks.suggest(settings, roomy=hardware.accelerated)
 
-        if settings["data.path"] is None:
-            budget = defaults.Budget(8, 14_400, 5e-3)
-        elif hardware.accelerated:
-            budget = defaults.accelerator_budget(hardware, len(train))
-        else:
-            budget = defaults.Budget(4, max(2400, min(8 * len(train), 40_000)), 1e-3)
+        generated, on_cpu = defaults.Budget(8, 14_400, 5e-3), defaults.Budget(4, 3600, 1e-3)
+        budget = defaults.image_budget(settings, hardware, len(train), generated, on_cpu)
         defaults.suggest_budget(settings, hardware, len(train), budget)
 
     @classmethod

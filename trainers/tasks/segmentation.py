@@ -105,12 +105,8 @@ class SegmentationTask(Task, name="segmentation"):
         segmentation_networks.suggest(settings, roomy)
         _suggest_losses(settings, examples, len(dataset.classes))
 
-        if settings["data.path"] is None:
-            budget = defaults.Budget(8, 16_000, 9e-3)
-        elif roomy:
-            budget = defaults.accelerator_budget(hardware, len(train))
-        else:
-            budget = defaults.Budget(4, max(4800, min(8 * len(train), 40_000)), 1e-3)
+        generated, on_cpu = defaults.Budget(8, 25_600, 9e-3), defaults.Budget(4, 7200, 1e-3)
+        budget = defaults.image_budget(settings, hardware, len(train), generated, on_cpu)
         defaults.suggest_budget(settings, hardware, len(train), budget)
         batch = settings["train.batch_size"]
         together = min(batch // settings["train.accumulate"], settings["train.group_size"] or batch)

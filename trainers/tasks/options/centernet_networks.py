@@ -50,6 +50,9 @@ def suggest(settings: Settings, roomy: bool) -> None:
         settings.suggest("model.skips", True)
     else:
         settings.refuse(("model.neck", "model.skips"), f"{name} is no ResNet", "model.name")
+    # Fine-tuning on a CPU gains more from further images than from these layers' gradients.
+    frugal = name in RESNETS and settings["model.pretrained"] and not roomy
+    settings.suggest("optimizer.freeze", defaults.EARLY_LAYERS if frugal else ())
 
 
 def size_multiple(name: str) -> int:

@@ -77,6 +77,17 @@ def accelerator_budget(hardware: Hardware, examples: int) -> Budget:
     return Budget(batch, max(30_000, min(100 * examples, 1_000_000), 30 * examples), 5e-4)
 
 
+def image_budget(
+    settings: Settings, hardware: Hardware, examples: int, scenes: Budget, on_cpu: Budget
+) -> Budget:
+    """`on_cpu` is for a small set. A larger one gets eight passes, within reason."""
+    if settings["data.path"] is None:
+        return scenes
+    if hardware.accelerated:
+        return accelerator_budget(hardware, examples)
+    return on_cpu._replace(images=max(on_cpu.images, min(8 * examples, 40_000)))
+
+
 def suggest_budget(settings: Settings, hardware: Hardware, examples: int, budget: Budget) -> None:
     """The next batch size that the devices can share, and the steps to two significant digits."""
     shared = math.ceil(budget.batch / hardware.devices) * hardware.devices

@@ -96,12 +96,8 @@ def suggest(settings: Settings, dataset: Dataset, hardware: Hardware) -> None:
     settings.suggest("model.head_width", (16 if roomy else 4) * settings["model.width"])
     early = defaults.EARLY_LAYERS
     settings.suggest("optimizer.freeze", early if settings["model.pretrained"] else ())
-    if settings["data.path"] is None:
-        budget = defaults.Budget(8, 12_000, 4e-3)
-    elif roomy:
-        budget = defaults.accelerator_budget(hardware, len(train))
-    else:
-        budget = defaults.Budget(4, max(2400, min(8 * len(train), 40_000)), 6e-4)
+    generated, on_cpu = defaults.Budget(8, 12_000, 4e-3), defaults.Budget(4, 3200, 6e-4)
+    budget = defaults.image_budget(settings, hardware, len(train), generated, on_cpu)
     defaults.suggest_budget(settings, hardware, len(train), budget)
 
 

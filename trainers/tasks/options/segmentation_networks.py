@@ -72,9 +72,10 @@ def _suggest_backbone(settings: Settings, roomy: bool) -> None:
     settings.suggest("model.width", 16 if backbone == "unet" and not roomy else 64)
     if backbone.startswith("resnet"):
         settings.suggest("model.max_stride", 16 if name == "deeplabv3p" else 32)
-        # Fine-tuning on a CPU gains more from further images than these layers would add.
+        # A short run on a CPU gains more from further images than these layers would add.
         frugal = settings["model.pretrained"] and not roomy
-        settings.suggest("model.stages", 3 if frugal else 4)
+        generated = settings["data.path"] is None and not roomy
+        settings.suggest("model.stages", 3 if frugal or generated else 4)
         if frugal:
             settings.suggest("optimizer.freeze", defaults.EARLY_LAYERS)
 
