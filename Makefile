@@ -2,7 +2,8 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
-PEER := .venv-torch
+TORCH := .venv-torch
+PADDLE := .venv-paddle
 
 .PHONY: run test lint setup bench
 
@@ -20,16 +21,21 @@ lint: $(READY)
 
 setup: $(READY)
 
-bench: $(READY) $(PEER)/.ready
-	$(BIN)/python -m benchmarks.step_speed --peer=$(PEER)/bin/python
+bench: $(READY) $(TORCH)/.ready $(PADDLE)/.ready
+	$(BIN)/python -m benchmarks.speed --torch=$(TORCH)/bin/python --paddle=$(PADDLE)/bin/python $(ARGS)
 
 $(READY): pyproject.toml constraints.txt
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev]'
 	touch $@
 
-# PyTorch is only a peer to measure against, so it stays out of the project's environment.
-$(PEER)/.ready:
-	$(PYTHON) -m venv $(PEER)
-	$(PEER)/bin/python -m pip install --quiet torch==2.13.0 numpy safetensors
+# These are only peers to measure against, so they stay out of the project's environment.
+$(TORCH)/.ready:
+	$(PYTHON) -m venv $(TORCH)
+	$(TORCH)/bin/python -m pip install --quiet torch==2.13.0 numpy safetensors
+	touch $@
+
+$(PADDLE)/.ready:
+	$(PYTHON) -m venv $(PADDLE)
+	$(PADDLE)/bin/python -m pip install --quiet paddlepaddle==2.6.2 paddleseg==2.8.0 numpy==1.26.4 setuptools
 	touch $@

@@ -12,8 +12,8 @@ from models.layers.stock import Window
 
 Pair = tuple[jax.Array, jax.Array]
 _NO_PAD = (0, 0, 0)
-_FEW_CHANNELS = 4
-_NEIGHBOURS = 4
+_FEW_CHANNELS = 4  # Up to this, a matmul of patches beats XLA's convolution.
+_NEIGHBOURS = 4  # Outputs that share a patch in `single_channel_conv`.
 
 
 def _taps(x: jax.Array, window: Window, fill: float = 0.0) -> list[jax.Array]:

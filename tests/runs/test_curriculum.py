@@ -2,6 +2,7 @@
 
 import signal
 
+import jax
 import pytest
 
 from input_pipelines import loader
@@ -27,6 +28,13 @@ def settled_run(tmp_path_factory):
     workdir = tmp_path_factory.mktemp("settled")
     jobs.train_toy(workdir, SETTLING)
     return workdir
+
+
+def test_levels_of_one_shape_share_one_compilation(tmp_path, caplog):
+    with jax.log_compiles():
+        jobs.train_toy(tmp_path, SETTLING)
+    assert len(jobs.summary(tmp_path)["level_starts"]) == 3
+    assert caplog.text.count("XLA compilation of jit(several)") == 1
 
 
 def test_levels_advance_when_settled_and_the_last_ends_the_run(settled_run, capsys):

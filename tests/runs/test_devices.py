@@ -1,5 +1,6 @@
 """The number of devices and hosts changes a result by rounding alone."""
 
+import ast
 import signal
 
 import numpy as np
@@ -39,6 +40,16 @@ def test_four_devices_agree_with_one(task, hosts, shard_state, tiny_run, tmp_pat
             np.testing.assert_allclose(found[key], value, 0, 1e-7 * largest, err_msg=key)
         else:
             np.testing.assert_allclose(found[key], value, 1e-4, 1e-6, err_msg=key)
+
+
+@pytest.mark.parametrize("task", BUILT_IN)
+def test_devices_exchange_only_gradients_and_a_few_sums(task):
+    code = (
+        "from benchmarks.speed.collectives import traffic; from tests.support import jobs; "
+        f"print(traffic(jobs.plan({task!r})))"
+    )
+    output = jobs.finish(jobs.start(devices=4, program=("-c", code)))
+    assert ast.literal_eval(output.splitlines()[-1]) == {"all-reduce": pytest.approx(1, abs=0.1)}
 
 
 def assert_logs_close(workdir, other):

@@ -1,14 +1,7 @@
-"""Foveal's ResNet CenterNet in plain PyTorch. It runs in an environment of its own.
+"""ResNets in PyTorch. As a script, it prints the features that the ImageNet test expects."""
 
-torch_peer.py serve JSON      times one train step per line read from standard input
-torch_peer.py features FILE   prints the values that tests/models/test_imagenet.py expects
-"""
-
-import ctypes
 import json
 import sys
-import time
-from typing import Any
 
 import numpy as np
 import safetensors.torch
@@ -68,51 +61,6 @@ class ResNet(nn.Module):
         return maps[1:]
 
 
-class CenterNet(nn.Module):
-    def __init__(self, neck: list[int], head: int, classes: int) -> None:
-        super().__init__()
-        self.backbone, self.neck = ResNet(), nn.Sequential()
-        for inputs, width in zip([512, *neck], neck, strict=False):
-            up = nn.ConvTranspose2d(inputs, width, 4, 2, 1, bias=False)
-            self.neck.extend([up, nn.BatchNorm2d(width), nn.ReLU(inplace=True)])
-        self.heads = nn.ModuleList(
-            nn.Sequential(
-                nn.Conv2d(neck[-1], head, 3, padding=1), nn.ReLU(True), nn.Conv2d(head, n, 1)
-            )
-            for n in (classes, 2, 2)
-        )
-
-    def forward(self, x: torch.Tensor) -> list[torch.Tensor]:
-        x = self.neck(self.backbone(x)[-1])
-        return [head(x) for head in self.heads]
-
-
-def serve(options: dict[str, Any]) -> None:
-    """Its targets are ready-made and its input normalised, while Foveal's step does both itself."""
-    batch, side, classes = options["batch"], options["side"], options["classes"]
-    model = CenterNet(options["neck"], options["head"], classes).to(
-        memory_format=torch.channels_last
-    )
-    optimizer = torch.optim.Adam(model.parameters(), 1e-4, fused=True)
-    images = torch.randn(batch, 3, side, side).to(memory_format=torch.channels_last)
-    heatmap = torch.rand(batch, classes, side // 4, side // 4).to(memory_format=torch.channels_last)
-    heatmap[:, 0, ::16, ::16] = 1
-    cells, targets = torch.randint((side // 4) ** 2, (batch, 2, 8)), torch.rand(batch, 2, 8)
-    print(sum(parameter.numel() for parameter in model.parameters()), flush=True)
-    for _ in sys.stdin:
-        start = time.perf_counter()
-        logits, *regressions = model(images)
-        p, centres = logits.sigmoid().clamp(1e-4, 1 - 1e-4), heatmap == 1
-        focal = torch.where(
-            centres, (1 - p) ** 2 * p.log(), (1 - heatmap) ** 4 * p**2 * (1 - p).log()
-        )
-        l1 = sum(functional.l1_loss(x.flatten(2).gather(2, cells), targets) for x in regressions)
-        optimizer.zero_grad()
-        (l1 - focal.sum() / centres.sum()).backward()
-        optimizer.step()
-        print(time.perf_counter() - start, flush=True)
-
-
 def features(file: str) -> None:
     tensors = {
         k: x for k, x in safetensors.torch.load_file(file).items() if not k.startswith("fc.")
@@ -126,10 +74,4 @@ def features(file: str) -> None:
 
 
 if __name__ == "__main__":
-    if sys.platform == "linux":  # The allocator setting that Foveal gives itself.
-        for setting in ((-4, 0), (-1, 2**31 - 1), (-8, 1)):
-            ctypes.CDLL(None).mallopt(*setting)
-    if sys.argv[1] == "serve":
-        serve(json.loads(sys.argv[2]))
-    else:
-        features(sys.argv[2])
+    features(sys.argv[1])

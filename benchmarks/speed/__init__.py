@@ -1,0 +1,1 @@
+"""`make bench`: each speed as a ratio to a peer that is timed in turns with it."""

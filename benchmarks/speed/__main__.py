@@ -1,0 +1,93 @@
+"""Times Foveal against its peers, and prints two Markdown tables."""
+
+import argparse
+import contextlib
+import functools
+import os
+import statistics
+import subprocess
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+import jax
+
+from benchmarks.common import ROOT
+from benchmarks.speed import commands, fcis, loaders, rounds, scoring, steps
+from input_pipelines.allocator import keep_freed_memory
+
+PARTS = ("loop", "steps", "paddleseg", "loaders", "scoring", "fcis", "start", "collectives")
+
+
+@contextlib.contextmanager
+def attempt(name: str) -> Iterator[str]:
+    try:
+        yield name
+    except rounds.UnavailableError as reason:
+        print(f"Not measured: {name}, as {reason}.", file=sys.stderr)
+
+
+def real(data: Path) -> Path:
+    if not data.is_dir():
+        raise rounds.UnavailableError(f"there are no real data in {data}")
+    return data
+
+
+def against_pytorch(options: argparse.Namespace, precision: str, compiled: bool) -> None:
+    peer = functools.partial(steps.pytorch, options.torch, compiled=compiled)
+    against = f"{precision}, against PyTorch" + " with torch.compile" * compiled
+    if "loop" in options.parts:
+        with attempt(f"CenterNet's whole loop, batch 8 at 256x256, {against}'s bare step") as name:
+            commands.whole_loop(name, real(options.data), precision, peer)
+    if "steps" in options.parts:
+        with attempt(f"Geometric mean of the four steps, {against}") as name:
+            cases = steps.AGAINST_PYTORCH
+            ratios = [steps.run(f"{case}, {against}", case, precision, peer) for case in cases]
+            rounds.row(name, "", "", f"{statistics.geometric_mean(ratios):.2f}", "")
+
+
+def ratios(options: argparse.Namespace) -> None:
+    rounds.heading("Images per second", "Foveal", "Peer", "Ratio (quartiles)", "Note")
+    for precision in ("float32", "bfloat16"):
+        for compiled in (False, True) if jax.default_backend() == "gpu" else (False,):
+            against_pytorch(options, precision, compiled)
+    if "paddleseg" in options.parts:
+        with attempt(f"{steps.PP_LITESEG}, against PaddleSeg") as name:
+            peer = functools.partial(steps.paddleseg, options.paddle)
+            steps.run(name, steps.PP_LITESEG, "float32", peer)
+    if "loaders" in options.parts:
+        with attempt("The loaders"):
+            for case in loaders.CASES:
+                loaders.run(case, real(options.data))
+    if "scoring" in options.parts:
+        scoring.run()
+
+
+def others(options: argparse.Namespace) -> None:
+    rounds.heading("Measure", "Median (quartiles)")
+    if "fcis" in options.parts:
+        with attempt("FCIS on Penn-Fudan"):
+            fcis.run("on Penn-Fudan", real(options.data) / "pennfudan")
+        fcis.run("on generated scenes", None)
+    if "start" in options.parts:
+        commands.first_step()
+    if "collectives" in options.parts:  # JAX fixes the number of devices as it starts.
+        subprocess.run([sys.executable, "-m", "benchmarks.speed.collectives"], check=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
+    parser.add_argument("--torch", help="a Python that has PyTorch")
+    parser.add_argument("--paddle", help="a Python that has PaddleSeg")
+    data = os.environ.get("FOVEAL_TEST_DATA", ROOT.parent / "shared" / "data")
+    parser.add_argument("--data", type=Path, default=data, help="the folder of the real sets")
+    options = parser.parse_args()
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # The peer shares the GPU.
+    keep_freed_memory()
+    ratios(options)
+    others(options)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,113 @@
+"""Train steps against the same networks in PyTorch and PaddleSeg."""
+
+import dataclasses
+import functools
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from benchmarks.common import make_plan
+from benchmarks.speed import rounds
+from trainers import start
+from trainers.config.values import Values
+from trainers.plan import Plan
+from trainers.reporting import overview
+
+_ROUNDS, _WARM_UP = 7, 2
+_MATMUL_SIDE = {"cpu": 2048, "gpu": 8192}
+
+
+@dataclasses.dataclass(frozen=True)
+class Case:
+    """A preset's network, loss and optimizer, on generated scenes."""
+
+    name: str
+    config: str
+    batch: int
+    size: tuple[int, int]
+    others: Values = dataclasses.field(default_factory=dict)
+
+    def overrides(self, precision: str) -> Values:
+        shape = {"train.batch_size": self.batch, "data.image_size": self.size, "train.devices": 1}
+        return shape | {"preset.data": None, "train.precision": precision} | self.others
+
+    def __str__(self) -> str:
+        return f"{self.name}, batch {self.batch} at {self.size[1]}x{self.size[0]}"
+
+
+AGAINST_PYTORCH = (
+    Case("GGCNN", "ggcnn:jacquard", 8, (300, 300), {"data.split": 0.8, "data.split_by": None}),
+    Case(
+        "GGCNN2",
+        "ggcnn:jacquard",
+        8,
+        (300, 300),
+        {"data.split": 0.8, "data.split_by": None, "model.name": "ggcnn2"},
+    ),
+    Case("U-Net", "segmentation:cityscapes_unet", 2, (256, 256)),
+    Case("DeepLabV3+", "segmentation:cityscapes_deeplabv3p", 2, (256, 256)),
+)
+PP_LITESEG = Case("PP-LiteSeg-T", "segmentation:cityscapes_ppliteseg", 4, (360, 480))
+
+
+def stepping(plan: Plan) -> rounds.Side:
+    step, batch = plan.lower().compile(), plan.layout.put_batch(plan.stream.batch(0))
+    state = plan.layout.put_state(start.fresh_state(plan))
+
+    def one_step() -> None:
+        nonlocal state
+        state, _ = jax.block_until_ready(step(state, [batch]))
+
+    return rounds.timed(one_step)
+
+
+def matmul(precision: str) -> tuple[rounds.Side, int]:
+    """A product large enough to run at the machine's peak, and its FLOPs."""
+    side = _MATMUL_SIDE.get(jax.default_backend(), 8192)
+    x = jax.random.normal(jax.random.key(0), (side, side), precision)
+    return rounds.timed(lambda: jnp.matmul(x, x).block_until_ready()), 2 * side**3
+
+
+def share_of_peak(plan: Plan, seconds: np.ndarray, peak: np.ndarray) -> str:
+    """A step counts as three forward passes of the stock layers. `peak` is in FLOP/s."""
+    flops = 3 * plan.config.train.batch_size * overview.forward_flops(plan)
+    return f"{np.median(flops / seconds / peak):.0%} of {np.median(peak) / 1e9:,.0f} GFLOP/s"
+
+
+def shape_of(plan: Plan) -> dict[str, Any]:
+    config = plan.config
+    return {
+        "parameters": overview.count(plan.state_shapes.weights.params),
+        "batch": config.train.batch_size,
+        "size": config.data.image_size,
+        "classes": len(plan.task.classes),
+    }
+
+
+def pytorch(python: str | None, plan: Plan, compiled: bool) -> Any:
+    config = plan.config
+    device = {"gpu": "cuda"}.get(jax.default_backend(), jax.default_backend())
+    if device not in ("cpu", "cuda"):
+        raise rounds.UnavailableError(f"the peer does not run on a {device}")
+    options = {"network": config.model.name, "optimizer": config.optimizer.name}
+    options |= {"device": device, "precision": config.train.precision, "compiled": compiled}
+    return rounds.peer(python, "torch_step", **shape_of(plan), **options)
+
+
+def paddleseg(python: str | None, plan: Plan) -> Any:
+    if jax.default_backend() != "cpu":
+        raise rounds.UnavailableError("its environment has Paddle for CPUs only")
+    min_kept = plan.config.loss.outputs[0]["min_kept"]
+    return rounds.peer(python, "paddle_step", **shape_of(plan), min_kept=min_kept)
+
+
+def run(name: str, case: Case, precision: str, peer: functools.partial[Any]) -> float:
+    plan = make_plan(case.config, case.overrides(precision))
+    with peer(plan) as theirs:
+        product, flops = matmul(precision)
+        ours, other, best = rounds.in_turns(
+            stepping(plan), theirs, product, rounds=_ROUNDS, warm_up=_WARM_UP
+        )
+    return rounds.compare(name, case.batch, ours, other, share_of_peak(plan, ours, flops / best))
