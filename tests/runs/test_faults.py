@@ -62,6 +62,7 @@ def test_a_beaten_best_that_a_kill_left_behind_goes(step, unfinished, toy_run):
     (best,) = Checkpoint.all_in(RunFolder(unfinished).best)
     beaten = best.progress() | {"step": step, "best": {"step": step, "val/accuracy": 0.1}}
     Checkpoint.at(RunFolder(unfinished).best, step).write(best.arrays(), beaten)
+    assert keeper.locate(str(unfinished), "best")[1] == best
     jobs.train_toy(unfinished)
     assert jobs.steps_in(unfinished / "best") == [best.step]
     assert jobs.summary(unfinished) == jobs.summary(toy_run)

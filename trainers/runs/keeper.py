@@ -1,12 +1,11 @@
 """Saving, rotating and finding a run's checkpoints."""
 
 import collections
+import math
 import time
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
-
-from etils import epath
 
 from trainers.errors import ConfigError
 from trainers.machines import hosts
@@ -77,32 +76,38 @@ def _remove(checkpoints: list[Checkpoint]) -> None:
             checkpoint.remove()
 
 
-def recover(shelf: epath.Path) -> Checkpoint | None:
-    """The newest whole checkpoint. Newer ones that are not are cleared away, with a warning."""
-    for checkpoint in Checkpoint.all_in(shelf):
+def recover(candidates: list[Checkpoint]) -> Checkpoint | None:
+    """The first whole checkpoint. Earlier ones that are not are cleared away, with a warning."""
+    for checkpoint in candidates:
         if not (damage := checkpoint.damage()):
             return checkpoint
-        console.warn(f"Passing over the checkpoint {checkpoint.path}: {damage}.")
-        with storage.writing(shelf):
+        path = checkpoint.path
+        console.warn(f"Passing over the checkpoint {path}: {damage}.")
+        with storage.writing(path.parent):
             if checkpoint.committed:  # Its owner may still want to salvage it.
-                checkpoint.path.rename(shelf / f"{checkpoint.path.name}.damaged-{time.time_ns()}")
+                path.rename(path.parent / f"{path.name}.damaged-{time.time_ns()}")
             else:
                 checkpoint.remove()
     return None
 
 
-def recover_best(shelf: epath.Path) -> Checkpoint | None:
-    """The whole checkpoint that scored highest. A kill may have left the one that it beat."""
-    newest = recover(shelf)
-    older = [c for c in Checkpoint.all_in(shelf) if c != newest and not c.damage()]
-    best = max([newest, *older], key=_score) if newest else None
-    _remove([checkpoint for checkpoint in Checkpoint.all_in(shelf) if checkpoint != best])
+def best_first(folder: RunFolder) -> list[Checkpoint]:
+    """A kill can leave the beaten one beside the best, and either may be of the later step."""
+
+    def score(checkpoint: Checkpoint) -> float:
+        if checkpoint.damage():
+            return math.inf  # In front, where it is noticed.
+        return next(x for key, x in checkpoint.progress()["best"].items() if key != "step")
+
+    found = Checkpoint.all_in(folder.best)
+    return sorted(found, key=score, reverse=True) if len(found) > 1 else found
+
+
+def recover_best(folder: RunFolder) -> Checkpoint | None:
+    """Also removes those that it beat."""
+    best = recover(best_first(folder))
+    _remove([checkpoint for checkpoint in Checkpoint.all_in(folder.best) if checkpoint != best])
     return best
-
-
-def _score(best: Checkpoint) -> float:
-    (score,) = (x for key, x in best.progress()["best"].items() if key != "step")
-    return score
 
 
 def locate(path: str, which: str | int | None = None) -> tuple[RunFolder, Checkpoint]:
@@ -129,7 +134,7 @@ def locate(path: str, which: str | int | None = None) -> tuple[RunFolder, Checkp
         )
     if not folder.config.exists():
         raise ConfigError(f"{path} is not a run folder: it has no config.json.")
-    best, recent = Checkpoint.all_in(folder.best), Checkpoint.all_in(folder.checkpoints)
+    best, recent = best_first(folder), Checkpoint.all_in(folder.checkpoints)
     if which in (None, "best"):
         candidates = best + recent
     elif which == "last":

@@ -36,7 +36,7 @@ class Origin:
             storage.read_json(self.folder.fingerprint) if self.folder.fingerprint.exists() else {}
         )
         comparable = dict(theirs.get("val", [])) == dict(data.get("val", []))
-        for best in Checkpoint.all_in(self.folder.best):
+        for best in keeper.best_first(self.folder):
             if comparable and best.step <= step and not best.damage():
                 best.copy_to(folder.best)
                 break
@@ -77,11 +77,11 @@ def announce_changes(saved: RunRecord, plan: Plan, folder: RunFolder | None) -> 
 
 def latest(folder: RunFolder) -> Checkpoint | None:
     """The checkpoint to resume from, if there is one."""
-    return keeper.recover(folder.checkpoints) or keeper.recover_best(folder.best)
+    return keeper.recover(Checkpoint.all_in(folder.checkpoints)) or keeper.recover_best(folder)
 
 
 def progress_of(folder: RunFolder, calendar: Calendar) -> Progress:
-    checkpoint, best = latest(folder), keeper.recover_best(folder.best)
+    checkpoint, best = latest(folder), keeper.recover_best(folder)
     progress = Progress.from_json(checkpoint.progress()) if checkpoint else Progress()
     # The best is saved after its step's ordinary checkpoint, so only it knows its own score.
     progress.best = best.progress()["best"] if best else None
