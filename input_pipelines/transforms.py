@@ -42,7 +42,7 @@ def warp(
     Beyond the image lies `fill`, or with None the nearest pixel.
     """
     linear, shift = matrix[:, :2], matrix[:, 2]
-    shrink = int(abs(cv2.determinant(linear)) ** -0.5 / 1.5)
+    shrink = int(1 / math.sqrt(abs(np.linalg.det(linear))) / 1.5)
     if shrink > 1 and not nearest:
         # Bilinear sampling would skip most pixels of a large photo, so average them first.
         full = np.array(image.shape[1::-1])

@@ -47,6 +47,7 @@ def opened(file: Path | bytes, name: object) -> Image.Image:
         raise UnreadableError(f"{name} is damaged, or is not an image.") from error
     if image is None or image.width * image.height > limits.PIXELS:
         raise UnreadableError(f"{name} is past the limit of {limits.PIXELS:,} pixels. Shrink it.")
+    image.info.pop("xmp", None)  # Pillow would take an orientation from it, and OpenCV would not.
     return image
 
 

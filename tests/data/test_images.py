@@ -6,7 +6,7 @@ from PIL import ExifTags, Image
 
 from input_pipelines.disk import images, limits
 from input_pipelines.errors import UnreadableError
-from input_pipelines.readers.masks import pairing
+from input_pipelines.readers.masks import pairing, records
 from input_pipelines.readers.objects import yolo
 
 GREY = np.tile(np.arange(0, 256, 8, dtype=np.uint8), (16, 1))
@@ -81,3 +81,22 @@ def test_labels_land_on_a_phone_photos_object(tmp_path):
         Image.fromarray(mask).save(tmp_path / "a_mask.png")
         example = pairing.read_folders(tmp_path).splits["all"][0].load()
         np.testing.assert_array_equal(example.image[..., 0] > 127, example.mask)
+
+
+@pytest.mark.parametrize("tail", [b"", b"\0"], ids=["OpenCV", "Pillow"])
+@pytest.mark.parametrize("make", [None, "a camera"])
+def test_an_orientation_in_xmp_alone_turns_neither_header_nor_pixels(make, tail):
+    exif = Image.Exif()
+    exif.update({ExifTags.Base.Make: make} if make else {})
+    file = (
+        saved(Image.fromarray(COLOUR), "JPEG", exif=exif, xmp=b'<x tiff:Orientation="6"/>') + tail
+    )
+    assert images.header(file, "x").size == images.decode(file, "x").shape[1::-1] == (32, 16)
+
+
+def test_a_cut_photo_under_an_unturned_mask_can_be_skipped(tmp_path):
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = 6
+    (tmp_path / "a.jpg").write_bytes(saved(Image.fromarray(COLOUR), "JPEG", exif=exif)[:-30])
+    with pytest.raises(UnreadableError, match="is damaged"):
+        records.image_under(tmp_path / "a.jpg", tmp_path / "a.png", GREY)

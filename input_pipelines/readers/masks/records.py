@@ -16,6 +16,7 @@ from input_pipelines.example import IGNORE, Example
 #: Added to a packed colour 0xRRGGBB, to tell it from an index.
 COLOUR = 1 << 24
 _UNKNOWN = 256
+_PNG_END = b"IEND\xaeB`\x82"
 
 
 def describe_value(value: int) -> str:
@@ -29,9 +30,10 @@ def read_values(path: Path) -> np.ndarray:
 
 def decode_values(data: bytes, path: Path) -> np.ndarray:
     image = images.opened(data, f"The mask {path}")
-    if (image.format, image.mode) == ("PNG", "L"):  # OpenCV is faster, but knows no palettes.
+    # OpenCV is faster, but knows no palettes, and prints warnings about odd or cut files.
+    if image.mode == "L" and not image.info and data.endswith(_PNG_END):
         values = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_UNCHANGED)
-        if values is not None and values.ndim == 2:
+        if values is not None:
             return values
     try:
         image.load()
@@ -126,7 +128,8 @@ def image_under(path: Path, mask_path: Path, mask: np.ndarray) -> np.ndarray:
     try:
         return images.decode(file, path, mask.shape[::-1])
     except DataError:
-        require_same_size(path, images.header(file, path).size, mask_path, mask.shape[::-1])
+        if mask.shape[::-1] != (header := images.header(file, path)).stored:
+            require_same_size(path, header.size, mask_path, mask.shape[::-1])
         raise
 
 
