@@ -1,3 +1,4 @@
+import importlib.metadata
 import os
 from pathlib import Path
 
@@ -8,6 +9,9 @@ from tests.support import jobs
 
 # Unoptimised code compiles several times faster, and the models here are tiny.
 os.environ["XLA_FLAGS"] = "--xla_backend_optimization_level=0"
+if importlib.metadata.version("jaxlib").startswith("0.10."):  # Later ones lack the older emitters.
+    os.environ["XLA_FLAGS"] += " --xla_cpu_use_fusion_emitters=false"
+os.environ["XLA_FLAGS"] += " --xla_cpu_parallel_codegen_split_count=1"
 os.environ["JAX_PLATFORMS"] = "cpu"
 os.environ.setdefault("HF_HOME", str(Path.home() / ".cache/huggingface"))
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
