@@ -6,8 +6,8 @@ import os
 from benchmarks.peers import serving
 
 
-def main(batch: int, size: list[int], classes: int, min_kept: int) -> None:
-    os.environ.setdefault("OMP_NUM_THREADS", str(os.cpu_count()))  # Or it takes one core.
+def main(batch: int, size: list[int], classes: int, min_kept: int, cores: int) -> None:
+    os.environ.setdefault("OMP_NUM_THREADS", str(cores))  # Or it takes one core.
     # Imported after Paddle, these crash on the zlib that it brings.
     for module in ("sklearn.metrics", "scipy.ndimage", "cv2"):
         importlib.import_module(module)

@@ -1,4 +1,4 @@
-"""A peer's side of the exchange: one line of facts, then one timed step for each line read."""
+"""A peer's side of the exchange: one line of facts, then as many timed steps as each line asks."""
 
 import json
 import sys
@@ -19,10 +19,14 @@ def answer(value: Any) -> None:
     print("answer", json.dumps(value), flush=True)  # Marked, as frameworks log here too.
 
 
-def serve(step: Callable[[], object], parameters: int) -> None:
-    """`step` must wait for its result."""
+def serve(
+    step: Callable[[], object], parameters: int, wait: Callable[[], None] = lambda: None
+) -> None:
+    """`wait` returns once the device has finished."""
     answer({"parameters": parameters})
-    for _ in sys.stdin:
+    for count in sys.stdin:
         began = time.perf_counter()
-        step()
+        for _ in range(int(count)):
+            step()
+        wait()
         answer(time.perf_counter() - began)

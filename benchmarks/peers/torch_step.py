@@ -71,10 +71,8 @@ def main(device: str, precision: str, compiled: bool, optimizer: str, **shape: A
         update.zero_grad()
         value.backward()
         update.step()
-        if device == "cuda":
-            torch.cuda.synchronize()
 
-    return serving.serve(step, sum(x.numel() for x in weights))
+    return serving.serve(step, sum(x.numel() for x in weights), getattr(torch, device).synchronize)
 
 
 if __name__ == "__main__":

@@ -10,7 +10,6 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-import jax
 import numpy as np
 
 from benchmarks.common import launch, make_plan
@@ -18,7 +17,6 @@ from benchmarks.speed import rounds, steps
 from trainers.config.values import Values
 
 _CONFIG, _BATCH, _SIDE = "centernet:coco_resnet18", 8, 256
-_STEPS_PER_TURN = {"cpu": 4, "gpu": 100}
 
 
 @contextlib.contextmanager
@@ -39,12 +37,12 @@ def _next_log(process: subprocess.Popen[str]) -> None:
 
 def whole_loop(name: str, data: Path, precision: str, peer: Callable[..., Any]) -> None:
     """With its loading and logging. The run and its workers are frozen during the peer's turns."""
-    count = _STEPS_PER_TURN.get(jax.default_backend(), 100)
+    count = 4 * steps.per_turn()
     overrides = {"data.path": str(data / "coco_mini"), "data.image_size": _SIDE, "log.every": count}
     overrides |= {"train.batch_size": _BATCH, "train.precision": precision, "train.devices": 1}
     overrides |= {"train.steps": 100_000, "eval.every": 100_000, "checkpoint.every": 100_000}
     plan = make_plan(_CONFIG, overrides)
-    with peer(plan) as step, _running(_CONFIG, overrides) as process:
+    with peer(plan) as their_steps, _running(_CONFIG, overrides) as process:
 
         def turn() -> None:
             os.killpg(process.pid, signal.SIGCONT)
@@ -53,7 +51,7 @@ def whole_loop(name: str, data: Path, precision: str, peer: Callable[..., Any]) 
 
         turn()
         product, flops = steps.matmul(precision)
-        sides = rounds.timed(turn), lambda: sum(step() for _ in range(count)), product
+        sides = rounds.timed(turn), lambda: their_steps(count), product
         ours, theirs, best = rounds.in_turns(*sides, rounds=7)
     share = steps.share_of_peak(plan, ours / count, flops / best)
     rounds.compare(name, count * _BATCH, ours, theirs, share)

@@ -26,7 +26,10 @@ def run(name: str, data: Path | None) -> None:
         return jnp.stack([jnp.square(x).sum() for x in maps]).sum()
 
     gradient, arguments = jax.jit(jax.grad(network)), (plan.step.trainable(weights.params), weights)
-    alone = rounds.timed(lambda: jax.block_until_ready(gradient(*arguments, inputs)))
+    turn = range(steps.per_turn())
+    alone = rounds.timed(
+        lambda: jax.block_until_ready([gradient(*arguments, inputs) for _ in turn])
+    )
     whole, part = rounds.in_turns(steps.stepping(plan), alone, rounds=11, warm_up=2)
     share = rounds.spread(1 - part / whole, ".0%")
     rounds.row(f"FCIS's step outside its convolutional network, {name}", share)

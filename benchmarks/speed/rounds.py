@@ -13,6 +13,8 @@ from benchmarks.common import ROOT
 
 #: Does one round's work, and returns the seconds that it took.
 Side = Callable[[], float]
+#: Takes that many train steps, and returns the seconds.
+Steps = Callable[[int], float]
 _SETTLE_S = 0.2  # The other side's idle threads spin for a while.
 
 
@@ -62,7 +64,7 @@ def compare(name: str, images: int, ours: np.ndarray, theirs: np.ndarray, note: 
 
 
 @contextlib.contextmanager
-def peer(python: str | None, module: str, parameters: int, **options: Any) -> Iterator[Side]:
+def peer(python: str | None, module: str, parameters: int, **options: Any) -> Iterator[Steps]:
     """One of `benchmarks.peers`, whose network must have as many `parameters` as ours."""
     if python is None:
         raise UnavailableError("its environment was not given")
@@ -76,12 +78,12 @@ def peer(python: str | None, module: str, parameters: int, **options: Any) -> It
                     return json.loads(line.removeprefix("answer "))
             raise RuntimeError(f"{module} ended without an answer.")
 
-        def step() -> float:
-            print(file=process.stdin, flush=True)
+        def steps(count: int) -> float:
+            print(count, file=process.stdin, flush=True)
             return answer()
 
         if "refused" in (facts := answer()):
             raise UnavailableError(facts["refused"])
         if facts["parameters"] != parameters:
             raise RuntimeError(f"{module} has {facts['parameters']} parameters, not {parameters}.")
-        yield step
+        yield steps

@@ -2,10 +2,10 @@
 
 import dataclasses
 import functools
+import os
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 from benchmarks.common import make_plan
@@ -16,7 +16,6 @@ from trainers.plan import Plan
 from trainers.reporting import overview
 
 _ROUNDS, _WARM_UP = 7, 2
-_MATMUL_SIDE = {"cpu": 2048, "gpu": 8192}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -52,22 +51,30 @@ AGAINST_PYTORCH = (
 PP_LITESEG = Case("PP-LiteSeg-T", "segmentation:cityscapes_ppliteseg", 4, (360, 480))
 
 
+def per_turn() -> int:
+    """An accelerator's steps are too short to time singly."""
+    return 1 if jax.default_backend() == "cpu" else 25
+
+
 def stepping(plan: Plan) -> rounds.Side:
     step, batch = plan.lower().compile(), plan.layout.put_batch(plan.stream.batch(0))
     state = plan.layout.put_state(start.fresh_state(plan))
 
-    def one_step() -> None:
+    def turn() -> None:
         nonlocal state
-        state, _ = jax.block_until_ready(step(state, [batch]))
+        for _ in range(per_turn()):
+            state, _ = step(state, [batch])
+        jax.block_until_ready(state)
 
-    return rounds.timed(one_step)
+    return rounds.timed(turn)
 
 
 def matmul(precision: str) -> tuple[rounds.Side, int]:
     """A product large enough to run at the machine's peak, and its FLOPs."""
-    side = _MATMUL_SIDE.get(jax.default_backend(), 8192)
+    side = 2048 if jax.default_backend() == "cpu" else 8192
     x = jax.random.normal(jax.random.key(0), (side, side), precision)
-    return rounds.timed(lambda: jnp.matmul(x, x).block_until_ready()), 2 * side**3
+    products = rounds.timed(lambda: jax.block_until_ready([x @ x for _ in range(per_turn())]))
+    return products, per_turn() * 2 * side**3
 
 
 def share_of_peak(plan: Plan, seconds: np.ndarray, peak: np.ndarray) -> str:
@@ -99,8 +106,9 @@ def pytorch(python: str | None, plan: Plan, compiled: bool) -> Any:
 def paddleseg(python: str | None, plan: Plan) -> Any:
     if jax.default_backend() != "cpu":
         raise rounds.UnavailableError("its environment has Paddle for CPUs only")
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     min_kept = plan.config.loss.outputs[0]["min_kept"]
-    return rounds.peer(python, "paddle_step", **shape_of(plan), min_kept=min_kept)
+    return rounds.peer(python, "paddle_step", **shape_of(plan), min_kept=min_kept, cores=cores)
 
 
 def run(name: str, case: Case, precision: str, peer: functools.partial[Any]) -> float:
@@ -108,6 +116,7 @@ def run(name: str, case: Case, precision: str, peer: functools.partial[Any]) -> 
     with peer(plan) as theirs:
         product, flops = matmul(precision)
         ours, other, best = rounds.in_turns(
-            stepping(plan), theirs, product, rounds=_ROUNDS, warm_up=_WARM_UP
+            stepping(plan), lambda: theirs(per_turn()), product, rounds=_ROUNDS, warm_up=_WARM_UP
         )
-    return rounds.compare(name, case.batch, ours, other, share_of_peak(plan, ours, flops / best))
+    share = share_of_peak(plan, ours / per_turn(), flops / best)
+    return rounds.compare(name, per_turn() * case.batch, ours, other, share)
