@@ -47,7 +47,6 @@ def opened(file: Path | bytes, name: object) -> Image.Image:
         raise UnreadableError(f"{name} is damaged, or is not an image.") from error
     if image is None or image.width * image.height > limits.PIXELS:
         raise UnreadableError(f"{name} is past the limit of {limits.PIXELS:,} pixels. Shrink it.")
-    image.info.pop("xmp", None)  # Pillow would take an orientation from it, and OpenCV would not.
     return image
 
 
@@ -58,7 +57,7 @@ def header(file: Path | bytes, name: object = None) -> Header:
 
 def _header(image: Image.Image) -> Header:
     # A PNG's tags may follow its pixels, and looking there would decode it.
-    tagged = image.format not in ("PNG", "JPEG") or "exif" in image.info
+    tagged = image.format not in ("PNG", "JPEG") or image.info.keys() & {"exif", "xmp"}
     try:
         orientation = image.getexif().get(ExifTags.Base.Orientation) if tagged else None
     except PILLOW_ERRORS:
@@ -81,6 +80,7 @@ def decode(file: bytes, name: object, declared: tuple[int, ...] | None = None) -
     as_stored = declared is not None and _header(image).as_stored(declared, name)
     # OpenCV is faster, but would fill in a JPEG that is cut short.
     plain = image.mode in ("RGB", "L", "P") and "transparency" not in image.info
+    plain &= b"tiff:Orientation" not in image.info.get("xmp", b"")  # Only Pillow reads that.
     if plain and (image.format == "PNG" or (image.format == "JPEG" and file.endswith(b"\xff\xd9"))):
         flags = cv2.IMREAD_COLOR_RGB | as_stored * cv2.IMREAD_IGNORE_ORIENTATION
         if (pixels := cv2.imdecode(np.frombuffer(file, np.uint8), flags)) is not None:

@@ -85,13 +85,13 @@ def test_labels_land_on_a_phone_photos_object(tmp_path):
 
 @pytest.mark.parametrize("tail", [b"", b"\0"], ids=["OpenCV", "Pillow"])
 @pytest.mark.parametrize("make", [None, "a camera"])
-def test_an_orientation_in_xmp_alone_turns_neither_header_nor_pixels(make, tail):
+def test_an_orientation_in_xmp_alone_turns_both_header_and_pixels(make, tail):
     exif = Image.Exif()
     exif.update({ExifTags.Base.Make: make} if make else {})
     file = (
         saved(Image.fromarray(COLOUR), "JPEG", exif=exif, xmp=b'<x tiff:Orientation="6"/>') + tail
     )
-    assert images.header(file, "x").size == images.decode(file, "x").shape[1::-1] == (32, 16)
+    assert images.header(file, "x").size == images.decode(file, "x").shape[1::-1] == (16, 32)
 
 
 def test_a_cut_photo_under_an_unturned_mask_can_be_skipped(tmp_path):
