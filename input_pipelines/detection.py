@@ -129,7 +129,8 @@ def _original_colours(image: np.ndarray, rng: np.random.Generator, strength: flo
         factor = rng.uniform(1 - strength, 1 + strength)
         shares = [share * factor for share in shares]
         shares[change] += (1 - factor) * (change > 0)
-    return transforms.recolour(image, *shares, offset=_LIGHTING @ rng.normal(0, 25.5, 3))
+    own, mean, grey = shares
+    return transforms.recolour(image, own, mean, grey, _LIGHTING @ rng.normal(0, 25.5, 3))
 
 
 @functools.lru_cache(maxsize=2**16)

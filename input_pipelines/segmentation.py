@@ -65,10 +65,10 @@ class Augment:
         least, most = self.scale
         if self.scale_step:
             steps = round((most - least) / self.scale_step)
-            scale = least + rng.integers(steps + 1) * ((most - least) / max(steps, 1))
+            scale = least + int(rng.integers(steps + 1)) * ((most - least) / max(steps, 1))
         else:
             scale = rng.uniform(least, most)
-        stretch = math.exp(rng.uniform(*map(math.log, self.aspect)) / 2)
+        stretch = math.exp(rng.uniform(math.log(self.aspect[0]), math.log(self.aspect[1])) / 2)
         angle = math.radians(rng.uniform(-self.rotation, self.rotation))
         (height, width), (rows, columns) = image.shape[:2], self.sizing(image).tolist()
         across = max(round(columns * scale * stretch), 1) / width

@@ -16,7 +16,7 @@ def run(name: str, data: Path | None) -> None:
     """The rest is proposals, NMS, sampling, pooling, targets, losses and the optimizer."""
     plan = make_plan("fcis", {"data.path": data and str(data), "train.devices": 1})
     weights = jax.device_put(start.fresh_state(plan).weights)
-    inputs = jax.device_put(plan.task.inputs(plan.stream.batch(0)))
+    inputs = plan.task.inputs(jax.device_put(plan.stream.batch(0)))
     frozen = weights.batch_stats.keys() - plan.step.trainable(weights.batch_stats).keys()
 
     def network(trainable: Any, weights: Any, inputs: Any) -> jax.Array:

@@ -83,7 +83,7 @@ def run() -> None:
     with contextlib.redirect_stdout(io.StringIO()):
         sets = as_coco(images)
         sides = (lambda: scores.append(ours(images)), lambda: scores.append(theirs(*sets)))
-        seconds = rounds.in_turns(*map(rounds.timed, sides), rounds=3, warm_up=0)
+        quick, slow = rounds.in_turns(*map(rounds.timed, sides), rounds=3, warm_up=0)
     note = f"AP {scores[0][0]:.3f}; the scores differ by {np.ptp(scores, 0).max():.0e}"
     name = f"Scoring {IMAGES:,} images x {DETECTIONS} detections, against pycocotools"
-    rounds.compare(name, IMAGES, *seconds, note=note)
+    rounds.compare(name, IMAGES, quick, slow, note)
