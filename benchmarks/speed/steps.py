@@ -37,14 +37,8 @@ class Case:
 
 
 AGAINST_PYTORCH = (
-    Case("GGCNN", "ggcnn:jacquard", 8, (300, 300), {"data.split": 0.8, "data.split_by": None}),
-    Case(
-        "GGCNN2",
-        "ggcnn:jacquard",
-        8,
-        (300, 300),
-        {"data.split": 0.8, "data.split_by": None, "model.name": "ggcnn2"},
-    ),
+    Case("GGCNN", "ggcnn:jacquard", 8, (300, 300)),
+    Case("GGCNN2", "ggcnn:jacquard", 8, (300, 300), {"model.name": "ggcnn2"}),
     Case("U-Net", "segmentation:cityscapes_unet", 2, (256, 256)),
     Case("DeepLabV3+", "segmentation:cityscapes_deeplabv3p", 2, (256, 256)),
 )
