@@ -17,6 +17,7 @@ from benchmarks.speed import commands, fcis, loaders, rounds, scoring, steps
 from input_pipelines.allocator import keep_freed_memory
 
 PARTS = ("loop", "steps", "paddleseg", "loaders", "scoring", "fcis", "start", "collectives")
+PRECISIONS = ("float32", "bfloat16")
 
 
 @contextlib.contextmanager
@@ -48,7 +49,7 @@ def against_pytorch(options: argparse.Namespace, precision: str, compiled: bool)
 
 def ratios(options: argparse.Namespace) -> None:
     rounds.heading("Images per second", "Foveal", "Peer", "Ratio (quartiles)", "Note")
-    for precision in ("float32", "bfloat16"):
+    for precision in options.precisions:
         for compiled in (False, True) if jax.default_backend() == "gpu" else (False,):
             against_pytorch(options, precision, compiled)
     if "paddleseg" in options.parts:
@@ -78,6 +79,7 @@ def others(options: argparse.Namespace) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
+    parser.add_argument("--precisions", nargs="+", choices=PRECISIONS, default=PRECISIONS)
     parser.add_argument("--torch", help="a Python that has PyTorch")
     parser.add_argument("--paddle", help="a Python that has PaddleSeg")
     data = os.environ.get("FOVEAL_TEST_DATA", ROOT.parent / "shared" / "data")

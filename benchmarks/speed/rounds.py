@@ -58,8 +58,8 @@ def heading(*cells: str) -> None:
 
 def compare(name: str, images: int, ours: np.ndarray, theirs: np.ndarray, note: str = "") -> float:
     """Prints both rates and their ratio, and returns its median."""
-    rates = (f"{images / np.median(seconds):,.1f}" for seconds in (ours, theirs))
-    row(name, *rates, spread(theirs / ours), note)
+    rates = (images / np.median(seconds) for seconds in (ours, theirs))
+    row(name, *(f"{x:.3g}" if x < 100 else f"{x:,.0f}" for x in rates), spread(theirs / ours), note)
     return float(np.median(theirs / ours))
 
 
