@@ -15,6 +15,7 @@ os.environ["XLA_FLAGS"] += " --xla_cpu_parallel_codegen_split_count=1"
 os.environ["JAX_PLATFORMS"] = "cpu"
 os.environ.setdefault("HF_HOME", str(Path.home() / ".cache/huggingface"))
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # Dozens of processes import the same modules.
 
 
 @pytest.fixture(scope="session", autouse=True)

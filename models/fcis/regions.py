@@ -9,6 +9,7 @@ import numpy as np
 
 from models.fcis import boxes, pooling
 from models.fcis.network import Maps
+from models.layers.ops import largest
 
 #: The box head's offsets are in these units.
 OFFSET_UNITS = np.array([0.2, 0.2, 0.5, 0.5], np.float32)
@@ -56,7 +57,7 @@ class Proposer:
         usable = self.on_image(maps) & (boxes.sides(found) >= self.min_side * maps.scale).all(-1)
         # By the raw logit, as the original does.
         scores = jnp.where(usable, maps.anchor_logits[:, 1], -jnp.inf)
-        _, best = jax.lax.top_k(scores, min(self.candidates, len(scores)))
+        best = largest(scores, min(self.candidates, len(scores)))
         kept, valid = boxes.nms(found[best], usable[best], _PROPOSAL_OVERLAP, self.count)
         return found[best[kept]], valid
 

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 
 from models.fcis import boxes
 from models.fcis.pooling import BINS
+from models.layers.ops import largest
 
 IGNORED = -1
 _MASK_THRESHOLD = 0.4
@@ -71,7 +72,7 @@ def draw(
 
     def luckiest(eligible: jax.Array, count: int) -> tuple[jax.Array, jax.Array]:
         padded = jnp.pad(jnp.where(eligible, 1 + lots, 0), (0, max(0, count - len(lots))))
-        return jax.lax.top_k(padded, count)[1], jnp.minimum(eligible.sum(), count)
+        return largest(padded, count), jnp.minimum(eligible.sum(), count)
 
     objects, object_count = luckiest(labels > 0, most_objects)
     others, other_count = luckiest(labels == 0, slots)

@@ -35,7 +35,7 @@ def tuned_layers(allowed: bool) -> Iterator[None]:
 
 @contextlib.contextmanager
 def portable_layers() -> Iterator[None]:
-    """For export: the stock operations, except pooling, which ONNX's converter gets wrong."""
+    """For export: the stock operations, except where ONNX's converter needs another."""
     token = _PORTABLE.set(True)
     try:
         with tuned_layers(False):
@@ -102,3 +102,11 @@ def max_pool(x: jax.Array, size: int, stride: int, padding: int = 0) -> jax.Arra
     """Maximum over square windows of `x [N, H, W, C]`. In a tie the first gets the gradient."""
     window = Window(size, stride, padding)
     return (cpu if is_tuned() or _PORTABLE.get() else stock).max_pool(x, window)
+
+
+def largest(scores: jax.Array, count: int) -> jax.Array:
+    """The indices of the `count` largest `scores [n]`, best first. In a tie the earlier wins."""
+    if is_tuned() or _PORTABLE.get():
+        return jax.lax.top_k(scores, count)[1]
+    # For `top_k`, XLA gathers the whole batch's scores on every device. A sort stays on its own.
+    return jnp.argsort(-scores)[:count]

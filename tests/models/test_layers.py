@@ -109,6 +109,13 @@ def test_resize(size, align_corners):
     assert_tuned_equals_stock(lambda x: resize(x, size, align_corners), normal(2, 17, 20, 3))
 
 
+@pytest.mark.parametrize("tuned", [True, False])
+def test_largest_prefers_the_earlier_in_a_tie(tuned):
+    with ops.tuned_layers(tuned):
+        found = ops.largest(jnp.array([-np.inf, 2, 0, 5, 2, -np.inf, 0]), 6)
+    assert found.tolist() == [3, 1, 4, 2, 6, 0]
+
+
 def test_batch_norm_equals_flaxs():
     import flax.linen as nn
 

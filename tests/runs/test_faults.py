@@ -77,7 +77,8 @@ def test_full_disk_leaves_earlier_checkpoints_whole(unfinished, capsys):
         "train.compile_cache": False,
     }
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (30_000, limits[1]))
+    # Less than Orbax's metadata. How the arrays fall into files depends on timing.
+    resource.setrlimit(resource.RLIMIT_FSIZE, (8_000, limits[1]))
     try:
         jobs.train_toy(unfinished, longer | {"eval.every": 1000, "log.every": 7}, status=1)
     finally:

@@ -82,7 +82,8 @@ def test_loss_scale_grows_after_a_stretch_without_overflow():
 def test_remat_recomputes_and_keeps_the_parameters_names():
     plain, remat = (jobs.plan("centernet", {"train.remat": flag}) for flag in (False, True))
     assert plain.state_shapes == remat.state_shapes
-    counts = [plan.lower().as_text().count("stablehlo.convolution") for plan in (plain, remat)]
+    with tuned_layers(False):  # The tuned ones turn some convolutions into matmuls.
+        counts = [plan.lower().as_text().count("stablehlo.convolution") for plan in (plain, remat)]
     assert counts[1] >= counts[0] + 16  # Two for each of the backbone's eight blocks.
 
 
