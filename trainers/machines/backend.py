@@ -43,6 +43,7 @@ def prepare(values: Values, guest: bool = False) -> None:
     _PREPARED.set()
     # Orbax logs every save through absl.
     logging.getLogger("absl").setLevel(logging.ERROR)
+    logging.getLogger("asyncio").addFilter(_is_not_a_failed_write)
     if guest:
         return
     if not _has_accelerator_plugin():
@@ -56,6 +57,11 @@ def compiler_options(runs_once: bool = False) -> dict[str, Any]:
     if jax.default_backend() != "cpu" or key in os.environ.get("XLA_FLAGS", ""):
         return {}
     return {key: 0 if runs_once else 1}
+
+
+def _is_not_a_failed_write(record: logging.LogRecord) -> bool:
+    """A failed save is reported once. asyncio would repeat it for each of its arrays."""
+    return "in OCDBT database" not in record.getMessage()
 
 
 def _has_accelerator_plugin() -> bool:
