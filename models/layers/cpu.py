@@ -1,6 +1,7 @@
 """Equals of the operations in `stock`, written around the slow paths of XLA on CPU."""
 
 import functools
+from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
@@ -11,6 +12,8 @@ from models.layers import stock
 from models.layers.stock import Window
 
 Pair = tuple[jax.Array, jax.Array]
+#: A convolution of an input, a kernel and a padding.
+Unstrided = Callable[[jax.Array, jax.Array, int], jax.Array]
 _NO_PAD = (0, 0, 0)
 _FEW_CHANNELS = 4  # Up to this, a matmul of patches beats XLA's convolution.
 _NEIGHBOURS = 4  # Outputs that share a patch in `single_channel_conv`.
@@ -117,15 +120,22 @@ def narrow_conv(x: jax.Array, kernel: jax.Array, window: Window) -> jax.Array:
     return functools.reduce(jnp.add, [_taps(part, window)[i] for i, part in enumerate(parts)])
 
 
-def conv_transpose(x: jax.Array, kernel: jax.Array, window: Window, extra: int) -> jax.Array:
-    """One matmul for all the places within a stride, so that no inserted zero is multiplied."""
+def patch_conv(x: jax.Array, kernel: jax.Array, padding: int) -> jax.Array:
+    patches = _patches(x, Window(len(kernel), padding=padding))
+    return matmul(patches, kernel.reshape(-1, kernel.shape[-1]))
+
+
+def conv_transpose(
+    x: jax.Array, kernel: jax.Array, window: Window, extra: int, inner: Unstrided
+) -> jax.Array:
+    """One `inner` convolution for all places within a stride, so no inserted zero is multiplied."""
     size, stride, padding, _ = window
     taps, (features, channels) = -(-size // stride), kernel.shape[2:]
     spare = (0, taps * stride - size)
     kernel = jnp.pad(kernel, (spare, spare, (0, 0), (0, 0)))
     kernel = kernel.reshape(taps, stride, taps, stride, features, channels)[::-1, :, ::-1]
-    kernel = kernel.transpose(0, 2, 5, 1, 3, 4).reshape(taps**2 * channels, -1)
-    y = matmul(_patches(x, Window(taps, padding=taps - 1)), kernel)
+    kernel = kernel.transpose(0, 2, 5, 1, 3, 4).reshape(taps, taps, channels, -1)
+    y = inner(x, kernel, taps - 1)
     n, rows, columns, _ = y.shape
     y = y.reshape(n, rows, columns, stride, -1).swapaxes(2, 3)
     y = y.reshape(n, rows * stride, columns * stride, features)

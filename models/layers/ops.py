@@ -6,6 +6,7 @@ slower than they need be, so equal ones from `cpu` and `winograd` stand in.
 
 import contextlib
 import contextvars
+import functools
 from collections.abc import Iterator
 
 import jax
@@ -17,9 +18,9 @@ from models.layers.stock import Window
 
 _ALLOW_TUNED = contextvars.ContextVar("allow_tuned", default=True)
 _PORTABLE = contextvars.ContextVar("portable", default=False)
-# Below these, Winograd's transforms cost more than the multiplications that they save.
-_WINOGRAD_MIN_CHANNELS = 32
-_WINOGRAD_MIN_CELLS = 256
+# Below these channels and cells, Winograd's transforms cost more than the products that they save.
+_WINOGRAD_3X3, _WINOGRAD_5X5, _WINOGRAD_TRANSPOSED = (32, 128), (16, 2048), (64, 512)
+_SMALL_TILE_MAX_CELLS = 512  # With so few, transforming the kernel is most of the work.
 _LOOKUP_MIN_CELLS = 16
 
 
@@ -54,6 +55,10 @@ def at_least_float32(x: jax.Array) -> jax.Array:
     return x.astype(jnp.promote_types(x.dtype, jnp.float32))
 
 
+def _reaches(x: jax.Array, kernel: jax.Array, channels: int, cells: int) -> bool:
+    return min(kernel.shape[2:]) >= channels and x.size // x.shape[-1] >= cells
+
+
 def conv(x: jax.Array, kernel: jax.Array, window: Window, depthwise: bool = False) -> jax.Array:
     """Correlates `x [N, H, W, C]` with `kernel [k, k, C, O]`, or `[k, k, 1, C]` if depthwise."""
     if not is_tuned():
@@ -61,10 +66,6 @@ def conv(x: jax.Array, kernel: jax.Array, window: Window, depthwise: bool = Fals
     # CPUs gain nothing from half precision, and Winograd's transforms need the digits.
     dtype, x, kernel = x.dtype, at_least_float32(x), at_least_float32(kernel)
     keeps_size = window.stride == 1 and window.padding == window.dilation
-    large = (
-        min(kernel.shape[2:]) >= _WINOGRAD_MIN_CHANNELS
-        and x.size // x.shape[-1] >= _WINOGRAD_MIN_CELLS
-    )
     if depthwise:
         y = cpu.depthwise_conv(x, kernel, window)
     elif window.size == 1 and window.padding == 0:
@@ -73,8 +74,11 @@ def conv(x: jax.Array, kernel: jax.Array, window: Window, depthwise: bool = Fals
         y = cpu.single_channel_conv(x, kernel, window.padding)
     elif window.stride == 1 and window.size**2 * kernel.shape[3] <= kernel.shape[2]:
         y = cpu.narrow_conv(x, kernel, window)
-    elif window.size == 3 and keeps_size and large:
-        y = winograd.dilated_conv(x, kernel, window.dilation)
+    elif window.size == 3 and keeps_size and _reaches(x, kernel, *_WINOGRAD_3X3):
+        tile = 2 if x.size // x.shape[-1] <= _SMALL_TILE_MAX_CELLS else 4
+        y = winograd.dilated_conv(x, kernel, window.dilation, tile)
+    elif window == Window(5, padding=2) and _reaches(x, kernel, *_WINOGRAD_5X5):
+        y = winograd.conv_5x5(x, kernel, tile=4)
     else:
         y = cpu.conv(x, kernel, window)
     return y.astype(dtype)
@@ -87,7 +91,10 @@ def conv_transpose(x: jax.Array, kernel: jax.Array, window: Window, extra: int =
     """
     if not is_tuned():
         return stock.conv_transpose(x, kernel, window, extra)
-    y = cpu.conv_transpose(at_least_float32(x), at_least_float32(kernel), window, extra)
+    inner: cpu.Unstrided = cpu.patch_conv
+    if window.size == 2 * window.stride and _reaches(x, kernel, *_WINOGRAD_TRANSPOSED):
+        inner = functools.partial(winograd.conv, tile=3)
+    y = cpu.conv_transpose(at_least_float32(x), at_least_float32(kernel), window, extra, inner)
     return y.astype(x.dtype)
 
 

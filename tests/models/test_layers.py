@@ -63,7 +63,9 @@ def test_conv_with_few_outputs(window):
     assert_tuned_equals_stock(lambda x, k: ops.conv(x, k, Window(*window)), *inputs)
 
 
-@pytest.mark.parametrize(("size", "dilation"), [((12, 16), 1), ((13, 10), 1), ((13, 18), 2)])
+@pytest.mark.parametrize(
+    ("size", "dilation"), [((16, 20), 1), ((17, 18), 1), ((13, 22), 2), ((9, 8), 1), ((9, 10), 3)]
+)
 def test_winograd_conv(size, dilation):
     window = Window(3, 1, dilation, dilation)
     assert_tuned_equals_stock(
@@ -96,6 +98,17 @@ def test_conv_transpose(window, extra):
     assert_tuned_equals_stock(
         lambda x, k: ops.conv_transpose(x, k, Window(*window), extra), *inputs
     )
+
+
+@pytest.mark.parametrize("size", [(32, 32), (31, 37)], ids=str)
+def test_winograd_conv_5x5(size):
+    inputs = normal(2, *size, 16), normal(5, 5, 16, 17)
+    assert_tuned_equals_stock(lambda x, k: ops.conv(x, k, Window(5, 1, 2)), *inputs)
+
+
+def test_winograd_conv_transpose():
+    inputs = normal(2, 17, 16, 64), normal(4, 4, 65, 64)
+    assert_tuned_equals_stock(lambda x, k: ops.conv_transpose(x, k, Window(4, 2, 1)), *inputs)
 
 
 @pytest.mark.parametrize("window", [(3, 2, 1), (2, 2, 0), (3, 1, 1)], ids=str)
