@@ -3,17 +3,19 @@
 import argparse
 import contextlib
 import functools
+import multiprocessing
 import os
 import statistics
-import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
+from typing import Any
 
 import jax
 
 from benchmarks.common import ROOT
-from benchmarks.speed import commands, fcis, loaders, rounds, scoring, steps
+from benchmarks.speed import collectives, commands, fcis, loaders, rounds, scoring, steps
 from input_pipelines.allocator import keep_freed_memory
 
 PARTS = ("loop", "steps", "paddleseg", "loaders", "scoring", "fcis", "start", "collectives")
@@ -28,6 +30,12 @@ def attempt(name: str) -> Iterator[str]:
         print(f"Not measured: {name}, as {reason}.", file=sys.stderr)
 
 
+def apart(measure: Callable[..., Any], *arguments: Any) -> Any:
+    """In a new process, as each peer is, so that no measure inherits another's heap."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), keep_freed_memory) as pool:
+        return pool.submit(measure, *arguments).result()
+
+
 def real(data: Path) -> Path:
     if not data.is_dir():
         raise rounds.UnavailableError(f"there are no real data in {data}")
@@ -39,11 +47,11 @@ def against_pytorch(options: argparse.Namespace, precision: str, compiled: bool)
     against = f"{precision}, against PyTorch" + " with torch.compile" * compiled
     if "loop" in options.parts:
         with attempt(f"CenterNet's whole loop, batch 8 at 256x256, {against}'s bare step") as name:
-            commands.whole_loop(name, real(options.data), precision, peer)
+            apart(commands.whole_loop, name, real(options.data), precision, peer)
     if "steps" in options.parts:
         with attempt(f"Geometric mean of the four steps, {against}") as name:
             cases = steps.AGAINST_PYTORCH
-            ratios = [steps.run(f"{case}, {against}", case, precision, peer) for case in cases]
+            ratios = [apart(steps.run, f"{x}, {against}", x, precision, peer) for x in cases]
             rounds.row(name, "", "", f"{statistics.geometric_mean(ratios):.2f}", "")
 
 
@@ -55,25 +63,24 @@ def ratios(options: argparse.Namespace) -> None:
     if "paddleseg" in options.parts:
         with attempt(f"{steps.PP_LITESEG}, against PaddleSeg") as name:
             peer = functools.partial(steps.paddleseg, options.paddle)
-            steps.run(name, steps.PP_LITESEG, "float32", peer)
+            apart(steps.run, name, steps.PP_LITESEG, "float32", peer)
     if "loaders" in options.parts:
         with attempt("The loaders"):
-            for case in loaders.CASES:
-                loaders.run(case, real(options.data))
+            apart(loaders.run_all, real(options.data))
     if "scoring" in options.parts:
-        scoring.run()
+        apart(scoring.run)
 
 
 def others(options: argparse.Namespace) -> None:
     rounds.heading("Measure", "Median (quartiles)")
     if "fcis" in options.parts:
         with attempt("FCIS on Penn-Fudan"):
-            fcis.run("on Penn-Fudan", real(options.data) / "pennfudan")
-        fcis.run("on generated scenes", None)
+            apart(fcis.run, "on Penn-Fudan", real(options.data) / "pennfudan")
+        apart(fcis.run, "on generated scenes", None)
     if "start" in options.parts:
         commands.first_step()
-    if "collectives" in options.parts:  # JAX fixes the number of devices as it starts.
-        subprocess.run([sys.executable, "-m", "benchmarks.speed.collectives"], check=True)
+    if "collectives" in options.parts:
+        apart(collectives.run)
 
 
 def main() -> None:
@@ -86,7 +93,6 @@ def main() -> None:
     parser.add_argument("--data", type=Path, default=data, help="the folder of the real sets")
     options = parser.parse_args()
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # The peer shares the GPU.
-    keep_freed_memory()
     ratios(options)
     others(options)
 

@@ -28,13 +28,10 @@ def traffic(plan: Plan) -> dict[str, float]:
     return {kind: count / parameters for kind, count in values.items()}
 
 
-def main() -> None:
+def run() -> None:
+    """Before JAX has started, which fixes the number of devices."""
     jax.config.update("jax_platforms", "cpu")
     jax.config.update("jax_num_cpu_devices", 4)
     for task in BUILT_IN:
         found = ", ".join(f"{kind} {n:.3f}" for kind, n in traffic(make_plan(task, {})).items())
         rounds.row(f"Collectives of `{task}` on four devices, in values per parameter", found)
-
-
-if __name__ == "__main__":
-    main()

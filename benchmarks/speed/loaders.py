@@ -75,6 +75,11 @@ def stream_of(case: Case, data: Path) -> Stream:
     return dataclasses.replace(stream, records=forgetful)
 
 
+def run_all(data: Path) -> None:
+    for case in CASES:
+        run(case, data)
+
+
 def run(case: Case, data: Path) -> None:
     stream, steps = stream_of(case, data), itertools.count()
     records = itertools.cycle(stream.records)
