@@ -78,10 +78,14 @@ def _kernel_gradient(x: jax.Array, grad: jax.Array, window: Window) -> jax.Array
     return products.reshape(size, channels, size, features).swapaxes(1, 2)
 
 
+def _by_patches(x: jax.Array, kernel: jax.Array, window: Window) -> jax.Array:
+    return matmul(_patches(x, window), kernel.reshape(-1, kernel.shape[-1]))
+
+
 @functools.partial(jax.custom_vjp, nondiff_argnums=(2,))
 def conv(x: jax.Array, kernel: jax.Array, window: Window) -> jax.Array:
     if x.shape[-1] <= _FEW_CHANNELS:
-        return matmul(_patches(x, window), kernel.reshape(-1, kernel.shape[-1]))
+        return _by_patches(x, kernel, window)
     return stock.conv(x, kernel, window)
 
 
@@ -121,8 +125,7 @@ def narrow_conv(x: jax.Array, kernel: jax.Array, window: Window) -> jax.Array:
 
 
 def patch_conv(x: jax.Array, kernel: jax.Array, padding: int) -> jax.Array:
-    patches = _patches(x, Window(len(kernel), padding=padding))
-    return matmul(patches, kernel.reshape(-1, kernel.shape[-1]))
+    return _by_patches(x, kernel, Window(len(kernel), padding=padding))
 
 
 def conv_transpose(

@@ -63,7 +63,7 @@ def conv(x: jax.Array, kernel: jax.Array, window: Window, depthwise: bool = Fals
     """Correlates `x [N, H, W, C]` with `kernel [k, k, C, O]`, or `[k, k, 1, C]` if depthwise."""
     if not is_tuned():
         return stock.conv(x, kernel, window, depthwise)
-    # CPUs gain nothing from half precision, and Winograd's transforms need the digits.
+    # XLA convolves no faster in half precision, and Winograd's transforms need the digits.
     dtype, x, kernel = x.dtype, at_least_float32(x), at_least_float32(kernel)
     keeps_size = window.stride == 1 and window.padding == window.dilation
     if depthwise:

@@ -1,11 +1,13 @@
 """Each tuned operation against the stock one, in value and gradient."""
 
+from unittest import mock
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from models.layers import BatchNorm, ops, resize
+from models.layers import BatchNorm, ops, resize, winograd
 from models.layers.stock import Window
 
 
@@ -26,6 +28,12 @@ def assert_tuned_equals_stock(function, *inputs):
     assert tuned.as_text() != stock.as_text()
     for found, expected in zip(tuned.compile()(*inputs), stock.compile()(*inputs), strict=True):
         np.testing.assert_allclose(found, expected, atol=5e-5 * np.abs(expected).max())
+
+
+def assert_winograd_equals_stock(tile, function, *inputs):
+    with mock.patch.object(winograd, "_transforms", wraps=winograd._transforms) as spy:
+        assert_tuned_equals_stock(function, *inputs)
+    assert [call.args[1] for call in spy.call_args_list] == [tile]
 
 
 WINDOWS = [
@@ -64,12 +72,13 @@ def test_conv_with_few_outputs(window):
 
 
 @pytest.mark.parametrize(
-    ("size", "dilation"), [((16, 20), 1), ((17, 18), 1), ((13, 22), 2), ((9, 8), 1), ((9, 10), 3)]
+    ("size", "dilation", "tile"),
+    [((16, 20), 1, 4), ((17, 18), 1, 4), ((13, 22), 2, 4), ((9, 8), 1, 2), ((9, 10), 3, 2)],
 )
-def test_winograd_conv(size, dilation):
+def test_winograd_conv(size, dilation, tile):
     window = Window(3, 1, dilation, dilation)
-    assert_tuned_equals_stock(
-        lambda x, k: ops.conv(x, k, window), normal(2, *size, 32), normal(3, 3, 32, 40)
+    assert_winograd_equals_stock(
+        tile, lambda x, k: ops.conv(x, k, window), normal(2, *size, 32), normal(3, 3, 32, 40)
     )
 
 
@@ -103,12 +112,12 @@ def test_conv_transpose(window, extra):
 @pytest.mark.parametrize("size", [(32, 32), (31, 37)], ids=str)
 def test_winograd_conv_5x5(size):
     inputs = normal(2, *size, 16), normal(5, 5, 16, 17)
-    assert_tuned_equals_stock(lambda x, k: ops.conv(x, k, Window(5, 1, 2)), *inputs)
+    assert_winograd_equals_stock(4, lambda x, k: ops.conv(x, k, Window(5, 1, 2)), *inputs)
 
 
 def test_winograd_conv_transpose():
     inputs = normal(2, 17, 16, 64), normal(4, 4, 65, 64)
-    assert_tuned_equals_stock(lambda x, k: ops.conv_transpose(x, k, Window(4, 2, 1)), *inputs)
+    assert_winograd_equals_stock(3, lambda x, k: ops.conv_transpose(x, k, Window(4, 2, 1)), *inputs)
 
 
 @pytest.mark.parametrize("window", [(3, 2, 1), (2, 2, 0), (3, 1, 1)], ids=str)
