@@ -6,18 +6,18 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from trainers.config.loading import load_recipe
+from trainers.config.loading import load_recipe, read_settings
 from trainers.config.values import Values
-from trainers.machines import backend
-from trainers.plan import Plan, read_settings, training_data
+from trainers.distributed import backend
+from trainers.experiment import Experiment, training_data
 
 ROOT = Path(__file__).parents[1]
 
 
-def make_plan(config: str, overrides: Values) -> Plan:
+def make_plan(config: str, overrides: Values) -> Experiment:
     settings = read_settings(load_recipe(config), overrides)
     backend.prepare(settings.values)
-    return Plan.make(settings, training_data(settings))
+    return Experiment.make(settings, training_data(settings))
 
 
 def launch(config: str, workdir: Path, overrides: Values) -> subprocess.Popen[str]:

@@ -9,17 +9,17 @@ import numpy as np
 from benchmarks.common import make_plan
 from input_pipelines.grasping import depth
 from input_pipelines.loader import stack
-from trainers import start
+from trainers import initialization
 from trainers.state import Weights
-from trainers.tasks.base import Batch
+from trainers.task import Batch
 
 SIDE, ROUNDS, GOAL_MS = 300, 200, 20
 
 if __name__ == "__main__":
     published = {"model.max_opening": 150, "test.blur": 2, "test.peak_distance": 20}
-    plan = make_plan("ggcnn", {"model.name": "ggcnn", "data.short_side": SIDE} | published)
-    task, weights = plan.task, jax.device_put(start.fresh_state(plan).weights)
-    array = plan.dataset.splits["val"][0].load().depth
+    experiment = make_plan("ggcnn", {"model.name": "ggcnn", "data.short_side": SIDE} | published)
+    task, weights = experiment.task, jax.device_put(initialization.fresh_state(experiment).weights)
+    array = experiment.dataset.splits["val"][0].load().depth
     assert array is not None
     array[100:130, 100:160] = 0  # Real cameras leave holes.
 

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
-from input_pipelines.readers.objects import coco
+from input_pipelines.formats.objects import coco
 
 IMAGES, POLYGONS, POINTS = 120_000, 860_000, 27  # The points make it about as large as COCO's.
 

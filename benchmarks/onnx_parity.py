@@ -11,9 +11,9 @@ import jax
 import numpy as np
 
 import foveal
-from foveal.exporting.command import TOLERANCE, named_outputs
+from foveal.exporting.export_model import TOLERANCE, named_outputs
 from input_pipelines.loader import stack
-from trainers.trained import TrainedRun
+from trainers.saved_run import SavedRun
 
 RUNNER = """
 import importlib.util, sys, numpy, onnxruntime
@@ -28,7 +28,7 @@ def largest_difference(workdir: str, source: str, python: str, scratch: Path) ->
     """From the checkpoint as `predict` runs it, with the layers that are tuned for this machine."""
     contract = foveal.export(workdir, scratch / "model.onnx", format="onnx", input=source)
     assert contract["decoded"]
-    run = TrainedRun.open(workdir)
+    run = SavedRun.open(workdir, "export")
     batch = stack([run.task.views(run.task.read_input(source, Path(source)))[0].sample])
     inputs: dict[str, Any] = {name: batch[name] for name in contract["inputs"]}
     np.savez(scratch / "inputs.npz", **inputs)

@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 
 from benchmarks.common import launch, summary
-from input_pipelines.readers.objects import voc
+from input_pipelines.formats.objects import voc
 from trainers.config.values import Values
 
 IMAGES, GOAL = 8, 0.9

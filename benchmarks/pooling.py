@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from models.fcis.pooling import GROUPS, by_integral, by_matmuls
-from trainers.machines import backend
+from trainers.distributed import backend
 
 # Cells (height, width), regions and channels.
 CASES = {

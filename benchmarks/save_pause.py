@@ -7,20 +7,26 @@ import jax
 import numpy as np
 
 from benchmarks.common import make_plan
-from trainers import start
+from trainers import initialization
+from trainers.runs.checkpoint_manager import CheckpointManager
 from trainers.runs.folder import RunFolder
-from trainers.runs.keeper import Keeper
 from trainers.state import by_name
 
 ROUNDS, STEPS = 6, 4
 
 
 def main(folder: RunFolder) -> None:
-    plan = make_plan(
+    experiment = make_plan(
         "centernet", {"model.width": 64, "data.image_size": (256, 320), "train.batch_size": 4}
     )
-    state, step = plan.layout.put_state(start.fresh_state(plan)), plan.lower().compile()
-    batch, keeper = plan.layout.put_batch(plan.stream.batch(0)), Keeper(folder, keep=1)
+    state, step = (
+        experiment.mesh.put_state(initialization.fresh_state(experiment)),
+        experiment.lower().compile(),
+    )
+    batch, keeper = (
+        experiment.mesh.put_batch(experiment.stream.batch(0)),
+        CheckpointManager(folder, keep=1),
+    )
 
     def time_steps() -> float:
         nonlocal state
@@ -32,7 +38,7 @@ def main(folder: RunFolder) -> None:
     rounds = []
     for number in range(ROUNDS):
         alone, began = time_steps(), time.perf_counter()
-        arrays = by_name(plan.layout.fetch(state))
+        arrays = by_name(experiment.mesh.fetch(state))
         copied = time.perf_counter()
         keeper.save(arrays, {"step": number})
         keeper.rotate()

@@ -1,1 +1,1 @@
-"""One config per task. They hold values only; `base` has the keys that all share."""
+"""One config per method, with its presets. They hold values only."""

@@ -8,51 +8,12 @@ from collections.abc import Callable
 
 from ml_collections import ConfigDict
 
-from configs.base import base_config, section
+from configs.base import default_config
 
 
 def get_config(preset: str | None = None) -> ConfigDict:
-    config = base_config("centernet")
-    config.data.max_objects = None  # Box slots per image. By default the most that any has.
-
-    config.model.name = "resnet18"  # resnet18/34/50/101, dla34/60/102/169 or hourglass104.
-    config.model.width = None  # Channels of the first stage. ImageNet weights need 64.
-    config.model.neck = None  # ResNets: channels of the three upsampling stages.
-    config.model.skips = None  # ResNets: feed the backbone's finer maps into the neck.
-    config.model.deformable = None  # ResNets and DLA: DCNv2 in the neck.
-    config.model.mindspore_wiring = False  # Hourglass: MindSpore's flavour.
-    config.model.head_width = None
-    config.model.size_prior = None  # The side, in output cells, that untrained boxes have.
-    config.model.mean = (0.485, 0.456, 0.406)
-    config.model.std = (0.229, 0.224, 0.225)
-
-    config.optimizer.freeze = None
-    config.optimizer.weight_decay = 0.01
-    config.optimizer.clip_norm = 35.0
-    config.optimizer.average_decay = 0.98
-
-    config.augment = section(
-        original=False,  # The paper's crops and colours, in place of `zoom` and `shift`.
-        zoom=(0.8, 1.25),  # Relative to showing the whole image.
-        shift=0.05,  # As a share of the image.
-        flip=0.5,  # Probabilities, left-right and up-down.
-        flip_vertical=0.0,
-        colour=0.25,  # The largest change of brightness, contrast and saturation.
-    )
-    config.loss = section(
-        size_weight=0.1,
-        offset_weight=1.0,
-        round_radius_up=False,  # True for both is MindSpore's flavour.
-        l1_per_object=False,
-    )
-    config.test = section(
-        max_detections=None,  # Per image: 100, or more if the data are crowded.
-        keep_resolution=False,  # Run at the image's own size, not fitted to `data.image_size`.
-        scales=(1.0,),
-        flip=False,
-        nms="auto",  # off, soft or plain. auto is soft with several scales, else off.
-        nms_overlap=0.5,  # plain.
-    )
+    config = default_config("centernet")
+    config.optimizer.update(weight_decay=0.01, clip_norm=35.0, average_decay=0.98, freeze=None)
     if preset:
         PRESETS[preset](config)
     return config

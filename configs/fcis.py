@@ -7,55 +7,12 @@ from collections.abc import Callable
 
 from ml_collections import ConfigDict
 
-from configs.base import base_config, section
+from configs.base import default_config
 
 
 def get_config(preset: str | None = None) -> ConfigDict:
-    config = base_config("fcis")
-    config.data.update(
-        by_orientation=False,  # Turn `image_size` to each image's shape, and batch alike ones.
-        max_objects=None,  # Slots per image. By default the most that any has.
-        mask_size=56,  # Each object's mask goes to the device on a grid of this side.
-        class_name="object",  # For maps of instance ids, which name no class.
-    )
-    config.model.update(
-        name="resnet18",  # resnet18, 34, 50 or 101.
-        width=None,  # Channels of the first stage. ImageNet weights need 64.
-        caffe=False,  # Stride and pool as the Caffe ResNets do, for weights made from those.
-        stride=None,  # Pixels per cell: 16, or 8 for small objects.
-        head_width=None,  # The proposal network has half of it.
-        anchor_sizes=None,  # In the network's pixels. By default these two follow the data.
-        anchor_ratios=None,  # Height over width.
-        candidates=None,  # Proposals before NMS,
-        proposals=None,  # and after.
-        min_proposal=2,  # The shortest side of one, in the original's pixels.
-        mean=(0.485, 0.456, 0.406),
-        std=(0.229, 0.224, 0.225),
-    )
+    config = default_config("fcis")
     config.optimizer.update(weight_decay=0.01, clip_norm=10.0, average_decay=0.98, freeze=None)
-
-    config.augment = section(
-        zoom=(0.75, 1.33),  # Relative to showing the whole image.
-        flip=0.5,
-        colour=0.25,  # The largest change of brightness, contrast and saturation.
-    )
-    config.loss = section(
-        anchors=256,  # Drawn per image, half of them objects at most.
-        regions=None,  # Drawn per image,
-        object_share=0.5,  # and the most of them that are objects.
-        background_from=0.0,  # A region that overlaps every object by less is not drawn.
-        whole_anchors=False,  # Draw only anchors that lie wholly inside the image.
-    )
-    config.test = section(
-        refine=True,  # The second iteration, on each region's corrected box.
-        min_side=2,  # Of a region, in the network's pixels.
-        min_score=0.001,  # For scores and COCO results,
-        shown_score=0.5,  # and for pictures and `predict`.
-        nms_overlap=0.3,
-        merge_overlap=0.5,  # Regions that overlap a kept one this much vote on its mask.
-        mask_threshold=0.4,
-        max_detections=None,  # Per image: 100, or more if the data are crowded.
-    )
     if preset:
         PRESETS[preset](config)
     return config

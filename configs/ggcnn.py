@@ -7,49 +7,12 @@ from collections.abc import Callable
 
 from ml_collections import ConfigDict
 
-from configs.base import base_config, section
+from configs.base import default_config
 
 
 def get_config(preset: str | None = None) -> ConfigDict:
-    config = base_config("ggcnn")
-    # `data.image_size` is the training crop. Evaluation and prediction see whole images.
-    config.data.update(
-        channels="depth",  # depth, rgb or rgbd.
-        short_side=None,  # Images are resized so that their shorter side is this,
-        scale=None,  # or else, if this is set, their sides are divided by it.
-        split=0.8,  # The share to train on, if the set has no splits of its own.
-        ds_rotate=0.0,  # Moves this share to the end first, which gives folds.
-        split_by=None,  # image or object. By default object, where the names tell.
-        camera="realsense",  # GraspNet: realsense or kinect.
-        best_grasps=0.05,  # GraspNet: the share of each frame's grasps to keep.
-    )
-    config.model.update(
-        name="ggcnn2",  # ggcnn, ggcnn2, ggcnn3 or grconvnet.
-        backbone=None,  # ggcnn3: dla34, dla60 (the default), dla102 or dla169.
-        width=None,  # Channels. By default as published.
-        max_opening=None,  # In the network's pixels. By default it follows the labels.
-        remove_table=True,  # Subtract the depth's main plane, and not just its mean.
-        depth_gain=10.0,  # Depth is multiplied by this, and clipped to 1.
-    )
+    config = default_config("ggcnn")
     config.optimizer.update(clip_norm=5.0, average_decay=0.98)
-
-    config.augment = section(
-        rotate="any",  # any, quarter or off.
-        zoom=(0.8, 1.25),
-        shift=0.3,  # A crop's distance from one label, as a share of it. 0 centres it on them all.
-        flip=0.5,
-        depth_noise=0.003,  # The height of smooth waves that are added, in metres.
-    )
-    config.loss = section(name="masked")  # masked, squared (GG-CNN) or smooth_l1 (GR-ConvNet).
-    config.test = section(
-        grasps=5,  # The most per image, and the N of the top-N score.
-        min_quality=0.2,
-        blur=None,  # Sigma. This and the next two are in the network's pixels.
-        peak_distance=None,
-        border=0,  # No grasp is centred this near to the edge.
-        paper_crop=None,  # Score a crop of this side around the labels, as the papers do.
-        intrinsics=None,  # (fx, fy, cx, cy) or a camera matrix's file, for grasps in metres.
-    )
     if preset:
         PRESETS[preset](config)
     return config

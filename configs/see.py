@@ -7,53 +7,12 @@ from collections.abc import Callable
 
 from ml_collections import ConfigDict
 
-from configs.base import base_config, section
+from configs.base import default_config
 
 
 def get_config(preset: str | None = None) -> ConfigDict:
-    config = base_config("see")
-    config.data.update(
-        alphabet=None,  # A string of all the characters. By default those in the labels.
-        max_regions=None,  # Words in an image, or for the form `words` characters.
-        max_length=None,  # Characters in a region. By default these two follow the labels.
-        drop_overlong=False,  # Leave out an image whose text does not fit, and do not stop.
-        char_map=None,  # For SEE's ground-truth files. By default one beside them.
-        levels_by_words=(),  # Curriculum levels of images with up to this many words each.
-        rendered=None,  # ctc: begin on this many rendered lines. By default only for a small set.
-        fonts=(),  # Font files for them, besides the built-in ones.
-    )
-    config.model.update(
-        name=None,  # see or ctc. By default what suits the images.
-        width=None,  # Channels of the CTC recogniser and of the counting localiser.
-        # The rest is for see.
-        form=None,  # numbers, signs (four views side by side) or words (a region per character).
-        published=None,  # The paper's networks. Only the form `numbers` has quicker ones.
-        crop_size=None,  # What the recogniser sees, as (height, width).
-        start=None,  # An untrained crop's (height, width), as shares of the image.
-        keep_rotation=None,  # The chance that a crop may tilt in a training step.
-        spread=None,  # published: each crop starts at a place of its own.
-        refine=None,  # published: correct each crop from a look at it.
-        backbone=None,  # signs: the recogniser's ResNet.
-    )
+    config = default_config("see")
     config.optimizer.update(weight_decay=0.02, clip_norm=10.0, average_decay=0.98)
-
-    config.augment = section(
-        warp=None,  # The largest stretch, lean and slope, as a share.
-        blur=None,  # A probability.
-        colour=None,  # The largest change of contrast and so on. Above 0 also swaps and inverts.
-    )
-    config.loss = section(
-        sum_over=None,  # regions or positions. By default the reading loss is a mean over both.
-        region_weights=(1.0,),  # The last holds for all further regions.
-        counting=1.0,  # The weight of the counting localiser's own loss.
-        # The weights of the crops' regularisers.
-        direction=0.01,
-        height=0.01,
-        area=0.0,
-        area_by_accuracy=0.0,  # published: added to `area` in proportion to the word accuracy.
-        aspect=0.0,
-        outside=1.0,
-    )
     if preset:
         PRESETS[preset](config)
     return config

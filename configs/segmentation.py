@@ -5,56 +5,12 @@ python main.py --config=configs/segmentation.py[:PRESET] [--config.data.path=DIR
 
 from ml_collections import ConfigDict
 
-from configs.base import base_config, section
+from configs.base import default_config
 
 
 def get_config(preset: str | None = None) -> ConfigDict:
-    config = base_config("segmentation")
-    config.data.classes = None  # Names in the order of the masks' values, if no file gives them.
-    config.data.long_side = None  # (least, most): images are first scaled into this range.
-    config.data.stretch = False  # Or stretched to `image_size`, which is otherwise the crop.
-
-    config.model.name = "ppliteseg"  # ppliteseg, deeplabv3p or unet.
-    config.model.backbone = None  # resnet18/34/50/101, resnet50_vd/101_vd, stdc1/2 or unet.
-    config.model.width = None  # Channels of the backbone's first stage.
-    config.model.stages = None  # ResNets: 3 leaves out the last, and most of the parameters.
-    config.model.max_stride = None  # ResNets: 8, 16 or 32.
-    config.model.widths = None  # Channels of the decoder's levels, from fine to coarse.
-    config.model.head_widths = None  # ppliteseg: one per output, from fine to coarse.
-    config.model.transposed = False  # unet: upsample by transposed convolutions.
-    config.model.aux_heads = ()  # Backbone maps that get a head of their own; 0 is the finest.
-    config.model.edge_head = False
-    config.model.mean = (0.485, 0.456, 0.406)
-    config.model.std = (0.229, 0.224, 0.225)
-
-    config.optimizer.freeze = None
-    config.optimizer.weight_decay = 0.01
-    config.optimizer.average_decay = 0.99
-
-    config.augment = section(
-        scale=None,  # (least, most).
-        scale_step=0.0,  # 0 draws any scale in the range.
-        aspect=(1.0, 1.0),  # The range by which width over height is multiplied.
-        rotation=0.0,  # Degrees either way.
-        flip=0.5,  # Probabilities, left-right and up-down.
-        flip_vertical=0.0,
-        colour=0.3,  # The largest change of brightness, contrast and saturation.
-        hue=0,  # The largest shift, of 256 around the circle.
-        blur=0.0,  # A probability.
-    )
-    config.loss = section(
-        outputs=None,  # For each output a loss, or a list of losses to mix.
-        coefficients=None,  # One for all outputs, or one each.
-        edge_radius=2,
-        edges_like_paddleseg=False,
-    )
-    config.test = section(
-        scales=(1.0,),
-        flip=False,
-        flip_vertical=False,
-        window=None,  # (height, width) of a sliding window.
-        stride=None,  # By default two thirds of the window.
-    )
+    config = default_config("segmentation")
+    config.optimizer.update(weight_decay=0.01, average_decay=0.99, freeze=None)
     if preset:
         PRESETS[preset](config)
     return config

@@ -1,57 +1,48 @@
-"""Writes reference.md from the configs, their comments and their rules."""
+"""Writes reference.md from the declarations of the config keys."""
 
-import re
+from collections.abc import Iterable
 from pathlib import Path
 
-import configs
-from configs.base import base_config
-from trainers.config import rules
+from trainers.config.keys import Condition, Key
 from trainers.config.loading import load_recipe
-from trainers.config.values import Values, flatten
-from trainers.tasks import BUILT_IN, find_task
+from trainers.config.shared_keys import SHARED_KEYS
+from trainers.config.values import Values
+from trainers.methods import BUILT_IN, find_task
 
 PAGE = Path(__file__).with_name("reference.md")
 _INTRODUCTION = """# Config reference
 
-`python -m docs.make_reference` writes this page from `configs/`. A default of `None` is derived
-from the data and the machine, or is off; a run prints what it derived. [Configuration](config.md)
-explains how the keys work together.
+`python -m docs.make_reference` writes this page from the keys' declarations. A default of `None` is
+derived from the data and the machine, or is off; a run prints what it derived. The last column says
+whether a run resumes over a change of the key, and which commands take it besides `train`, `check`,
+`describe` and `fetch`. [Configuration](config.md) explains how the keys work together.
 """
-_SECTION = re.compile(r"config\.(\w+)(?: = section|\.update)\(")
-_KEY = re.compile(r"\s*(?:config\.(\w+)\.)?(\w+) ?=.*  # (.*)")
 
 
-def _comments(name: str) -> dict[str, str]:
-    source = Path(configs.__file__).with_name(f"{name}.py").read_text().partition("if preset:")[0]
-    found, section = {}, ""
-    for line in source.splitlines():
-        section = opening[1] if (opening := _SECTION.search(line)) else section
-        if match := _KEY.fullmatch(line):
-            found[f"{match[1] or section}.{match[2]}"] = match[3]
-    return found
+def _condition(condition: Condition) -> str:
+    state = " or ".join(condition.values) or "on"
+    return f" {'Not if' if condition.negated else 'Only if'} `{condition.key}` is {state}."
 
 
-def _table(
-    title: str, values: Values, known: dict[str, rules.Rule], comments: dict[str, str]
-) -> str:
-    def takes(key: str) -> str:
-        return known[key].wants if len(known[key].wants) < 110 else "see the docs"
-
-    rows = "".join(
-        f"| `{key}` | `{value!r}` | {takes(key)} | {comments.get(key, '')} |\n"
-        for key, value in values.items()
-        if key != "task"
-    )
-    return f"\n## {title}\n\n| Key | Default | Takes | Note |\n|---|---|---|---|\n{rows}"
+def _table(title: str, keys: Iterable[Key], values: Values) -> str:
+    rows = []
+    for key in sorted(keys, key=lambda key: list(values).index(key.name)):
+        takes = key.rule.wants if len(key.rule.wants) < 260 else "see the docs"
+        resume = ["resume, in some cases" if callable(key.resume) else "resume"] * bool(key.resume)
+        meaning = key.help + "".join(map(_condition, key.applies))
+        cells = f"`{key.name}`", f"`{values[key.name]!r}`", takes, meaning
+        rows.append(f"| {' | '.join(cells)} | {', '.join([*resume, *key.commands])} |\n")
+    head = "| Key | Default | Takes | Meaning | Also |\n|---|---|---|---|---|\n"
+    return f"\n## {title}\n\n{head}{''.join(rows)}"
 
 
 def page() -> str:
-    shared = flatten(base_config(""))
-    text = _INTRODUCTION + _table("Every task", shared, rules.SHARED, _comments("base"))
+    shared = {name: key.default for name, key in SHARED_KEYS.items()}
+    text = _INTRODUCTION + _table("Every task", SHARED_KEYS.values(), shared)
     for task in BUILT_IN:
-        values, own = load_recipe(task).values, find_task(task).rules
-        changed = {key: x for key, x in values.items() if key in own or x != shared[key]}
-        text += _table(f"`{task}`", changed, rules.SHARED | dict(own), _comments(task))
+        values, keys = load_recipe(task).values | {"task": ""}, find_task(task).declared_keys()
+        own = (x for n, x in keys.items() if x != SHARED_KEYS.get(n) or values[n] != shared[n])
+        text += _table(f"`{task}`", own, values)
     return text
 
 

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 from faster_coco_eval import COCO, COCOeval_faster
 
-from evaluators.comparison import Comparison
+from evaluators.iou import Overlaps
 
 
 class _Scorer(COCOeval_faster):
     """Looks overlaps up, so that it needs neither boxes nor masks."""
 
-    def __init__(self, images: Sequence[Comparison], classes: int) -> None:
+    def __init__(self, images: Sequence[Overlaps], classes: int) -> None:
         truths, found = [], []
         for number, image in enumerate(images):
             truth = image.truth
@@ -22,7 +22,7 @@ class _Scorer(COCOeval_faster):
             found += _rows(number, image.labels, image.sizes, "score", image.scores)
         super().__init__(*(_as_set(rows, len(images), classes) for rows in (truths, found)), "bbox")
         self._images = images
-        self._overlaps = [image.overlaps(within_crowds=True) for image in images]
+        self._overlaps = [image.iou(within_crowds=True) for image in images]
 
     def computeIoU(self, number: int, label: int) -> Any:  # noqa: N802
         image = self._images[number]
@@ -31,7 +31,7 @@ class _Scorer(COCOeval_faster):
         return self._overlaps[number][ranked][:, image.truth.labels == label].tolist()
 
 
-def scores(images: Sequence[Comparison], names: Sequence[str], most: int) -> dict[str, float]:
+def scores(images: Sequence[Overlaps], names: Sequence[str], most: int) -> dict[str, float]:
     """`most` is how many detections per image and class are considered."""
     scorer = _Scorer(images, len(names))
     scorer.params.maxDets = [most]

@@ -1,42 +1,27 @@
 """COCO and Pascal VOC scores for boxes."""
 
 from collections.abc import Sequence
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 
 from evaluators import coco, voc
-from evaluators.comparison import (
-    Comparison,
-    Truth,
-    box_areas,
-    box_intersections,
-)
+from evaluators.iou import Overlaps, box_areas, box_intersections
+from input_pipelines.example import Objects
+from input_pipelines.predictions import Detections
 
 
-class Detections(NamedTuple):
-    """What was found in one image, best first."""
-
-    boxes: np.ndarray  # [K, 4] as (x0, y0, x1, y1) in the image's own pixels.
-    scores: np.ndarray  # [K]
-    labels: np.ndarray  # [K] classes from 0.
-
-    def select(self, keep: np.ndarray) -> "Detections":
-        """Those that an index or boolean array picks."""
-        return Detections(*(values[keep] for values in self))
-
-
-class ComparingEvaluator:
+class APEvaluator:
     """`max_detections` is how many per image and class the COCO scores consider."""
 
     def __init__(self, class_names: Sequence[str], max_detections: int = 100) -> None:
         self.names, self.max_detections = list(class_names), max_detections
-        self.images: dict[int, Comparison] = {}
+        self.images: dict[int, Overlaps] = {}
 
     def merge(self, other: Self) -> None:
         self.images |= other.images
 
-    def in_order(self) -> list[Comparison]:
+    def in_order(self) -> list[Overlaps]:
         """Equal scores rank by image, so the order must not depend on the number of hosts."""
         return [self.images[index] for index in sorted(self.images)]
 
@@ -44,12 +29,15 @@ class ComparingEvaluator:
         return voc.curves(self.in_order(), self.names, 0.5)
 
 
-class DetectionEvaluator(ComparingEvaluator):
-    def add(self, index: int, truth: Truth, prediction: Detections) -> None:
-        boxes, scores, labels = prediction
-        boxes = boxes.astype(np.float64)
+class DetectionEvaluator(APEvaluator):
+    def add(self, index: int, truth: Objects, prediction: Detections) -> None:
+        boxes, scores, labels = (
+            prediction.boxes.astype(np.float64),
+            prediction.scores,
+            prediction.labels,
+        )
         shared = box_intersections(boxes, truth.boxes)
-        self.images[index] = Comparison(
+        self.images[index] = Overlaps(
             truth, box_areas(truth.boxes), scores, labels, box_areas(boxes), shared
         )
 

@@ -1,30 +1,31 @@
-"""The rectangle metric."""
+"""The rectangle metric for grasps."""
 
 import collections
 import math
-from collections.abc import Callable
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
-_MIN_OVERLAP = 0.25
+from input_pipelines.grasping import rectangles
+from input_pipelines.predictions import Grasps
+
+_MIN_IOU = 0.25
 
 
 class GraspEvaluator:
     """An image is right if one of its best grasps overlaps one of its labels enough."""
 
-    def __init__(
-        self, overlaps: Callable[[np.ndarray, np.ndarray], np.ndarray], top: int, floor: float
-    ) -> None:
-        """`overlaps` compares a grasp with the labels. Only qualities above `floor` count."""
-        self._overlaps, self._top, self._floor = overlaps, top, floor
+    def __init__(self, top: int, floor: float) -> None:
+        """Scores the best grasp and the `top` best, of those whose quality is above `floor`."""
+        self._top, self._floor = top, floor
         self._first_hits: collections.Counter[float] = collections.Counter()
 
-    def add(self, index: int, truth: np.ndarray, prediction: Any) -> None:
-        """`prediction` has `grasps` and `quality`, best first. Unlabelled images are left out."""
+    def add(self, index: int, truth: np.ndarray, prediction: Grasps) -> None:
+        """`truth` holds corners `[G, 4, 2]`. Unlabelled images are left out."""
         if len(truth):
-            ranked = enumerate(prediction.grasps[prediction.quality > self._floor], start=1)
-            hits = (n for n, grasp in ranked if self._overlaps(grasp, truth).max() > _MIN_OVERLAP)
+            grasps = rectangles.parameters(prediction.corners[prediction.qualities > self._floor])
+            ranked = enumerate(grasps, start=1)
+            hits = (n for n, grasp in ranked if rectangles.overlaps(grasp, truth).max() > _MIN_IOU)
             self._first_hits[next(hits, math.inf)] += 1
 
     def merge(self, other: Self) -> None:

@@ -1,43 +1,25 @@
-"""Pascal VOC and COCO scores for instance masks.
+"""Pascal VOC and COCO scores for instance masks."""
 
-A mask is a bool array as large as its box, whose corners are whole pixels.
-"""
-
-import itertools
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
 from evaluators import coco, voc
-from evaluators.comparison import Comparison, Truth, box_intersections
-from evaluators.detection import ComparingEvaluator
+from evaluators.detection import APEvaluator
+from evaluators.iou import Overlaps, box_intersections
+from input_pipelines.example import Example
+from input_pipelines.predictions import Instances
 
 
-class Instances(NamedTuple):
-    """What was found in one image, best first."""
-
-    boxes: np.ndarray  # [K, 4] integers, as (x0, y0, x1, y1) in the image's own pixels.
-    scores: np.ndarray  # [K]
-    labels: np.ndarray  # [K] classes from 0.
-    masks: Sequence[np.ndarray]
-    size: tuple[int, ...]  # The image's (height, width).
-
-    def from_score(self, least: float) -> "Instances":
-        keep = self.scores >= least
-        masks = list(itertools.compress(self.masks, keep))
-        return Instances(self.boxes[keep], self.scores[keep], self.labels[keep], masks, self.size)
-
-
-class InstanceEvaluator(ComparingEvaluator):
+class InstanceEvaluator(APEvaluator):
     """Masks are compared as they come, and only their overlaps are kept."""
 
-    def add(self, index: int, truth: tuple[Truth, Sequence[np.ndarray]], found: Instances) -> None:
-        objects, masks = truth
+    def add(self, index: int, truth: Example, found: Instances) -> None:
+        objects, masks, crops = truth.objects, truth.instances or (), found.masks.crops
         boxes = objects.boxes.astype(int)
         shared = box_intersections(found.boxes, boxes) * (found.labels[:, None] == objects.labels)
         for k, g in zip(*np.nonzero(shared), strict=True):
-            pair = (found.boxes[k], found.masks[k]), (boxes[g], masks[g])
+            pair = (found.boxes[k], crops[k]), (boxes[g], masks[g])
             near, far = (
                 np.maximum(found.boxes[k], boxes[g])[:2],
                 np.minimum(found.boxes[k], boxes[g])[2:],
@@ -47,8 +29,8 @@ class InstanceEvaluator(ComparingEvaluator):
                 for (x, y, _, _), mask in pair
             )
             shared[k, g] = np.count_nonzero(first & second)
-        self.images[index] = Comparison(
-            objects, _pixels(masks), found.scores, found.labels, _pixels(found.masks), shared
+        self.images[index] = Overlaps(
+            objects, _pixels(masks), found.scores, found.labels, _pixels(crops), shared
         )
 
     def compute(self) -> dict[str, float]:

@@ -5,6 +5,8 @@ from typing import Self
 
 import numpy as np
 
+from input_pipelines.predictions import Segmentation
+
 
 class SegmentationEvaluator:
     """Masks are `[H, W]` classes from 0. A true value past the last class is ignored."""
@@ -14,9 +16,9 @@ class SegmentationEvaluator:
         #: Pixels by true class (rows) and predicted class (columns).
         self.confusion = np.zeros((len(class_names),) * 2, np.int64)
 
-    def add(self, index: int, truth: np.ndarray, prediction: np.ndarray) -> None:
+    def add(self, index: int, truth: np.ndarray, prediction: Segmentation) -> None:
         count = len(self._names)
-        pairs = np.minimum(truth, count).astype(np.int32) * count + prediction
+        pairs = np.minimum(truth, count).astype(np.int32) * count + prediction.mask
         self.confusion += np.bincount(pairs.ravel(), minlength=count**2)[: count**2].reshape(
             count, count
         )

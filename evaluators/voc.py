@@ -4,14 +4,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from evaluators.comparison import Comparison
+from evaluators.iou import Overlaps
 
 #: The recall at each hit, and the best precision from there on.
 Curve = tuple[np.ndarray, np.ndarray]
 
 
 def scores(
-    images: Sequence[Comparison], names: Sequence[str], overlap: float, keys: tuple[str, str]
+    images: Sequence[Overlaps], names: Sequence[str], overlap: float, keys: tuple[str, str]
 ) -> dict[str, float]:
     """Means and per-class values, under `keys` for the AP by area and at 11 points."""
     by_class = {name: _average_precision(*x) for name, x in curves(images, names, overlap).items()}
@@ -23,7 +23,7 @@ def scores(
     return values
 
 
-def curves(images: Sequence[Comparison], names: Sequence[str], overlap: float) -> dict[str, Curve]:
+def curves(images: Sequence[Overlaps], names: Sequence[str], overlap: float) -> dict[str, Curve]:
     """For each class that has objects."""
     matches = [_match(image, overlap) for image in images]
     confidence, labels, hits = map(np.concatenate, zip(*matches, strict=True))
@@ -38,18 +38,18 @@ def curves(images: Sequence[Comparison], names: Sequence[str], overlap: float) -
     return found
 
 
-def _ignored(image: Comparison) -> np.ndarray:
+def _ignored(image: Overlaps) -> np.ndarray:
     return image.truth.difficult | image.truth.crowd
 
 
-def _match(image: Comparison, threshold: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _match(image: Overlaps, threshold: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Score, label and whether it is a hit, for each of one image's detections that counts.
 
     A detection claims the object of its class that it overlaps most. The best claim on an object
     is a hit, later ones are false alarms, and claims on an ignored object do not count. Nor does a
     detection that claims nothing, and lies within a crowd.
     """
-    alike = image.overlaps(within_crowds=True) * (image.labels[:, None] == image.truth.labels)
+    alike = image.iou(within_crowds=True) * (image.labels[:, None] == image.truth.labels)
     overlaps, in_crowd = alike * ~image.truth.crowd, (alike * image.truth.crowd >= threshold).any(1)
     ranked = np.argsort(-image.scores, kind="stable")
     claiming = ranked[overlaps.max(1, initial=0)[ranked] >= threshold]

@@ -4,9 +4,13 @@ Everything is imported at its first use, so that `--help` answers at once.
 """
 
 import importlib.util
+import sys
 from typing import TYPE_CHECKING, Any
 
+from foveal import shadows
+
 __version__ = "0.1.0"
+sys.meta_path.insert(0, shadows.Finder())
 
 if TYPE_CHECKING:
     from foveal.api import *  # noqa: F403

@@ -1,12 +1,8 @@
-"""The command line's verbs as functions, with the same defaults.
+"""The command line's commands as functions, with the same defaults.
 
 `config` is `FILE[:PRESET]`, a packaged config's name, or a `ConfigDict`. `overrides` are what
 `--config.KEY=VALUE` would set, as `{"KEY": VALUE}`.
 """
-
-from foveal import shadows
-
-shadows.refuse()
 
 import os
 from collections.abc import Mapping, Sequence
@@ -15,18 +11,19 @@ from typing import Any, TypeAlias
 import numpy as np
 from ml_collections import ConfigDict
 
-from foveal.exporting import command as exporting
+from foveal.commands import (
+    check_data,
+    compare_runs,
+    describe_config,
+    evaluate_run,
+    pack_data,
+    predict_files,
+)
+from foveal.exporting import export_model
 from foveal.predictor import Predictor
-from foveal.report.page import Report
-from foveal.verbs import checking, comparing, describing, packing, predicting, scoring
+from foveal.reporting.page import Report
 from input_pipelines.errors import DataError
-from models.errors import ModelError
-from trainers import training
-from trainers.config.loading import load_recipe
-from trainers.errors import ConfigError, Interrupted, RunError
-from trainers.machines import hosts
-from trainers.reporting.callbacks import Callback, Event
-from trainers.tasks.results import (
+from input_pipelines.predictions import (
     Detections,
     Grasps,
     Instances,
@@ -35,7 +32,13 @@ from trainers.tasks.results import (
     Segmentation,
     Text,
 )
-from trainers.trained import TrainedRun
+from models.errors import ModelError
+from trainers.config.loading import load_recipe
+from trainers.distributed import hosts
+from trainers.errors import ConfigError, Interrupted, RunError
+from trainers.reporting.callbacks import Callback, Event
+from trainers.saved_run import SavedRun
+from trainers.train import run_training
 
 __all__ = [
     "Callback",
@@ -92,7 +95,7 @@ def train(
             raise ConfigError(f"callbacks takes instances of foveal.Callback, not {callback!r}.")
     cluster = hosts.Cluster(coordinator, num_processes, process_id)
     places = (_plain(workdir), restart, _plain(resume_from))
-    return training.train(
+    return run_training(
         _recipe(config), _values(overrides), *places, cluster, [*callbacks, Report()]
     )
 
@@ -101,22 +104,22 @@ def check(
     config: Config, *, overrides: Overrides = None, output: Location | None = None
 ) -> dict[str, Any]:
     """Inspects the data, and returns what `check --json` prints."""
-    return checking.check(_recipe(config), _values(overrides), _plain(output))
+    return check_data.check(_recipe(config), _values(overrides), _plain(output))
 
 
 def describe(config: Config, *, overrides: Overrides = None) -> dict[str, Any]:
     """Returns what `describe --json` prints."""
-    return describing.describe(_recipe(config), _values(overrides))
+    return describe_config.describe(_recipe(config), _values(overrides))
 
 
 def fetch(config: Config, *, overrides: Overrides = None) -> None:
     """Downloads the pretrained weights, for a machine that is offline later."""
-    describing.fetch(_recipe(config), _values(overrides))
+    describe_config.fetch(_recipe(config), _values(overrides))
 
 
 def pack(config: Config, output: Location, *, overrides: Overrides = None) -> None:
     """Writes the data as a few large files, into the new folder `output`."""
-    packing.pack(_recipe(config), _values(overrides), _plain(output))
+    pack_data.pack(_recipe(config), _values(overrides), _plain(output))
 
 
 def eval(
@@ -132,7 +135,7 @@ def eval(
 ) -> dict[str, Any]:
     """Scores a run, and returns what `eval --json` prints."""
     cluster = hosts.Cluster(coordinator, num_processes, process_id)
-    return scoring.evaluate(
+    return evaluate_run.evaluate(
         _plain(workdir), checkpoint, split, _values(overrides), cluster, _plain(results)
     )
 
@@ -148,14 +151,16 @@ def predict(
 ) -> list[dict[str, Any]]:
     """Writes `predictions.json` and pictures into `output`, and returns the entries."""
     workdir, input, output = map(_plain, (workdir, input, output))
-    return predicting.predict(workdir, input, output, checkpoint, threshold, _values(overrides))
+    return predict_files.predict(workdir, input, output, checkpoint, threshold, _values(overrides))
 
 
 def load(
     workdir: Location, *, checkpoint: str | int | None = None, overrides: Overrides = None
 ) -> Predictor:
     """A run's model, ready to call. It needs neither the training data nor TensorFlow."""
-    return Predictor(TrainedRun.open(_plain(workdir), checkpoint, _values(overrides), guest=True))
+    return Predictor(
+        SavedRun.open(_plain(workdir), "predict", checkpoint, _values(overrides), guest=True)
+    )
 
 
 def export(
@@ -169,13 +174,14 @@ def export(
     overrides: Overrides = None,
 ) -> dict[str, Any]:
     """Writes the model as `onnx` or `stablehlo`, and returns the contract that travels with it."""
-    run = TrainedRun.open(_plain(workdir), checkpoint, exporting.IN_FLOAT32 | _values(overrides))
-    return exporting.export(run, format, _plain(output), _plain(input), batch_size)
+    values = export_model.IN_FLOAT32 | _values(overrides)
+    run = SavedRun.open(_plain(workdir), "export", checkpoint, values)
+    return export_model.export(run, format, _plain(output), _plain(input), batch_size)
 
 
 def compare(workdirs: Sequence[Location], *, output: Location | None = None) -> dict[str, Any]:
     """Prints several runs as one table, plots them, and returns what `compare --json` prints."""
-    return comparing.compare([_plain(workdir) for workdir in workdirs], _plain(output))
+    return compare_runs.compare([_plain(workdir) for workdir in workdirs], _plain(output))
 
 
 def _recipe(config: Config) -> Any:

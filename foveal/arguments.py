@@ -1,7 +1,6 @@
 """The command line's grammar. It imports nothing heavy, so that `--help` answers at once."""
 
 import argparse
-import ast
 import difflib
 from collections.abc import Sequence
 from typing import Any
@@ -9,17 +8,6 @@ from typing import Any
 import foveal
 
 _OVERRIDE = "--config."
-_WORDS = {"true": True, "false": False, "none": None, "null": None}
-# These hold the user's own words, even when those look like a number or a list.
-_TEXT_KEYS = (
-    "description",
-    "data.path",
-    "data.train_split",
-    "data.val_split",
-    "model.init_from",
-    "data.alphabet",
-    "data.class_name",
-)
 _COMMANDS = {
     "train": "train a model, or resume its run (the default command)",
     "check": "inspect a data set: counts, problems, and a picture of training samples",
@@ -34,7 +22,7 @@ _COMMANDS = {
 
 
 def parse(argv: Sequence[str]) -> argparse.Namespace:
-    """The flags, with the `--config.KEY=VALUE` ones as the dictionary `overrides`."""
+    """The flags, with the `--config.KEY=VALUE` ones as the dictionary `overrides` of texts."""
     parser, commands = _parsers()
     words = list(argv) or ["--help"]
     if words[0].startswith("-") and words[0] not in ("-h", "--help", "--version"):
@@ -47,26 +35,16 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
         key, equals, text = word.removeprefix(_OVERRIDE).partition("=")
         if not equals and (text := next(remaining, "--")).startswith("--"):
             parser.error(f"{word} needs a value, as in {word}=VALUE")
-        overrides[key] = text if key in _TEXT_KEYS and text != "None" else _value(text)
+        overrides[key] = text
     arguments, unknown = parser.parse_known_args(flags)
     if unknown:
         command, flag = commands[arguments.command], unknown[0].partition("=")[0]
-        known = [word.strip("[]") for word in command.format_usage().split() if "--" in word]
+        known = [name for action in command._actions for name in action.option_strings]
         near = difflib.get_close_matches(flag, known, 1, 0.7)
         advice = f"Did you mean {near[0]}?" if near else f"Config keys start with {_OVERRIDE}"
         command.error(f"there is no flag {flag}. {advice}")
     arguments.overrides = overrides
     return arguments
-
-
-def _value(text: str) -> Any:
-    """A Python literal, or else the text itself."""
-    if text.lower() in _WORDS:
-        return _WORDS[text.lower()]
-    try:
-        return ast.literal_eval(text)
-    except (ValueError, SyntaxError, TypeError, RecursionError):
-        return text
 
 
 def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParser]]:

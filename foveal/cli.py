@@ -8,7 +8,7 @@ import sys
 import traceback
 from collections.abc import Sequence
 
-from foveal import arguments, shadows
+from foveal import arguments
 
 
 class Status(enum.IntEnum):
@@ -33,22 +33,17 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _run(options: argparse.Namespace) -> int:
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")  # XLA's own log, which is read at import.
-    try:
-        shadows.refuse()
-    except ImportError as error:
-        print(f"Error: {error}", file=sys.stderr)
-        return Status.REFUSED
     # The imports below take seconds, which `--help` and a wrong flag have not waited for.
     import jax
 
-    from foveal import commands
+    from foveal.commands import dispatch
     from input_pipelines.errors import DataError
     from models.errors import ModelError
     from trainers.errors import ConfigError, Interrupted, RunError
     from trainers.reporting import console
 
     try:
-        commands.run(options)
+        dispatch.run(options)
     except Interrupted as stop:
         console.say(str(stop))
         return Status.STOPPED

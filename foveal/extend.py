@@ -1,8 +1,4 @@
-"""What a task or a backbone of your own is made from. `examples/` has one of each."""
-
-from foveal import shadows
-
-shadows.refuse()
+"""What a detector, task or backbone of your own is made from. `examples/` has one of each."""
 
 from configs.base import base_config, section
 from input_pipelines.dataset import UNSPLIT, Category, Dataset, numbered, split_named_in
@@ -13,11 +9,13 @@ from input_pipelines.example import Example, Objects
 from models.backbones.registry import register_backbone
 from models.layers import BatchNorm, Conv, ConvNorm, max_pool, standardise
 from trainers.config import rules
+from trainers.config.keys import Key
 from trainers.config.loading import packaged_config
 from trainers.config.settings import Settings
-from trainers.machines.devices import Hardware
-from trainers.pictures.text_pictures import read as captioned
-from trainers.tasks.base import Task, View
+from trainers.distributed.mesh import Hardware
+from trainers.methods.detector import Detector
+from trainers.task import Task, View
+from trainers.visualization.draw_text import read as captioned
 
 __all__ = [
     "IMAGE_SUFFIXES",
@@ -28,8 +26,10 @@ __all__ = [
     "ConvNorm",
     "DataError",
     "Dataset",
+    "Detector",
     "Example",
     "Hardware",
+    "Key",
     "Objects",
     "Settings",
     "Task",

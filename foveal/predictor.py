@@ -10,10 +10,10 @@ import numpy as np
 from PIL import Image
 
 from input_pipelines.example import Example
+from input_pipelines.predictions import Result
 from trainers.errors import ConfigError
-from trainers.inference import Inference, ahead
-from trainers.tasks.results import Result
-from trainers.trained import TrainedRun
+from trainers.inference.batching import Inference, prefetch_map
+from trainers.saved_run import SavedRun
 
 #: An image file, a Pillow image, or an array as `Task.input_from` describes it.
 Input = str | os.PathLike[str] | Image.Image | np.ndarray | dict[str, np.ndarray]
@@ -27,13 +27,12 @@ def require_threshold(threshold: float | None) -> None:
 class Predictor:
     """Made by `foveal.load`. It compiles at its first call, and again for a new shape of input."""
 
-    def __init__(self, run: TrainedRun) -> None:
-        run.settings.refuse(run.task.scoring_only, "predicting has no labels")
+    def __init__(self, run: SavedRun) -> None:
         self.classes: list[str] = run.task.class_names
         self.step: int = run.checkpoint.step
-        self._task, self._weights = run.task, run.layout.local().put_state(run.weights())
+        self._task, self._weights = run.task, run.mesh.local().put_state(run.weights())
         self._inference = functools.cache(
-            lambda size: Inference(run.task, run.layout, size, with_losses=False)
+            lambda size: Inference(run.task, run.mesh, size, with_losses=False)
         )
 
     def __call__(self, inputs: Input | Sequence[Input], threshold: float | None = None) -> Any:
@@ -42,7 +41,7 @@ class Predictor:
         several = isinstance(inputs, list | tuple) or getattr(inputs, "ndim", 0) == 4
         items: list[Any] = list(cast(Any, inputs)) if several else [inputs]
         inference = self._inference(1 if len(items) < 2 else self._task.config.eval.batch_size)
-        examples = ahead(lambda pair: self._example(*pair), enumerate(items))
+        examples = prefetch_map(lambda pair: self._example(*pair), enumerate(items))
         results = [
             self._result(x.example, x.prediction, threshold)
             for x in inference(self._weights, examples)

@@ -3,14 +3,15 @@
 import dataclasses
 import hashlib
 import itertools
+import math
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from input_pipelines.errors import DataError, Problem
-from input_pipelines.example import IGNORE, Altered, Example, Record
+from input_pipelines.errors import DataError, DataIssue
+from input_pipelines.example import IGNORE, Example, Objects, Record, RecordWrapper
 
 #: The one split of a data set that has none of its own.
 UNSPLIT = "all"
@@ -37,6 +38,11 @@ def numbered(names: Sequence[str]) -> tuple[Category, ...]:
     return tuple(Category(name, index) for index, name in enumerate(names))
 
 
+def alphabet(characters: Iterable[str]) -> tuple[Category, ...]:
+    """Characters as classes, each with its code point as its id."""
+    return tuple(Category(character, ord(character)) for character in sorted(set(characters)))
+
+
 def split_named_in(*names: str) -> str | None:
     """The split in the first of these file or folder names that has one, as in `val2017`.
 
@@ -46,6 +52,10 @@ def split_named_in(*names: str) -> str | None:
     joined = (re.sub("train[ _+-]val(id(ation)?)?", "trainval", name.lower()) for name in names)
     words = (word for name in joined for word in re.findall("[a-z]+", name))
     return next((_SPLIT_NAMES[word] for word in words if word in _SPLIT_NAMES), None)
+
+
+def _canonical(split: str) -> str:
+    return _SPLIT_NAMES.get(split.lower(), split)
 
 
 class HeldOut(NamedTuple):
@@ -79,14 +89,16 @@ class Dataset:
     # Parts the training images if the set has none to validate on.
     hold_out: Callable[[Sequence[Record]], HeldOut] = _hold_out_by_name
     easier: tuple["Dataset", ...] = ()  # Curriculum levels that come with the set.
-    problems: tuple[Problem, ...] = ()  # In detail, where the notes only count them.
+    problems: tuple[DataIssue, ...] = ()  # In detail, where the notes only count them.
     # By split and name, once the files have been scanned.
     checksums: Mapping[tuple[str, str], int] = dataclasses.field(default_factory=dict)
     filler: bool = False  # A level made up for training, which no epoch counts.
+    # After `for_training`, the set's own names for `train` and `val`, where it has both.
+    origins: Mapping[str, str] = dataclasses.field(default_factory=dict)
 
     def split(self, name: str) -> Sequence[Record]:
         """The records of a split, which must exist and hold some."""
-        records = self.splits.get(_SPLIT_NAMES.get(name.lower(), name))
+        records = self.splits.get(_canonical(name))
         if records is None:
             raise DataError(f"{self.source} has no split {name!r}, only {', '.join(self.splits)}.")
         if not records:
@@ -112,7 +124,9 @@ class Dataset:
             return dataclasses.replace(self, splits={"train": records})
         val = val or self.held_out(train)
         if val is not None:
-            return dataclasses.replace(self, splits={"train": records, "val": self.split(val)})
+            splits = {"train": records, "val": self.split(val)}
+            origins = {"train": _canonical(train), "val": _canonical(val)}
+            return dataclasses.replace(self, splits=splits, origins=origins)
         if len(records) < 2:
             note = "Its one image serves for validation too, so the scores mean little."
             splits = {"train": records, "val": records}
@@ -146,13 +160,16 @@ class Dataset:
 
 
 @dataclasses.dataclass(frozen=True)
-class _Relabelled(Altered):
+class _Relabelled(RecordWrapper):
     table: np.ndarray  # The new label for each old one; -1 drops it.
+
+    def _relabel(self, objects: Objects) -> Objects:
+        labels = self.table[objects.labels].astype(np.int32)
+        return dataclasses.replace(objects, labels=labels).select(labels >= 0)
 
     def load(self) -> Example:
         example = self.record.load()
-        labels = self.table[example.objects.labels].astype(np.int32)
-        objects = dataclasses.replace(example.objects, labels=labels).select(labels >= 0)
+        objects, labels = self._relabel(example.objects), self.table[example.objects.labels]
         mask, instances = example.mask, example.instances
         if mask is not None:
             pixels = np.full(256, IGNORE, np.uint8)
@@ -170,3 +187,8 @@ def join(levels: Sequence[Dataset]) -> Dataset:
     }
     notes = tuple(dict.fromkeys(note for level in levels for note in level.notes))
     return dataclasses.replace(levels[-1], splits=splits, notes=notes, easier=(), filler=False)
+
+
+def sample_examples(records: Sequence[Record], count: int = 32) -> list[Example]:
+    """Examples from all over a split, to judge it by."""
+    return [records[i].load() for i in range(0, len(records), math.ceil(len(records) / count))]

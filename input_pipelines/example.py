@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Sequence
-from typing import Protocol, Self, runtime_checkable
+from typing import Protocol, Self
 
 import numpy as np
 
@@ -80,7 +80,10 @@ def no_colour(depth: np.ndarray) -> np.ndarray:
 
 
 class Record(Protocol):
-    """An example that has not been loaded yet. Records are small, and can be pickled."""
+    """An example that has not been loaded yet. Records are small, and can be pickled.
+
+    One that knows its `objects`, `text` or `size()` without loading saves time by offering them.
+    """
 
     @property
     def name(self) -> str:
@@ -95,24 +98,19 @@ class Record(Protocol):
         """A checksum of the labels and pixels that reads at most `max_bytes` of each file."""
 
 
-@runtime_checkable
-class Listed(Protocol):
-    """A record that knows its objects without being loaded."""
-
-    @property
-    def objects(self) -> Objects: ...
+def size_of(record: Record) -> tuple[int, ...]:
+    """An image's (width, height). Most records know it without being loaded."""
+    return record.size() if hasattr(record, "size") else record.load().image.shape[1::-1]
 
 
-@runtime_checkable
-class Measured(Protocol):
-    """A record that knows its image's size without being loaded."""
-
-    def size(self) -> tuple[int, int]:
-        """(width, height)."""
+def text_of(record: Record) -> str:
+    """An image's text. Most records know it without being loaded."""
+    text = getattr(record, "text", None)
+    return record.load().text or "" if text is None else text
 
 
 @dataclasses.dataclass(frozen=True)
-class Altered:
+class RecordWrapper:
     """The base of a record that loads another, and changes its labels."""
 
     record: Record
@@ -126,3 +124,6 @@ class Altered:
 
     def digest(self, max_bytes: int) -> int:
         return self.record.digest(max_bytes)
+
+    def size(self) -> tuple[int, ...]:
+        return size_of(self.record)

@@ -1,1 +1,1 @@
-"""The one trainer. It knows no task: those live in `trainers.tasks`."""
+"""The one trainer. Only `problems` and `methods` know what is being learnt."""

@@ -9,13 +9,13 @@ import numpy as np
 from evaluators import Evaluator
 from input_pipelines.dataset import join
 from input_pipelines.example import Record
-from trainers.inference import Inference, Result, ahead
-from trainers.machines import hosts
-from trainers.machines.devices import Layout
-from trainers.pictures import drawing
-from trainers.plan import Plan
+from trainers.distributed import hosts
+from trainers.distributed.mesh import DeviceMesh
+from trainers.experiment import Experiment
+from trainers.inference.batching import Inference, InferenceOutput, prefetch_map
 from trainers.state import Weights
-from trainers.tasks.base import Task
+from trainers.task import Task
+from trainers.visualization import drawing
 
 T = TypeVar("T")
 _PICTURED, _EXTREMES = 4, 3
@@ -25,10 +25,12 @@ class Evaluation(NamedTuple):
     values: dict[str, float]  # Under their names in `metrics.jsonl`.
     picture: np.ndarray | None  # Input, target and prediction of a few examples.
     evaluator: Evaluator | None = None
-    extremes: Sequence[Result] = ()  # Those with the lowest and highest losses, in rising order.
+    extremes: Sequence[
+        InferenceOutput
+    ] = ()  # Those with the lowest and highest losses, in rising order.
 
 
-def at_most(records: Sequence[T], count: int | None) -> Sequence[T]:
+def evenly_spaced(records: Sequence[T], count: int | None) -> Sequence[T]:
     """The same few from all over the split each time, or all of it if `count` is None."""
     if count is None or count >= len(records):
         return records
@@ -37,25 +39,25 @@ def at_most(records: Sequence[T], count: int | None) -> Sequence[T]:
 
 class Validator:
     def __init__(
-        self, task: Task, records: Sequence[Record], layout: Layout, pictures: bool = True
+        self, task: Task, records: Sequence[Record], mesh: DeviceMesh, pictures: bool = True
     ) -> None:
         self._pictured = _PICTURED * (pictures and hosts.is_primary())
         self._task = task
         self._records = records
-        self._inference = Inference(task, layout, task.config.eval.batch_size, with_losses=True)
+        self._inference = Inference(task, mesh, task.config.eval.batch_size, with_losses=True)
 
     def __call__(
         self,
         weights: Weights,
         give_up: Callable[[], bool] = lambda: False,
-        observe: Callable[[Result], None] = lambda result: None,
+        observe: Callable[[InferenceOutput], None] = lambda result: None,
     ) -> Evaluation | None:
         """All hosts must call this together. All get None if any gave up."""
         indices = range(jax.process_index(), len(self._records), jax.process_count())
-        pictured = at_most(indices, self._pictured)
+        pictured = evenly_spaced(indices, self._pictured)
         evaluator, losses, rows = self._task.evaluator(), [], []
-        extremes: list[Result] = []
-        examples = ahead(lambda index: self._records[index].load(), indices)
+        extremes: list[InferenceOutput] = []
+        examples = prefetch_map(lambda index: self._records[index].load(), indices)
         for index, result in zip(indices, self._inference(weights, examples), strict=True):
             if give_up():
                 break
@@ -76,11 +78,11 @@ class Validator:
         means = {name: float(np.mean([terms[name] for terms in losses])) for name in losses[0]}
         values = evaluator.compute() | {"loss": sum(means.values())}
         values |= {f"loss/{name}": mean for name, mean in means.items()}
-        picture = drawing.sheet(rows, ("input", "target", "prediction")) if rows else None
+        picture = drawing.grid(rows, ("input", "target", "prediction")) if rows else None
         values = {f"val/{name}": value for name, value in values.items()}
         return Evaluation(values, picture, evaluator, extremes)
 
-    def _pictures(self, result: Result) -> list[np.ndarray]:
+    def _pictures(self, result: InferenceOutput) -> list[np.ndarray]:
         task, example = self._task, result.example
         predicted = task.draw(example, result.prediction, None)
         return [task.draw_input(example), task.draw_truth(example), predicted]
@@ -89,24 +91,26 @@ class Validator:
 class Validators:
     """A run's full evaluation, on every level's images, and its fast one, on the levels so far."""
 
-    def __init__(self, plan: Plan) -> None:
-        self._plan, self._fast = plan, dict[int, Validator]()
+    def __init__(self, experiment: Experiment) -> None:
+        self._experiment, self._fast = experiment, dict[int, Validator]()
         self.full = Validator(
-            plan.task, self._some(None, plan.config.eval.max_batches), plan.layout
+            experiment.task, self._some(None, experiment.config.eval.max_batches), experiment.mesh
         )
 
     def fast(self, level: int, weights: Weights, give_up: Callable[[], bool]) -> Evaluation | None:
-        plan = self._plan
+        experiment = self._experiment
         if level not in self._fast:
-            records = self._some(level + 1, plan.config.eval.fast_batches)
+            records = self._some(level + 1, experiment.config.eval.fast_batches)
             if not records:
                 return Evaluation({}, None)
-            self._fast[level] = Validator(plan.task_at(level), records, plan.layout, False)
+            self._fast[level] = Validator(
+                experiment.task_at(level), records, experiment.mesh, False
+            )
         if (found := self._fast[level](weights, give_up)) is None:
             return None
         overall = {key: x for key, x in found.values.items() if key.count("/") == 1}
         return Evaluation({key.replace("val/", "fast/"): x for key, x in overall.items()}, None)
 
     def _some(self, levels: int | None, batches: int | None) -> Sequence[Record]:
-        records = join(self._plan.levels[:levels]).splits.get("val", ())
-        return at_most(records, batches and batches * self._plan.config.eval.batch_size)
+        records = join(self._experiment.levels[:levels]).splits.get("val", ())
+        return evenly_spaced(records, batches and batches * self._experiment.config.eval.batch_size)

@@ -5,22 +5,22 @@ from collections.abc import Iterator, Sequence
 
 import jax
 
+from trainers.device_loader import DeviceLoader
+from trainers.distributed import hosts
 from trainers.errors import RunError
 from trainers.evaluation import Evaluation, Validators
-from trainers.feed import Feed
-from trainers.machines import hosts
-from trainers.plan import Plan
+from trainers.experiment import Experiment
 from trainers.reporting import console
 from trainers.reporting.callbacks import Callback
 from trainers.reporting.profiler import Profiler
 from trainers.reporting.reporter import Details, Reporter
 from trainers.reporting.stopwatch import Stopwatch
-from trainers.runs.calendar import Calendar
+from trainers.runs.checkpoint_manager import CheckpointManager
 from trainers.runs.curriculum import Curriculum
 from trainers.runs.folder import RunFolder
 from trainers.runs.interrupts import Interrupts, Request
-from trainers.runs.keeper import Keeper
-from trainers.runs.progress import Progress, Window
+from trainers.runs.intervals import Intervals
+from trainers.runs.progress import LogWindow, Progress
 from trainers.state import TrainState, by_name
 from trainers.step import Metrics
 
@@ -31,7 +31,7 @@ _MAX_UNREAD_STEPS = 100
 class Loop:
     def __init__(
         self,
-        plan: Plan,
+        experiment: Experiment,
         folder: RunFolder,
         state: TrainState,
         progress: Progress,
@@ -39,19 +39,21 @@ class Loop:
         callbacks: Sequence[Callback] = (),
     ) -> None:
         """`state` is made of host arrays."""
-        self.state = plan.layout.put_state(state)
+        self.state = experiment.mesh.put_state(state)
         self.progress = progress
         self.scores: dict[str, float] = {}  # Of the latest evaluation.
         self.ended_early: str | None = None  # The reason.
-        self._plan, self._config, self._folder = plan, plan.config, folder
+        self._experiment, self._config, self._folder = experiment, experiment.config, folder
         self._interrupts, self._callbacks = interrupts, callbacks
         self._spending = Stopwatch(interrupts.started)
-        self._calendar = Calendar(plan.config)
-        self._keeper = Keeper(folder, plan.config.checkpoint.keep)
-        self._profiler = Profiler(folder, plan.config.log.profile)
-        self._validators = Validators(plan)
-        self._curriculum = Curriculum(plan.config, len(plan.levels), plan.task.score)
-        self._feed = Feed(plan)
+        self._intervals = Intervals(experiment.config)
+        self._checkpoints = CheckpointManager(folder, experiment.config.checkpoint.keep)
+        self._profiler = Profiler(folder, experiment.config.log.profile)
+        self._validators = Validators(experiment)
+        self._curriculum = Curriculum(
+            experiment.config, len(experiment.levels), experiment.task.score
+        )
+        self._batches = DeviceLoader(experiment)
         self._reporter: Reporter | None = None
         self._unread: list[Metrics] = []
         self._saved_step = progress.step
@@ -59,36 +61,36 @@ class Loop:
 
     def run(self) -> bool:
         """Returns True after the last step, or False after saving on a request to stop."""
-        calendar, progress = self._calendar, self.progress
+        intervals, progress = self._intervals, self.progress
         with self._services():
             while True:
                 # A save comes before its step's report, so a resumed run begins with that report.
                 if self._report_due() and not self._report():
                     break
-                if progress.step == calendar.last or self.ended_early:
+                if progress.step == intervals.last or self.ended_early:
                     self._finish()
                     return True
                 if self._interrupts.stops_at_once():
                     break
                 deadline = self._curriculum.deadline(progress)
-                self._train(calendar.dispatch_size(progress.step, deadline))
+                self._train(intervals.dispatch_size(progress.step, deadline))
                 request = self._interrupts.poll(self._next_level_wanted())
                 if request == Request.NEXT_LEVEL or progress.step == deadline:
                     self._next_level()
                 if request == Request.STOP:
                     break
-                if request or calendar.saves(progress.step):
+                if request or intervals.saves(progress.step):
                     self._save()
             self._save(stopping=True)
             return False
 
     def _train(self, steps: int) -> None:
         progress = self.progress
-        self._feed.follow(progress)
+        self._batches.follow(progress)
         with progress.timing(waiting_for_data=True), self._spending("waiting for data"):
-            dispatches = self._feed.take(steps)
+            dispatches = self._batches.take(steps)
         with self._spending("compiling the step"):
-            programs = list(map(self._feed.program, dispatches))
+            programs = list(map(self._batches.program, dispatches))
         self._profiler.before(range(progress.step + 1, progress.step + steps + 1), self.state)
         for program, dispatch in zip(programs, dispatches, strict=True):
             with progress.timing(), self._spending("training"):
@@ -102,21 +104,21 @@ class Loop:
             self._reporter.display.advance_to(progress.step)
         if len(self._unread) >= _MAX_UNREAD_STEPS:
             self._read_metrics()
-        self._keeper.check()
+        self._checkpoints.check()
 
     def _next_level_wanted(self) -> bool:
-        if not (hosts.is_primary() and len(self._plan.levels) > 1):
+        if not (hosts.is_primary() and len(self._experiment.levels) > 1):
             return False
         wanted = self._folder.wants_to_leave(self.progress.level, self.progress.step)
         return wanted and self._curriculum.has_next(self.progress)
 
     def _next_level(self) -> None:
         progress = self.progress
-        if self._curriculum.has_next(progress) and progress.step < self._calendar.last:
+        if self._curriculum.has_next(progress) and progress.step < self._intervals.last:
             self._interrupts.level_changed()
             progress.level_starts = [*progress.level_starts, progress.step]
             progress.recent_losses = []
-            source = self._plan.levels[progress.level].source
+            source = self._experiment.levels[progress.level].source
             console.say(f"Level {progress.level + 1} begins after step {progress.step}: {source}.")
 
     def _read_metrics(self) -> None:
@@ -134,24 +136,26 @@ class Loop:
         # Older checkpoints go only once the newest has been seen to train on.
         if self._rotation_due and any(metrics.applied for metrics in fetched):
             self._rotation_due = False
-            self._keeper.rotate()
+            self._checkpoints.rotate()
 
     def _save(self, stopping: bool = False) -> None:
         self._read_metrics()
         progress = self.progress
-        if progress.streak and not stopping and progress.step < self._calendar.last:
+        if progress.streak and not stopping and progress.step < self._intervals.last:
             return  # This state may be what makes the updates fail.
         if self._config.checkpoint.enabled and progress.step != self._saved_step:
             with self._spending("saving"):
-                self._keeper.save(by_name(self._plan.layout.fetch(self.state)), progress.to_json())
+                self._checkpoints.save(
+                    by_name(self._experiment.mesh.fetch(self.state)), progress.to_json()
+                )
                 self._saved_step, self._rotation_due = progress.step, True
                 if self._reporter:
-                    self._reporter.saving(progress.step, self._keeper.wait)
+                    self._reporter.saving(progress.step, self._checkpoints.wait)
         self._interrupts.saved()
 
     def _report_due(self) -> bool:
         unreported = self._unread or self.progress.window.steps
-        return bool(unreported) and self._calendar.reports(self.progress.step)
+        return bool(unreported) and self._intervals.reports(self.progress.step)
 
     def _report(self) -> bool:
         """Logs, evaluates if due, and acts on the scores. False if a stop cut that short."""
@@ -165,13 +169,16 @@ class Loop:
             self._save(stopping=True)
             console.say(ending)
         values = progress.log_values(train.batch_size, train.loss_scale is not None) | scores
-        if len(self._plan.levels) > 1:
+        if len(self._experiment.levels) > 1:
             values["curriculum/level"] = progress.level + 1
         if self._reporter:
             with self._spending("reporting"):
                 self._reporter.report(progress.step, values, evaluation)
         settled = curriculum.settled(progress, scores)
-        progress.window, progress.recent_losses = Window(), curriculum.losses_with(progress, scores)
+        progress.window, progress.recent_losses = (
+            LogWindow(),
+            curriculum.losses_with(progress, scores),
+        )
         if settled:
             self._next_level()
         self.ended_early = ending
@@ -179,17 +186,17 @@ class Loop:
 
     def _evaluate(self) -> Evaluation | None:
         """The fast evaluation if it is due, and the full one if it is due or the run is ending."""
-        progress, calendar, give_up = self.progress, self._calendar, self._interrupts.stop_wanted
+        progress, intervals, give_up = self.progress, self._intervals, self._interrupts.stop_wanted
         fast: Evaluation | None = Evaluation({}, None)
-        if not calendar.scores(progress.step):
+        if not intervals.scores(progress.step):
             return fast
-        state = self._plan.layout.fetch(self.state)
-        if calendar.evaluates_fast(progress.step):
+        state = self._experiment.mesh.fetch(self.state)
+        if intervals.evaluates_fast(progress.step):
             fast = self._validators.fast(progress.level, state.for_inference, give_up)
         if fast is None:
             return None
         if not (
-            calendar.evaluates(progress.step)
+            intervals.evaluates(progress.step)
             or self._curriculum.reason_to_end(progress, fast.values)
         ):
             return fast
@@ -200,17 +207,17 @@ class Loop:
         return full._replace(values=fast.values | full.values)
 
     def _finish(self) -> None:
-        self._keeper.rotate()
+        self._checkpoints.rotate()
         if self._reporter:
             self._reporter.animate()
 
     def _keep_if_best(self, state: TrainState) -> None:
-        progress, key = self.progress, f"val/{self._plan.task.score}"
+        progress, key = self.progress, f"val/{self._experiment.task.score}"
         score, best = self.scores.get(key), progress.best
         if score is not None and (best is None or score > best[key]):
             progress.best = {"step": progress.step, key: score}
             if self._config.checkpoint.enabled:
-                self._keeper.save_best(by_name(state), progress.to_json())
+                self._checkpoints.save_best(by_name(state), progress.to_json())
 
     @contextlib.contextmanager
     def _services(self) -> Iterator[None]:
@@ -218,13 +225,13 @@ class Loop:
         step = self.progress.step
         with contextlib.ExitStack() as stack:
             if hosts.is_primary():
-                details = Details(self._plan, self._folder, self._spending.seconds)
+                details = Details(self._experiment, self._folder, self._spending.seconds)
                 stop = self._interrupts.ask_to_stop
                 reporter = Reporter(details, self._callbacks, stop, step, self._report_due())
                 stack.callback(lambda: reporter.close(hurry=self._interrupts.stop_wanted()))
                 self._reporter = reporter
             stack.callback(self._profiler.close)
-            stack.callback(self._keeper.close)
-            stack.callback(self._feed.close)
+            stack.callback(self._checkpoints.close)
+            stack.callback(self._batches.close)
             yield
-            self._keeper.wait()
+            self._checkpoints.wait()

@@ -16,7 +16,7 @@ from trainers.optim.loss_scale import LossScale
 from trainers.optim.optimizers import make_optimizer
 from trainers.optim.schedules import make_schedule, other_settings
 from trainers.state import Tensors, TrainState, Weights, nested
-from trainers.tasks.base import Batch, Task
+from trainers.task import Batch, Task
 
 Carry = TypeVar("Carry")
 

@@ -1,4 +1,4 @@
-"""A peer's side of the exchange: one line of facts, then as many timed steps as each line asks."""
+"""A peer's side of the exchange: one line of stats, then as many timed steps as each line asks."""
 
 import json
 import sys

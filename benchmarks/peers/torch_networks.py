@@ -4,7 +4,7 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from benchmarks.peers.torch_resnet import ResNet
+from benchmarks.peers.torch_resnet import TorchResNet
 
 
 def unit(
@@ -29,10 +29,10 @@ def with_relus(*layers: nn.Module) -> list[nn.Module]:
     return [part for layer in layers for part in (layer, nn.ReLU(True))]
 
 
-class CenterNet(nn.Module):
+class TorchCenterNet(nn.Module):
     def __init__(self, classes: int) -> None:
         super().__init__()
-        self.backbone, self.neck = ResNet(), nn.Sequential()
+        self.backbone, self.neck = TorchResNet(), nn.Sequential()
         for inputs in (512, 256, 128):
             up = nn.ConvTranspose2d(inputs, inputs // 2, 4, 2, 1, bias=False)
             self.neck.extend([up, nn.BatchNorm2d(inputs // 2), nn.ReLU(True)])

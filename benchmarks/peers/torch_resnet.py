@@ -14,7 +14,7 @@ def conv(inputs: int, outputs: int, size: int, stride: int = 1) -> nn.Module:
     return nn.Conv2d(inputs, outputs, size, stride, size // 2, bias=False)
 
 
-class Block(nn.Module):
+class TorchBlock(nn.Module):
     """A basic or bottleneck block, under timm's names."""
 
     def __init__(self, inputs: int, width: int, stride: int, bottleneck: bool) -> None:
@@ -41,7 +41,7 @@ class Block(nn.Module):
         return y
 
 
-class ResNet(nn.Module):
+class TorchResNet(nn.Module):
     def __init__(self, depths: tuple[int, ...] = (2, 2, 2, 2), bottleneck: bool = False) -> None:
         super().__init__()
         self.conv1, self.bn1, channels = conv(3, 64, 7, 2), nn.BatchNorm2d(64), 64
@@ -49,7 +49,7 @@ class ResNet(nn.Module):
             blocks = []
             for index in range(depth):
                 blocks.append(
-                    Block(channels, 64 << stage, 2 if stage and not index else 1, bottleneck)
+                    TorchBlock(channels, 64 << stage, 2 if stage and not index else 1, bottleneck)
                 )
                 channels = blocks[-1].outputs
             self.add_module(f"layer{stage + 1}", nn.Sequential(*blocks))
@@ -65,7 +65,7 @@ def features(file: str) -> None:
     tensors = {
         k: x for k, x in safetensors.torch.load_file(file).items() if not k.startswith("fc.")
     }
-    model = ResNet((3, 4, 6, 3), True) if "layer1.0.conv3.weight" in tensors else ResNet()
+    model = TorchResNet((3, 4, 6, 3), True) if "layer1.0.conv3.weight" in tensors else TorchResNet()
     model.load_state_dict(tensors)
     image = np.sin(np.arange(64 * 96 * 3) ** 1.1 / 50).reshape(1, 64, 96, 3).astype(np.float32)
     maps = model.eval()(torch.from_numpy(image).permute(0, 3, 1, 2))

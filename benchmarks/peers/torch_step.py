@@ -41,7 +41,7 @@ def problem(network: str, batch: int, size: list[int], classes: int) -> tuple[nn
     images = maps(batch, 3, *size)
     if network == "resnet18":
         loss = detection_loss(batch, classes, size[0] // 4, size[1] // 4)
-        return torch_networks.CenterNet(classes), images, loss
+        return torch_networks.TorchCenterNet(classes), images, loss
     model = {"unet": torch_networks.UNet, "deeplabv3p": torch_networks.DeepLab}[network](classes)
     labels = torch.randint(classes, (batch, *size))
     return model, images, lambda y: functional.cross_entropy(y.float(), labels, ignore_index=255)

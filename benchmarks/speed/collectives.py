@@ -9,22 +9,22 @@ import jax
 from benchmarks.common import make_plan
 from benchmarks.speed import rounds
 from models.layers.ops import tuned_layers
-from trainers.plan import Plan
+from trainers.experiment import Experiment
+from trainers.methods import BUILT_IN
 from trainers.reporting import overview
-from trainers.tasks import BUILT_IN
 
 _KINDS = "all-reduce|all-gather|all-to-all|reduce-scatter|collective-permute|collective-broadcast"
 
 
-def traffic(plan: Plan) -> dict[str, float]:
+def traffic(experiment: Experiment) -> dict[str, float]:
     """The values that each kind of collective yields in a step, per parameter."""
     with tuned_layers(False):
-        program = plan.lower().compile({"xla_backend_optimization_level": 0}).as_text()
+        program = experiment.lower().compile({"xla_backend_optimization_level": 0}).as_text()
     values: collections.Counter[str] = collections.Counter()
     for shapes, kind in re.findall(rf" = (.+?) ({_KINDS})(?:-start)?\(", program):
         for shape in re.findall(r"\[([\d,]*)\]", shapes):
             values[kind] += math.prod(int(side) for side in shape.split(",") if side)
-    parameters = overview.count(plan.state_shapes.weights.params)
+    parameters = overview.count(experiment.state_shapes.weights.params)
     return {kind: count / parameters for kind, count in values.items()}
 
 

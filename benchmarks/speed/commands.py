@@ -41,8 +41,8 @@ def whole_loop(name: str, data: Path, precision: str, peer: Callable[..., Any]) 
     overrides = {"data.path": str(data / "coco_mini"), "data.image_size": _SIDE, "log.every": count}
     overrides |= {"train.batch_size": _BATCH, "train.precision": precision, "train.devices": 1}
     overrides |= {"train.steps": 100_000, "eval.every": 100_000, "checkpoint.every": 100_000}
-    plan = make_plan(_CONFIG, overrides)
-    with peer(plan) as their_steps, _running(_CONFIG, overrides) as process:
+    experiment = make_plan(_CONFIG, overrides)
+    with peer(experiment) as their_steps, _running(_CONFIG, overrides) as process:
 
         def turn() -> None:
             os.killpg(process.pid, signal.SIGCONT)
@@ -53,7 +53,7 @@ def whole_loop(name: str, data: Path, precision: str, peer: Callable[..., Any]) 
         product, flops = steps.matmul(precision)
         sides = rounds.timed(turn), lambda: their_steps(count), product
         ours, theirs, best = rounds.in_turns(*sides, rounds=7)
-    share = steps.share_of_peak(plan, ours / count, flops / best)
+    share = steps.share_of_peak(experiment, ours / count, flops / best)
     rounds.compare(name, count * _BATCH, ours, theirs, share)
 
 

@@ -24,7 +24,7 @@ def _as_stored(path: Path) -> object:
 
 
 @dataclasses.dataclass(frozen=True)
-class Case:
+class LoaderCase:
     name: str
     folder: str
     config: str
@@ -33,28 +33,28 @@ class Case:
 
 
 CASES = (
-    Case(
+    LoaderCase(
         "CenterNet at 512x512",
         "coco_mini",
         "centernet:coco_resnet18",
         {},
         lambda record: _colour(record.table.image(record.row)[1]),
     ),
-    Case(
+    LoaderCase(
         "CamVid at 480x360, with edges",
         "camvid",
         "segmentation:cityscapes_unet",
         {"data.image_size": (360, 480), "model.edge_head": True, "loss.outputs": None},
         lambda record: (_colour(record.path), _as_stored(record.mask_path)),
     ),
-    Case(
+    LoaderCase(
         "Cornell at 300x300",
         "cornell",
         "ggcnn:cornell",
         {"eval.enabled": False},
         lambda record: _as_stored(record.depth_path),
     ),
-    Case(
+    LoaderCase(
         "Jacquard at 300x300",
         "jacquard",
         "ggcnn:jacquard",
@@ -64,7 +64,7 @@ CASES = (
 )
 
 
-def stream_of(case: Case, data: Path) -> Stream:
+def stream_of(case: LoaderCase, data: Path) -> Stream:
     overrides = {"data.path": str(data / case.folder), "train.batch_size": _BATCH}
     (stream,) = make_plan(case.config, overrides | case.overrides).stream.streams
     # A tiny grasping set is kept in memory, where the full one would be read.
@@ -80,7 +80,7 @@ def run_all(data: Path) -> None:
         run(case, data)
 
 
-def run(case: Case, data: Path) -> None:
+def run(case: LoaderCase, data: Path) -> None:
     stream, steps = stream_of(case, data), itertools.count()
     records = itertools.cycle(stream.records)
 

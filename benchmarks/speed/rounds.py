@@ -82,8 +82,8 @@ def peer(python: str | None, module: str, parameters: int, **options: Any) -> It
             print(count, file=process.stdin, flush=True)
             return answer()
 
-        if "refused" in (facts := answer()):
-            raise UnavailableError(facts["refused"])
-        if facts["parameters"] != parameters:
-            raise RuntimeError(f"{module} has {facts['parameters']} parameters, not {parameters}.")
+        if "refused" in (stats := answer()):
+            raise UnavailableError(stats["refused"])
+        if stats["parameters"] != parameters:
+            raise RuntimeError(f"{module} has {stats['parameters']} parameters, not {parameters}.")
         yield steps

@@ -8,8 +8,9 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 from benchmarks.speed import rounds
-from evaluators.detection import DetectionEvaluator, Detections
+from evaluators.detection import DetectionEvaluator
 from input_pipelines.example import Objects
+from input_pipelines.predictions import Detections
 
 IMAGES, DETECTIONS, CLASSES = 5000, 100, 80
 _STATS = {"ap": 0, "ap50": 1, "ap75": 2, "ap_small": 3, "ap_medium": 4, "ap_large": 5, "ar": 8}

@@ -10,16 +10,16 @@ import numpy as np
 
 from benchmarks.common import make_plan
 from benchmarks.speed import rounds
-from trainers import start
+from trainers import initialization
 from trainers.config.values import Values
-from trainers.plan import Plan
+from trainers.experiment import Experiment
 from trainers.reporting import overview
 
 _ROUNDS, _WARM_UP = 7, 2
 
 
 @dataclasses.dataclass(frozen=True)
-class Case:
+class StepCase:
     """A preset's network, loss and optimizer, on generated scenes."""
 
     name: str
@@ -37,12 +37,12 @@ class Case:
 
 
 AGAINST_PYTORCH = (
-    Case("GGCNN", "ggcnn:jacquard", 8, (300, 300)),
-    Case("GGCNN2", "ggcnn:jacquard", 8, (300, 300), {"model.name": "ggcnn2"}),
-    Case("U-Net", "segmentation:cityscapes_unet", 2, (256, 256)),
-    Case("DeepLabV3+", "segmentation:cityscapes_deeplabv3p", 2, (256, 256)),
+    StepCase("GGCNN", "ggcnn:jacquard", 8, (300, 300)),
+    StepCase("GGCNN2", "ggcnn:jacquard", 8, (300, 300), {"model.name": "ggcnn2"}),
+    StepCase("U-Net", "segmentation:cityscapes_unet", 2, (256, 256)),
+    StepCase("DeepLabV3+", "segmentation:cityscapes_deeplabv3p", 2, (256, 256)),
 )
-PP_LITESEG = Case("PP-LiteSeg-T", "segmentation:cityscapes_ppliteseg", 4, (360, 480))
+PP_LITESEG = StepCase("PP-LiteSeg-T", "segmentation:cityscapes_ppliteseg", 4, (360, 480))
 
 
 def per_turn() -> int:
@@ -50,9 +50,12 @@ def per_turn() -> int:
     return 1 if jax.default_backend() == "cpu" else 25
 
 
-def stepping(plan: Plan) -> rounds.Side:
-    step, batch = plan.lower().compile(), plan.layout.put_batch(plan.stream.batch(0))
-    state = plan.layout.put_state(start.fresh_state(plan))
+def stepping(experiment: Experiment) -> rounds.Side:
+    step, batch = (
+        experiment.lower().compile(),
+        experiment.mesh.put_batch(experiment.stream.batch(0)),
+    )
+    state = experiment.mesh.put_state(initialization.fresh_state(experiment))
 
     def turn() -> None:
         nonlocal state
@@ -71,46 +74,52 @@ def matmul(precision: str) -> tuple[rounds.Side, int]:
     return products, per_turn() * 2 * side**3
 
 
-def share_of_peak(plan: Plan, seconds: np.ndarray, peak: np.ndarray) -> str:
+def share_of_peak(experiment: Experiment, seconds: np.ndarray, peak: np.ndarray) -> str:
     """A step counts as three forward passes of the stock layers. `peak` is in FLOP/s."""
-    flops = 3 * plan.config.train.batch_size * overview.forward_flops(plan)
+    flops = 3 * experiment.config.train.batch_size * overview.forward_flops(experiment)
     return f"{np.median(flops / seconds / peak):.0%} of {np.median(peak) / 1e9:,.0f} GFLOP/s"
 
 
-def shape_of(plan: Plan) -> dict[str, Any]:
-    config = plan.config
+def shape_of(experiment: Experiment) -> dict[str, Any]:
+    config = experiment.config
     return {
-        "parameters": overview.count(plan.state_shapes.weights.params),
+        "parameters": overview.count(experiment.state_shapes.weights.params),
         "batch": config.train.batch_size,
         "size": config.data.image_size,
-        "classes": len(plan.task.classes),
+        "classes": len(experiment.task.classes),
     }
 
 
-def pytorch(python: str | None, plan: Plan, compiled: bool) -> Any:
-    config = plan.config
+def pytorch(python: str | None, experiment: Experiment, compiled: bool) -> Any:
+    config = experiment.config
     device = {"gpu": "cuda"}.get(jax.default_backend(), jax.default_backend())
     if device not in ("cpu", "cuda"):
         raise rounds.UnavailableError(f"the peer does not run on a {device}")
     options = {"network": config.model.name, "optimizer": config.optimizer.name}
     options |= {"device": device, "precision": config.train.precision, "compiled": compiled}
-    return rounds.peer(python, "torch_step", **shape_of(plan), **options)
+    return rounds.peer(python, "torch_step", **shape_of(experiment), **options)
 
 
-def paddleseg(python: str | None, plan: Plan) -> Any:
+def paddleseg(python: str | None, experiment: Experiment) -> Any:
     if jax.default_backend() != "cpu":
         raise rounds.UnavailableError("its environment has Paddle for CPUs only")
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    min_kept = plan.config.loss.outputs[0]["min_kept"]
-    return rounds.peer(python, "paddle_step", **shape_of(plan), min_kept=min_kept, cores=cores)
+    min_kept = experiment.config.loss.outputs[0]["min_kept"]
+    return rounds.peer(
+        python, "paddle_step", **shape_of(experiment), min_kept=min_kept, cores=cores
+    )
 
 
-def run(name: str, case: Case, precision: str, peer: functools.partial[Any]) -> float:
-    plan = make_plan(case.config, case.overrides(precision))
-    with peer(plan) as theirs:
+def run(name: str, case: StepCase, precision: str, peer: functools.partial[Any]) -> float:
+    experiment = make_plan(case.config, case.overrides(precision))
+    with peer(experiment) as theirs:
         product, flops = matmul(precision)
         ours, other, best = rounds.in_turns(
-            stepping(plan), lambda: theirs(per_turn()), product, rounds=_ROUNDS, warm_up=_WARM_UP
+            stepping(experiment),
+            lambda: theirs(per_turn()),
+            product,
+            rounds=_ROUNDS,
+            warm_up=_WARM_UP,
         )
-    share = share_of_peak(plan, ours / per_turn(), flops / best)
+    share = share_of_peak(experiment, ours / per_turn(), flops / best)
     return rounds.compare(name, per_turn() * case.batch, ours, other, share)

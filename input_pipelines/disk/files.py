@@ -58,17 +58,17 @@ def read_bytes(path: Path, limit: int = -1) -> bytes:
         with path.open("rb") as file:
             return file.read(limit)
     except FileNotFoundError as error:
-        raise UnreadableError(f"{path} does not exist.") from error
+        raise UnreadableError(f"{path} does not exist.", file=path) from error
     except (OSError, ValueError) as error:
         raise UnreadableError(
-            f"Cannot read {path}: {getattr(error, 'strerror', error)}."
+            f"Cannot read {path}: {getattr(error, 'strerror', error)}.", file=path
         ) from error
 
 
 def read_at_most(path: Path, limit: int) -> bytes:
     if os.path.exists(path) and path.stat().st_size > limit:
         raise DataError(
-            f"{path} is past the limit of {limit >> 20:,} MiB for such a file. Split it."
+            f"{path} is past the limit of {limit >> 20:,} MiB for such a file. Split it.", file=path
         )
     return read_bytes(path)
 
@@ -88,7 +88,9 @@ def read_text(path: Path, limit: int = limits.SMALL_FILE_BYTES) -> str:
     try:
         return data.decode(json.detect_encoding(data))
     except UnicodeDecodeError as error:
-        raise DataError(f"{path} is not UTF-8 text: {error}. Save it as UTF-8.") from error
+        raise DataError(
+            f"{path} is not UTF-8 text: {error}. Save it as UTF-8.", file=path
+        ) from error
 
 
 def read_json(path: Path, **options: Any) -> Any:
@@ -96,9 +98,9 @@ def read_json(path: Path, **options: Any) -> Any:
     try:
         return json.loads(text, **options)
     except RecursionError as error:
-        raise DataError(f"{path} is nested too deeply to be labels.") from error
+        raise DataError(f"{path} is nested too deeply to be labels.", file=path) from error
     except ValueError as error:
-        raise DataError(f"{path} is not valid JSON: {error}.") from error
+        raise DataError(f"{path} is not valid JSON: {error}.", file=path) from error
 
 
 def decode_array(file: bytes, path: Path) -> np.ndarray:
@@ -106,7 +108,9 @@ def decode_array(file: bytes, path: Path) -> np.ndarray:
     try:
         return np.lib.format.read_array(io.BytesIO(file), allow_pickle=False)
     except (ValueError, EOFError, MemoryError, SyntaxError, tokenize.TokenError) as error:
-        raise UnreadableError(f"{path} is damaged, or is not a NumPy array of numbers.") from error
+        raise UnreadableError(
+            f"{path} is damaged, or is not a NumPy array of numbers.", file=path
+        ) from error
 
 
 def file_digest(path: Path, max_bytes: int) -> int:

@@ -46,5 +46,5 @@ def characters(file: Path) -> frozenset[str]:
         with ttLib.TTFont(file, lazy=True, fontNumber=0) as font:
             drawn = set(map(chr, font.getBestCmap() or ()))
     except (OSError, ttLib.TTLibError) as error:
-        raise DataError(f"{file} is not a readable font: {error}.") from error
+        raise DataError(f"{file} is not a readable font: {error}.", file=file) from error
     return frozenset(c for c in drawn if file.stem not in _TEX or (c.isascii() and c.isalnum()))

@@ -30,7 +30,8 @@ class Header(NamedTuple):
         if declared not in (None, self.size, self.stored):
             raise DataError(
                 f"{name} has the width and height {self.size}, but its labels say {declared}. "
-                "If it was resized after labelling, scale the labels too."
+                "If it was resized after labelling, scale the labels too.",
+                file=name,
             )
         return declared not in (None, self.size)
 
@@ -40,13 +41,15 @@ def opened(file: Path | bytes, name: object) -> Image.Image:
     try:
         image = Image.open(io.BytesIO(file) if isinstance(file, bytes) else file)
     except FileNotFoundError as error:
-        raise UnreadableError(f"{name} does not exist.") from error
+        raise UnreadableError(f"{name} does not exist.", file=name) from error
     except Image.DecompressionBombError:
         image = None
     except PILLOW_ERRORS as error:
-        raise UnreadableError(f"{name} is damaged, or is not an image.") from error
+        raise UnreadableError(f"{name} is damaged, or is not an image.", file=name) from error
     if image is None or image.width * image.height > limits.PIXELS:
-        raise UnreadableError(f"{name} is past the limit of {limits.PIXELS:,} pixels. Shrink it.")
+        raise UnreadableError(
+            f"{name} is past the limit of {limits.PIXELS:,} pixels. Shrink it.", file=name
+        )
     return image
 
 
@@ -88,7 +91,7 @@ def decode(file: bytes, name: object, declared: tuple[int, ...] | None = None) -
     try:
         return _as_rgb(image if as_stored else ImageOps.exif_transpose(image))
     except PILLOW_ERRORS as error:
-        raise UnreadableError(f"{name} is damaged, or is not an image.") from error
+        raise UnreadableError(f"{name} is damaged, or is not an image.", file=name) from error
 
 
 def from_memory(pixels: Any, name: str) -> np.ndarray:
@@ -106,7 +109,8 @@ def from_memory(pixels: Any, name: str) -> np.ndarray:
     ):
         raise DataError(
             f"{name} is {array.dtype} of shape {array.shape}. An image is [H, W], [H, W, 3] or "
-            "[H, W, 4], as uint8 or as floats from 0 to 1."
+            "[H, W, 4], as uint8 or as floats from 0 to 1.",
+            file=name,
         )
     return _as_rgb(Image.fromarray(array))
 

@@ -21,7 +21,9 @@ def read_intrinsics(path: Path) -> Intrinsics:
     except (TypeError, ValueError):
         fx = fy = cx = cy = one = 0
     if not (fx > 0 and fy > 0 and one == 1 and np.isfinite(fx + fy + cx + cy)):
-        raise DataError(f"{path} is not a camera matrix [[fx, 0, cx], [0, fy, cy], [0, 0, 1]].")
+        raise DataError(
+            f"{path} is not a camera matrix [[fx, 0, cx], [0, fy, cy], [0, 0, 1]].", file=path
+        )
     return fx, fy, cx, cy
 
 

@@ -50,14 +50,17 @@ def in_metres(values: np.ndarray, path: object) -> np.ndarray:
     if values.ndim != 2 or values.dtype.kind not in "fiu" or values.itemsize < 2:
         raise DataError(
             f"{path} is not a depth image: it holds {values.dtype} of shape {values.shape}. "
-            "Give one channel of floats in metres, or of 16-bit millimetres."
+            "Give one channel of floats in metres, or of 16-bit millimetres.",
+            file=path,
         )
     depth = values.astype(np.float32, order="C", copy=False)
     if values.dtype.kind == "f" and depth.size and depth.min() > 0 and depth.max() <= _MAX_METRES:
         return depth
     valid = (depth > 0) & (depth < np.inf)
     if not (readings := np.count_nonzero(valid)):
-        raise UnreadableError(f"{path} has no depth reading: every pixel is zero, negative or NaN.")
+        raise UnreadableError(
+            f"{path} has no depth reading: every pixel is zero, negative or NaN.", file=path
+        )
     if readings < depth.size:
         depth = np.where(valid, depth, 0)
     in_millimetres = (
@@ -72,7 +75,7 @@ def _decode(file: bytes, path: Path) -> np.ndarray:
     images.opened(file, path)  # Which refuses one that is too large.
     values = cv2.imdecode(np.frombuffer(file, np.uint8), cv2.IMREAD_UNCHANGED)
     if values is None:
-        raise UnreadableError(f"{path} is damaged, or is not an image.")
+        raise UnreadableError(f"{path} is damaged, or is not an image.", file=path)
     return values
 
 
@@ -84,7 +87,8 @@ def colour_beside(depth: Path) -> Path:
         if path.is_file():
             return path
     raise DataError(
-        f"{depth} has no colour image. Name it like the depth file, with `rgb` in place of `depth`."
+        f"{depth} has no colour image. Name it like the depth file, with `rgb` for `depth`.",
+        file=depth,
     )
 
 
@@ -100,7 +104,8 @@ def joined(name: str, depth: np.ndarray | None, image: np.ndarray | None) -> Exa
     if depth is not None and depth.shape != image.shape[:2]:
         raise DataError(
             f"The image of {name} has the height and width {image.shape[:2]}, but its depth "
-            f"{depth.shape}."
+            f"{depth.shape}.",
+            file=name,
         )
     return Example(name, image, depth=depth)
 

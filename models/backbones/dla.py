@@ -23,7 +23,7 @@ DLAS = {
 }
 
 
-class Block(nn.Module):
+class DLABlock(nn.Module):
     width: int
     stride: int
     bottleneck: bool
@@ -61,8 +61,8 @@ class Tree(nn.Module):
         shortcut = max_pool(x, size=2, stride=2) if self.stride > 1 else x
         if x.shape[-1] != self.width:
             shortcut = ConvNorm(self.width, 1, relu=False, name="shortcut")(shortcut)
-        first = Block(self.width, self.stride, self.design.bottleneck, name="tree1")(x, shortcut)
-        second = Block(self.width, 1, self.design.bottleneck, name="tree2")(first, first)
+        first = DLABlock(self.width, self.stride, self.design.bottleneck, name="tree1")(x, shortcut)
+        second = DLABlock(self.width, 1, self.design.bottleneck, name="tree2")(first, first)
         root = ConvNorm(self.width, 1, relu=False, name="root")(
             jnp.concatenate([second, first, *extras], -1)
         )

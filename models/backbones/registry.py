@@ -1,32 +1,68 @@
-"""Users' own backbones."""
+"""Every backbone, declared once: how to build it, its strides and its published weights."""
 
+import functools
 import importlib.metadata
 from collections.abc import Callable
+from typing import NamedTuple
 
 import flax.linen as nn
 
+from models.backbones.dla import DLA, DLAS
+from models.backbones.resnet import RESNETS, ResNet
+from models.backbones.stdc import STDC, STDCS
+from models.backbones.unet import UNetEncoder
 from models.errors import ModelError
+from models.pretrained import timm
+from models.pretrained.hub import PublishedWeights
 
-#: Takes `model.width`, and gives a module from images to four maps, at strides 4, 8, 16 and 32.
-Backbone = Callable[[int], nn.Module]
+
+class Backbone(NamedTuple):
+    #: Takes a width, and gives a module from standardised images to a map at each of `strides`.
+    build: Callable[..., nn.Module]
+    strides: tuple[int, ...] = (4, 8, 16, 32)
+    options: tuple[str, ...] = ()  # The keyword arguments of `build`, named as their config keys.
+    width: int = 32  # As published, which is what `weights` need.
+    weights: PublishedWeights | None = None
+    early_layers: tuple[str, ...] = ()  # Pretrained, they suit any images and can stay frozen.
+    size_multiple: int = 1  # What the sides of its input must divide by.
+
+
+def _resnet(variant: str, vd: bool = False) -> Backbone:
+    return Backbone(
+        functools.partial(ResNet, variant, vd=vd),
+        options=("remat", "max_stride", "stages", "caffe"),
+        width=64,
+        weights=None if vd else timm.imagenet(variant),
+        early_layers=("stem", "stage1_*"),
+    )
+
+
+def _dla(variant: str) -> Backbone:
+    build, weights = functools.partial(DLA, variant), timm.imagenet(variant)
+    return Backbone(build, (2, 4, 8, 16, 32), ("remat",), 64, weights, size_multiple=32)
+
+
+BUILT_IN: dict[str, Backbone] = {
+    **{name: _resnet(name) for name in RESNETS},
+    **{f"{name}_vd": _resnet(name, vd=True) for name in ("resnet50", "resnet101")},
+    **{name: _dla(name) for name in DLAS},
+    **{x: Backbone(functools.partial(STDC, x), options=("remat",), width=64) for x in STDCS},
+    "unet": Backbone(UNetEncoder, (1, 2, 4, 8, 16), ("remat",), width=64),
+}
 _ENTRY_POINTS = "foveal.backbones"
 _REGISTERED: dict[str, Backbone] = {}
 
 
-def register_backbone(name: str, make: Backbone) -> None:
-    """Offers it as detection's `model.name` and segmentation's `model.backbone`."""
+def register_backbone(name: str, make: Callable[[int], nn.Module]) -> None:
+    """Offers a backbone with maps at strides 4, 8, 16 and 32. `make` takes `model.width`."""
     if name.startswith(("resnet", "dla", "stdc", "hourglass", "unet")):
-        raise ModelError(
-            f"A backbone's name cannot begin as a built-in one's does, as {name} does."
-        )
-    _REGISTERED[name] = make
+        raise ModelError(f"The backbone's name {name} begins as a built-in one's does.")
+    _REGISTERED[name] = Backbone(make)
 
 
-def find(name: object) -> Backbone | None:
-    """One that has been imported, or that an installed package offers."""
-    if not isinstance(name, str):
-        return None
-    if name not in _REGISTERED:
+def find(name: str) -> Backbone:
+    """One that has been imported, is built in, or is offered by a package. Raises `KeyError`."""
+    if name not in BUILT_IN | _REGISTERED:
         for entry_point in importlib.metadata.entry_points(group=_ENTRY_POINTS, name=name):
             entry_point.load()
-    return _REGISTERED.get(name)
+    return (BUILT_IN | _REGISTERED)[name]

@@ -9,7 +9,7 @@ from models.layers import ConvNorm, avg_pool
 STDCS = {"stdc1": (2, 2, 2), "stdc2": (4, 5, 3)}
 
 
-class Block(nn.Module):
+class STDCBlock(nn.Module):
     """A chain of ever narrower convolutions, whose results are all concatenated."""
 
     width: int
@@ -37,7 +37,7 @@ class STDC(nn.Module):
 
     @nn.compact
     def __call__(self, x: jax.Array) -> list[jax.Array]:
-        block = nn.remat(Block) if self.remat else Block
+        block = nn.remat(STDCBlock) if self.remat else STDCBlock
         x = ConvNorm(self.width // 2, 3, 2, name="stem1")(x)
         features = [x := ConvNorm(self.width, 3, 2, name="stem2")(x)]
         for stage, depth in enumerate(STDCS[self.variant], start=2):

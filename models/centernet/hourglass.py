@@ -6,7 +6,7 @@ import jax.numpy as jnp
 from jax.typing import DTypeLike
 
 from models.backbones.resnet import BasicBlock
-from models.centernet.network import Heads, Maps
+from models.centernet.network import CenterMaps, Heads
 from models.layers import ConvNorm, resize, standardise
 from models.layers.norm import IMAGENET_MEAN, IMAGENET_STD
 
@@ -46,7 +46,7 @@ class Hourglass(nn.Module):
 
 
 class HourglassCenterNet(nn.Module):
-    """RGB images `[N, H, W, 3]` in 0..255 to `Maps` of each stack. The last is the prediction."""
+    """RGB images `[N, H, W, 3]` in 0..255 to the maps of each stack, the prediction last."""
 
     heads: Heads  # Each stack gets a copy with parameters of its own.
     width: int = 256
@@ -57,7 +57,7 @@ class HourglassCenterNet(nn.Module):
     dtype: DTypeLike = jnp.float32
 
     @nn.compact
-    def __call__(self, images: jax.Array) -> list[Maps]:
+    def __call__(self, images: jax.Array) -> list[CenterMaps]:
         width = self.width
         widths = (width, width, *[width * 3 // 2] * 3, 2 * width)
         x = ConvNorm(width // 2, 7, 2, name="stem")(

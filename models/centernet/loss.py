@@ -3,7 +3,7 @@
 import jax
 import jax.numpy as jnp
 
-from models.centernet.network import Maps
+from models.centernet.network import CenterMaps
 from models.centernet.targets import Targets
 
 
@@ -20,7 +20,7 @@ def focal_loss(
     return -jnp.where(is_centre, centres, others).sum() / jnp.maximum(is_centre.sum(), 1)
 
 
-def losses(maps: Maps, targets: Targets, l1_per_object: bool = False) -> dict[str, jax.Array]:
+def losses(maps: CenterMaps, targets: Targets, l1_per_object: bool = False) -> dict[str, jax.Array]:
     """The unweighted `heatmap`, `size` and `offset` terms.
 
     The paper's code averages the L1 terms per coordinate. `l1_per_object` is the MindSpore

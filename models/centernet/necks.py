@@ -19,7 +19,7 @@ class DeconvNeck(nn.Module):
 
     @nn.compact
     def __call__(self, features: list[jax.Array]) -> jax.Array:
-        *finer, x = features
+        *finer, x = features[-4:]
         for index, (width, skip) in enumerate(zip(self.widths, reversed(finer), strict=True)):
             if self.deformable:
                 x = DeformableConvNorm(width, name=f"deform{index}")(x)

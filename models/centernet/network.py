@@ -16,7 +16,7 @@ from models.layers.ops import at_least_float32
 STRIDE = 4
 
 
-class Maps(NamedTuple):
+class CenterMaps(NamedTuple):
     """Dense predictions, each `[N, H / 4, W / 4, channels]`."""
 
     heatmap: jax.Array  # One logit per class.
@@ -33,7 +33,7 @@ class Heads(nn.Module):
     size_prior: float = 0.0
 
     @nn.compact
-    def __call__(self, x: jax.Array) -> Maps:
+    def __call__(self, x: jax.Array) -> CenterMaps:
         hidden = jnp.split(nn.relu(Conv(3 * self.width, name="hidden")(x)), 3, axis=-1)
         constant = nn.initializers.constant
         read = functools.partial(Conv, size=1, kernel_init=nn.initializers.normal(0.01))
@@ -44,11 +44,11 @@ class Heads(nn.Module):
             read(2, bias_init=constant(self.size_prior), name="size")(hidden[1]),
             read(2, name="offset")(hidden[2]),
         )
-        return Maps(*map(at_least_float32, maps))
+        return CenterMaps(*map(at_least_float32, maps))
 
 
 class CenterNet(nn.Module):
-    """RGB images `[N, H, W, 3]` in 0..255 to `Maps`, in a list as a stacked network's would be."""
+    """RGB images `[N, H, W, 3]` in 0..255 to a list of one `CenterMaps`, like a stack's."""
 
     backbone: nn.Module
     neck: nn.Module
@@ -57,6 +57,6 @@ class CenterNet(nn.Module):
     std: tuple[float, ...] = IMAGENET_STD
     dtype: DTypeLike = jnp.float32
 
-    def __call__(self, images: jax.Array) -> list[Maps]:
+    def __call__(self, images: jax.Array) -> list[CenterMaps]:
         x = standardise(images, self.dtype, self.mean, self.std)
         return [self.heads(self.neck(self.backbone(x)))]

@@ -7,9 +7,9 @@ import jax.numpy as jnp
 import optax
 
 from models.fcis import boxes, targets
-from models.fcis.network import Maps
+from models.fcis.network import ScoreMaps
 from models.fcis.regions import OFFSET_UNITS, Proposer, ReadOut, read_out
-from models.fcis.targets import IGNORED, Truth
+from models.fcis.targets import IGNORED, GroundTruth
 
 _MASK_WEIGHT = 10
 
@@ -25,24 +25,28 @@ class Loss:
     background_from: float = 0.1
     whole_anchors: bool = True
 
-    def __call__(self, maps: Maps, truth: Truth, key: jax.Array) -> dict[str, jax.Array]:
+    def __call__(self, maps: ScoreMaps, truth: GroundTruth, key: jax.Array) -> dict[str, jax.Array]:
         anchor_key, region_key = jax.random.split(key)
         return self._of_anchors(maps, truth, anchor_key) | self._of_regions(maps, truth, region_key)
 
-    def usable_anchors(self, maps: Maps) -> jax.Array:
+    def usable_anchors(self, maps: ScoreMaps) -> jax.Array:
         if not self.whole_anchors:
             return self.proposer.on_image(maps)
         anchors = self.proposer.anchors(maps)
         return (anchors == boxes.clip(anchors, maps.extent)).all(-1)
 
-    def _of_anchors(self, maps: Maps, truth: Truth, key: jax.Array) -> dict[str, jax.Array]:
+    def _of_anchors(
+        self, maps: ScoreMaps, truth: GroundTruth, key: jax.Array
+    ) -> dict[str, jax.Array]:
         anchors = self.proposer.anchors(maps)
         everyone = targets.assign_anchors(anchors, self.usable_anchors(maps), truth)
         drawn, (labels, matches) = targets.draw(everyone, key, self.anchors, self.anchors // 2)
         wanted = boxes.encode(truth.boxes[matches], anchors[drawn])
         return anchor_losses(maps.anchor_logits[drawn], maps.anchor_offsets[drawn], labels, wanted)
 
-    def _of_regions(self, maps: Maps, truth: Truth, key: jax.Array) -> dict[str, jax.Array]:
+    def _of_regions(
+        self, maps: ScoreMaps, truth: GroundTruth, key: jax.Array
+    ) -> dict[str, jax.Array]:
         proposals, valid = self.proposer(maps)
         regions = jnp.concatenate([proposals, truth.boxes])
         usable = jnp.concatenate([valid, truth.valid])

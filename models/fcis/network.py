@@ -1,4 +1,4 @@
-"""The convolutional part of FCIS: a dilated ResNet, the proposal network and the score maps."""
+"""The convolutional part of FCIS: a backbone, the proposal network and the score maps."""
 
 import functools
 import math
@@ -9,14 +9,13 @@ import jax
 import jax.numpy as jnp
 from jax.typing import DTypeLike
 
-from models.backbones.resnet import ResNet
 from models.fcis.pooling import GROUPS
-from models.layers import Conv, standardise
+from models.layers import Conv, resize, standardise
 from models.layers.norm import IMAGENET_MEAN, IMAGENET_STD
 from models.layers.ops import at_least_float32
 
 
-class Maps(NamedTuple):
+class ScoreMaps(NamedTuple):
     """For a batch of N, on h by w cells with A anchors in all."""
 
     anchor_logits: jax.Array  # [N, A, 2] for background and object.
@@ -28,7 +27,7 @@ class Maps(NamedTuple):
 
 
 class FCIS(nn.Module):
-    backbone: ResNet
+    backbone: nn.Module
     classes: int
     anchors_per_cell: int = 9
     proposal_width: int = 512
@@ -36,9 +35,10 @@ class FCIS(nn.Module):
     mean: tuple[float, ...] = IMAGENET_MEAN
     std: tuple[float, ...] = IMAGENET_STD
     dtype: DTypeLike = jnp.float32
+    level: int = -2  # The backbone's map that sets the grid of cells.
 
     @nn.compact
-    def __call__(self, images: jax.Array, extent: jax.Array, scale: jax.Array) -> Maps:
+    def __call__(self, images: jax.Array, extent: jax.Array, scale: jax.Array) -> ScoreMaps:
         """`images [N, H, W, 3]` are RGB in 0..255. The other two are passed on."""
         conv = functools.partial(Conv, kernel_init=nn.initializers.normal(0.01))
 
@@ -46,10 +46,13 @@ class FCIS(nn.Module):
             y = conv(math.prod(shape), 1, name=name)(x)
             return at_least_float32(y).reshape(*y.shape[:3], *shape)
 
-        *_, middle, last = self.backbone(standardise(images, self.dtype, self.mean, self.std))
+        maps = self.backbone(standardise(images, self.dtype, self.mean, self.std))
+        middle, last = maps[self.level], maps[-1]
+        if last.shape[1:3] != middle.shape[1:3]:  # The backbone strides where a ResNet dilates.
+            last = jnp.concatenate([middle, resize(last, middle.shape[1:3])], -1)
         trunk = nn.relu(conv(self.proposal_width, name="proposal_trunk")(middle))
         reduced = nn.relu(conv(self.head_width, 1, name="reduce")(last))
-        return Maps(
+        return ScoreMaps(
             read("anchor_logits", trunk, self.anchors_per_cell, 2).reshape(len(images), -1, 2),
             read("anchor_offsets", trunk, self.anchors_per_cell, 4).reshape(len(images), -1, 4),
             read("class_maps", reduced, GROUPS, GROUPS, 2 * (1 + self.classes)),

@@ -8,8 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from models.fcis import boxes, pooling
-from models.fcis.network import Maps
-from models.layers.ops import largest
+from models.fcis.network import ScoreMaps
+from models.layers.ops import top_k_indices
 
 #: The box head's offsets are in these units.
 OFFSET_UNITS = np.array([0.2, 0.2, 0.5, 0.5], np.float32)
@@ -23,7 +23,7 @@ class ReadOut(NamedTuple):
 
 
 class Regions(NamedTuple):
-    """What the host votes on."""
+    """Per-RoI boxes as (x0, y0, x1, y1), class probabilities and masks, for mask voting."""
 
     boxes: jax.Array  # [R, 4]
     valid: jax.Array  # [R]
@@ -40,30 +40,30 @@ class Proposer:
     count: int = 300  # and after.
     min_side: float = 16  # In the original's pixels.
 
-    def anchors(self, maps: Maps) -> jax.Array:
+    def anchors(self, maps: ScoreMaps) -> jax.Array:
         cells = maps.class_maps.shape[:2]
         return jnp.asarray(boxes.anchors(cells, self.stride, self.sizes, self.ratios))
 
-    def on_image(self, maps: Maps) -> jax.Array:
+    def on_image(self, maps: ScoreMaps) -> jax.Array:
         """`[A]`: whether an anchor's cell holds any of the image, and not just padding."""
         anchors = self.anchors(maps)
         corners = (anchors[:, :2] + anchors[:, 2:] - self.stride) / 2
         return (jnp.round(corners) < maps.extent).all(-1)
 
-    def __call__(self, maps: Maps) -> tuple[jax.Array, jax.Array]:
+    def __call__(self, maps: ScoreMaps) -> tuple[jax.Array, jax.Array]:
         """Boxes `[count, 4]`, and which of them are real. No gradient passes through them."""
         maps = jax.lax.stop_gradient(maps)
         found = boxes.clip(boxes.decode(maps.anchor_offsets, self.anchors(maps)), maps.extent)
         usable = self.on_image(maps) & (boxes.sides(found) >= self.min_side * maps.scale).all(-1)
         # By the raw logit, as the original does.
         scores = jnp.where(usable, maps.anchor_logits[:, 1], -jnp.inf)
-        best = largest(scores, min(self.candidates, len(scores)))
+        best = top_k_indices(scores, min(self.candidates, len(scores)))
         kept, valid = boxes.nms(found[best], usable[best], _PROPOSAL_OVERLAP, self.count)
         return found[best[kept]], valid
 
 
 def read_out(
-    maps: Maps, regions: jax.Array, stride: int, labels: jax.Array | None = None
+    maps: ScoreMaps, regions: jax.Array, stride: int, labels: jax.Array | None = None
 ) -> ReadOut:
     """The masks are those of `labels [R]`, where 0 is the background, or else of the best class."""
     places = (regions / stride, jnp.ceil(maps.extent / stride))
@@ -75,7 +75,7 @@ def read_out(
     return ReadOut(logits, masks, pooling.pool_mean(maps.box_maps, *places))
 
 
-def decode(maps: Maps, proposer: Proposer, refine: bool, min_side: float) -> Regions:
+def decode(maps: ScoreMaps, proposer: Proposer, refine: bool, min_side: float) -> Regions:
     """With `refine`, the second iteration: each region's corrected box is read out as well."""
     regions, valid = proposer(maps)
     read = read_out(maps, regions, proposer.stride)

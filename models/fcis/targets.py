@@ -7,7 +7,7 @@ import jax.numpy as jnp
 
 from models.fcis import boxes
 from models.fcis.pooling import BINS
-from models.layers.ops import largest
+from models.layers.ops import top_k_indices
 
 IGNORED = -1
 _MASK_THRESHOLD = 0.4
@@ -15,7 +15,7 @@ _MASK_THRESHOLD = 0.4
 _TIE = 1e-6
 
 
-class Truth(NamedTuple):
+class GroundTruth(NamedTuple):
     """One image's objects, in G slots."""
 
     boxes: jax.Array  # [G, 4]. An empty box is an unused slot.
@@ -41,7 +41,7 @@ class Assignment(NamedTuple):
     matches: jax.Array  # The slot of the object that each overlaps most.
 
 
-def assign_anchors(anchors: jax.Array, usable: jax.Array, truth: Truth) -> Assignment:
+def assign_anchors(anchors: jax.Array, usable: jax.Array, truth: GroundTruth) -> Assignment:
     """Every object has the label 1. Each gets its best anchors, however little they overlap."""
     overlaps = truth.overlaps(anchors) * usable[:, None]
     best = overlaps.max(1)
@@ -51,7 +51,9 @@ def assign_anchors(anchors: jax.Array, usable: jax.Array, truth: Truth) -> Assig
     return Assignment(labels, overlaps.argmax(1))
 
 
-def assign_regions(regions: jax.Array, usable: jax.Array, truth: Truth, floor: float) -> Assignment:
+def assign_regions(
+    regions: jax.Array, usable: jax.Array, truth: GroundTruth, floor: float
+) -> Assignment:
     """The background overlaps an object by `floor` up to a half. Without objects, it all does."""
     overlaps = truth.overlaps(regions)
     best, matches = overlaps.max(1), overlaps.argmax(1)
@@ -72,7 +74,7 @@ def draw(
 
     def luckiest(eligible: jax.Array, count: int) -> tuple[jax.Array, jax.Array]:
         padded = jnp.pad(jnp.where(eligible, 1 + lots, 0), (0, max(0, count - len(lots))))
-        return largest(padded, count), jnp.minimum(eligible.sum(), count)
+        return top_k_indices(padded, count), jnp.minimum(eligible.sum(), count)
 
     objects, object_count = luckiest(labels > 0, most_objects)
     others, other_count = luckiest(labels == 0, slots)
@@ -85,7 +87,7 @@ def draw(
     )
 
 
-def mask_targets(regions: jax.Array, matches: jax.Array, truth: Truth) -> jax.Array:
+def mask_targets(regions: jax.Array, matches: jax.Array, truth: GroundTruth) -> jax.Array:
     """`[R, 21, 21]` bool: each region's object, cropped to the rounded region and resized."""
     rounded, frames, masks = jnp.round(regions), truth.frames[matches], truth.masks[matches]
 

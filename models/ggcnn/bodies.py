@@ -11,7 +11,6 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from models.backbones.dla import DLA
 from models.layers import (
     BatchNorm,
     Conv,
@@ -68,10 +67,10 @@ class GGCNN2(nn.Module):
 
 
 class GGCNN3(nn.Module):
-    """A DLA trunk, whose maps are lifted level by level and merged on the way."""
+    """A backbone with strides from 2 to 32, whose maps are upsampled and merged in turn."""
 
     multiple: ClassVar[int] = 32
-    backbone: DLA
+    backbone: nn.Module
 
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:

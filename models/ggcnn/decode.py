@@ -9,11 +9,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from models.ggcnn.network import Maps
+from models.ggcnn.network import GraspMaps
 from models.layers import repeat_edges
 
 
-class Peaks(NamedTuple):
+class GraspPeaks(NamedTuple):
     """`[N, K]` each, best first. Slots that no peak fills have a quality of minus infinity."""
 
     x: jax.Array  # The column and the row.
@@ -23,7 +23,7 @@ class Peaks(NamedTuple):
     quality: jax.Array
 
 
-def decode(maps: Maps, count: int, sigma: float, distance: int, border: int = 0) -> Peaks:
+def decode(maps: GraspMaps, count: int, sigma: float, distance: int, border: int = 0) -> GraspPeaks:
     """The `count` best local maxima of the blurred quality.
 
     They are `distance` pixels apart or more, and not within `border` of the edge. The opening is
@@ -46,7 +46,7 @@ def decode(maps: Maps, count: int, sigma: float, distance: int, border: int = 0)
     scores, kept = lax.top_k(jnp.where(tied, -jnp.inf, scores), count)
     y, x = jnp.divmod(jnp.take_along_axis(places, kept, 1), width)
     cos, sin = (_blurred_at(values, y, x, sigma) for values in (maps.cos, maps.sin))
-    return Peaks(
+    return GraspPeaks(
         x, y, jnp.arctan2(sin, cos) / 2, _blurred_at(maps.opening, y, x, sigma / 2), scores
     )
 

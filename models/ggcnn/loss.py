@@ -6,26 +6,28 @@ import jax
 import jax.numpy as jnp
 import optax
 
-from models.ggcnn.network import Maps
+from models.ggcnn.network import GraspMaps
 
 
-def make_targets(angle: jax.Array, opening: jax.Array, max_opening: float) -> Maps:
+def make_targets(angle: jax.Array, opening: jax.Array, max_opening: float) -> GraspMaps:
     """From maps of the angle in radians and the opening in pixels, both 0 off the grasps."""
     share = jnp.minimum(opening / max_opening, 1)
-    return Maps((opening > 0).astype(share.dtype), jnp.cos(2 * angle), jnp.sin(2 * angle), share)
+    return GraspMaps(
+        (opening > 0).astype(share.dtype), jnp.cos(2 * angle), jnp.sin(2 * angle), share
+    )
 
 
-def squared(maps: Maps, targets: Maps) -> Maps:
+def squared(maps: GraspMaps, targets: GraspMaps) -> GraspMaps:
     """GG-CNN's: over all pixels alike."""
-    return Maps(*(jnp.square(x - y).mean() for x, y in zip(maps, targets, strict=True)))
+    return GraspMaps(*(jnp.square(x - y).mean() for x, y in zip(maps, targets, strict=True)))
 
 
-def smooth_l1(maps: Maps, targets: Maps) -> Maps:
+def smooth_l1(maps: GraspMaps, targets: GraspMaps) -> GraspMaps:
     """GR-ConvNet's."""
-    return Maps(*(optax.huber_loss(x, y).mean() for x, y in zip(maps, targets, strict=True)))
+    return GraspMaps(*(optax.huber_loss(x, y).mean() for x, y in zip(maps, targets, strict=True)))
 
 
-def masked(maps: Maps, targets: Maps) -> Maps:
+def masked(maps: GraspMaps, targets: GraspMaps) -> GraspMaps:
     """Quality is a logit, and the rest is learnt on the grasps alone.
 
     Most pixels are background, where the other losses spend the network on predicting zeros.
@@ -33,7 +35,7 @@ def masked(maps: Maps, targets: Maps) -> Maps:
     on = targets.quality
     # Each image weighs the same, however many pixels its grasps cover.
     weight = on / jnp.maximum(on.sum((1, 2), keepdims=True), 1) / len(on)
-    return Maps(
+    return GraspMaps(
         quality=10 * optax.sigmoid_binary_cross_entropy(maps.quality, on).mean(),
         cos=(weight * jnp.square(maps.cos - targets.cos)).sum(),
         sin=(weight * jnp.square(maps.sin - targets.sin)).sum(),
@@ -41,7 +43,7 @@ def masked(maps: Maps, targets: Maps) -> Maps:
     )
 
 
-LOSSES: dict[str, Callable[[Maps, Maps], Maps]] = {
+LOSSES: dict[str, Callable[[GraspMaps, GraspMaps], GraspMaps]] = {
     "masked": masked,
     "squared": squared,
     "smooth_l1": smooth_l1,

@@ -13,7 +13,7 @@ from models.layers.ops import at_least_float32
 _PLANE_SAMPLES = 24  # Along each side.
 
 
-class Maps(NamedTuple):
+class GraspMaps(NamedTuple):
     """Each `[N, H, W]`. The angle θ is anticlockwise on screen."""
 
     quality: jax.Array
@@ -47,7 +47,7 @@ class GraspNetwork(nn.Module):
     depth_gain: float = 1.0
     dtype: DTypeLike = jnp.float32
 
-    def __call__(self, inputs: dict[str, jax.Array]) -> Maps:
+    def __call__(self, inputs: dict[str, jax.Array]) -> GraspMaps:
         """From `depth [N, H, W]` in metres without holes, an RGB `image` in 0..255, or both."""
         channels = []
         if (depth := inputs.get("depth")) is not None:
@@ -61,7 +61,7 @@ class GraspNetwork(nn.Module):
         for axis in (1, 2):
             x = repeat_edges(x, axis, 0, -x.shape[axis] % self.body.multiple)
         y = self.body(x)[:, :height, :width]
-        return Maps(*jnp.moveaxis(at_least_float32(y), -1, 0))
+        return GraspMaps(*jnp.moveaxis(at_least_float32(y), -1, 0))
 
 
 def _centred(x: jax.Array) -> jax.Array:

@@ -146,7 +146,7 @@ def conv_transpose(
     return lax.pad(y, jnp.zeros((), y.dtype), [_NO_PAD, ends, ends, _NO_PAD])
 
 
-def mix(x: jax.Array, weights: np.ndarray, axis: int) -> jax.Array:
+def resample_axis(x: jax.Array, weights: np.ndarray, axis: int) -> jax.Array:
     """Weights that are nearly all 0 are applied by looking up the cells of the others."""
 
     def by_lookups(weights: np.ndarray, x: jax.Array) -> jax.Array:

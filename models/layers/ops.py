@@ -98,11 +98,11 @@ def conv_transpose(x: jax.Array, kernel: jax.Array, window: Window, extra: int =
     return y.astype(x.dtype)
 
 
-def mix(x: jax.Array, weights: np.ndarray, axis: int) -> jax.Array:
+def resample_axis(x: jax.Array, weights: np.ndarray, axis: int) -> jax.Array:
     """`weights [new, old]` make each new row (`axis` 1) or column (2) of `x [N, H, W, C]`."""
     if is_tuned() and min(weights.shape) >= _LOOKUP_MIN_CELLS:
-        return cpu.mix(at_least_float32(x), weights, axis).astype(x.dtype)
-    return stock.mix(x, weights, axis)
+        return cpu.resample_axis(at_least_float32(x), weights, axis).astype(x.dtype)
+    return stock.resample_axis(x, weights, axis)
 
 
 def max_pool(x: jax.Array, size: int, stride: int, padding: int = 0) -> jax.Array:
@@ -111,7 +111,7 @@ def max_pool(x: jax.Array, size: int, stride: int, padding: int = 0) -> jax.Arra
     return (cpu if is_tuned() or _PORTABLE.get() else stock).max_pool(x, window)
 
 
-def largest(scores: jax.Array, count: int) -> jax.Array:
+def top_k_indices(scores: jax.Array, count: int) -> jax.Array:
     """The indices of the `count` largest `scores [n]`, best first. In a tie the earlier wins."""
     if is_tuned() or _PORTABLE.get():
         return jax.lax.top_k(scores, count)[1]

@@ -59,7 +59,7 @@ def _binning(side: int, bins: int) -> np.ndarray:
 
 def _mix(x: jax.Array, rows: np.ndarray, columns: np.ndarray) -> jax.Array:
     """`rows [new H, H]` and `columns [new W, W]` weigh the old cells of each new one."""
-    return ops.mix(ops.mix(x, columns, 2), rows, 1)
+    return ops.resample_axis(ops.resample_axis(x, columns, 2), rows, 1)
 
 
 class LearntUpsample(nn.Module):

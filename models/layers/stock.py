@@ -48,7 +48,7 @@ def conv_transpose(x: jax.Array, kernel: jax.Array, window: Window, extra: int =
     )
 
 
-def mix(x: jax.Array, weights: np.ndarray, axis: int) -> jax.Array:
+def resample_axis(x: jax.Array, weights: np.ndarray, axis: int) -> jax.Array:
     return jnp.einsum("Hh,nhwc->nHwc" if axis == 1 else "Ww,nhwc->nhWc", weights.astype(x.dtype), x)
 
 

@@ -48,7 +48,7 @@ class Unit(nn.Module):
         return BatchNorm(epsilon=2e-5, name="norm")(x)
 
 
-class Block(nn.Module):
+class ResidualBlock(nn.Module):
     """Only a block that changes the width has a shortcut."""
 
     width: int

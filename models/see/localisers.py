@@ -10,7 +10,7 @@ import numpy as np
 from models.layers import Conv, ConvNorm, avg_pool
 from models.layers.ops import at_least_float32
 from models.see import sampler
-from models.see.layers import LSTM, Block, Unit, halve
+from models.see.layers import LSTM, ResidualBlock, Unit, halve
 
 _IDENTITY = np.eye(2, 3, dtype=np.float32)
 _ZEROS = nn.initializers.zeros
@@ -99,7 +99,7 @@ class _Trunk(nn.Module):
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
         x = avg_pool(nn.relu(Unit(32, name="stem")(x)), size=2, stride=2)
-        return halve(Block(48, name="block2")(halve(Block(32, name="block1")(x))))
+        return halve(ResidualBlock(48, name="block2")(halve(ResidualBlock(32, name="block1")(x))))
 
 
 class PublishedLocaliser(Localiser):
@@ -112,7 +112,9 @@ class PublishedLocaliser(Localiser):
 
     @nn.compact
     def __call__(self, images: jax.Array, regions: int) -> Located:
-        x = avg_pool(Block(48, name="block3")(_Trunk(name="trunk")(images)), 5, self.pool_stride)
+        x = avg_pool(
+            ResidualBlock(48, name="block3")(_Trunk(name="trunk")(images)), 5, self.pool_stride
+        )
         x = nn.relu(LSTM(256, name="lstm")(at_least_float32(x).reshape(len(x), -1), steps=regions))
         if self.recurrent_output:
             crops = LSTM(6, name="crops")(x)

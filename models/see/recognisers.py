@@ -4,10 +4,9 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from models.backbones.resnet import ResNet
 from models.layers import BatchNorm, ConvNorm, avg_pool, max_pool
 from models.layers.ops import at_least_float32
-from models.see.layers import LSTM, Block, Unit, halve
+from models.see.layers import LSTM, ResidualBlock, Unit, halve
 
 #: A line recogniser's pixels per CTC step.
 LINE_STRIDE = 4
@@ -51,7 +50,9 @@ class SmallRecogniser(nn.Module):
         if self.length:
             x = BatchNorm(epsilon=2e-5, name="input_norm")(x)
         x = avg_pool(nn.relu(Unit(32, stride=2, name="stem")(x)), size=2, stride=2)
-        x = Block(128, name="block3")(halve(Block(64, name="block2")(Block(32, name="block1")(x))))
+        x = ResidualBlock(128, name="block3")(
+            halve(ResidualBlock(64, name="block2")(ResidualBlock(32, name="block1")(x)))
+        )
         x = at_least_float32(avg_pool(x, size=5, stride=1)).reshape(len(x), -1)
         x, lstm = nn.relu(nn.Dense(256, name="reduce")(x)), LSTM(256, name="lstm")
         x = lstm(x, steps=self.length) if self.length else lstm(x.reshape(n, regions, -1))
@@ -63,7 +64,7 @@ class SignRecogniser(nn.Module):
 
     classes: int
     length: int
-    backbone: ResNet
+    backbone: nn.Module
 
     @nn.compact
     def __call__(self, crops: jax.Array) -> jax.Array:

@@ -6,10 +6,11 @@ import pytest
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
-from evaluators.detection import DetectionEvaluator, Detections
-from evaluators.suppression import nms, soft_nms
+from evaluators.detection import DetectionEvaluator
 from input_pipelines.example import Objects
-from input_pipelines.readers.objects import coco
+from input_pipelines.formats.objects import coco
+from input_pipelines.predictions import Detections
+from trainers.inference.nms import nms, soft_nms
 
 
 def test_scores_equal_pycocotools_on_the_files(real_data):

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from evaluators.segmentation import SegmentationEvaluator
+from input_pipelines.predictions import Segmentation
 
 
 @pytest.mark.reference
@@ -10,7 +11,7 @@ def test_counts_and_scores(reference):
     names = [str(label) for label in range(len(r["class_iou"]))]
     evaluator, other = SegmentationEvaluator(names), SegmentationEvaluator(names)
     for index, pair in enumerate(zip(r["metric_labels"], r["metric_pred"], strict=True)):
-        (other if index else evaluator).add(index, *pair)
+        (other if index else evaluator).add(index, pair[0], Segmentation(pair[1], names))
     evaluator.merge(other)
     counts, scores = evaluator.confusion, evaluator.compute()
     np.testing.assert_array_equal(counts.diagonal(), r["area_intersect"])
@@ -31,7 +32,7 @@ def test_counts_and_scores(reference):
 def test_counts_stay_exact_past_float32():
     evaluator = SegmentationEvaluator(["a", "b"])
     evaluator.confusion[0, 0] = 2**40
-    evaluator.add(0, np.array([[0, 255]], np.uint8), np.array([[0, 1]], np.uint8))
+    evaluator.add(0, np.array([[0, 255]], np.uint8), Segmentation(np.array([[0, 1]], np.uint8), []))
     assert evaluator.confusion.tolist() == [[2**40 + 1, 0], [0, 0]]
     assert evaluator.compute()["miou"] == evaluator.compute()["dice/a"] == 1
     assert "kappa" not in evaluator.compute()

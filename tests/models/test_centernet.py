@@ -6,16 +6,16 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from input_pipelines import transforms
-from input_pipelines.detection import Framing
 from input_pipelines.example import Example
+from input_pipelines.transforms import warps
+from input_pipelines.transforms.detection import DetectionPreprocessor
 from models.backbones.dla import DLA
 from models.backbones.resnet import ResNet
 from models.centernet.decode import decode, with_mirror
 from models.centernet.hourglass import HourglassCenterNet
 from models.centernet.loss import focal_loss, losses
 from models.centernet.necks import AggregationNeck, DeconvNeck
-from models.centernet.network import STRIDE, CenterNet, Heads, Maps
+from models.centernet.network import STRIDE, CenterMaps, CenterNet, Heads
 from models.centernet.targets import Targets, gaussian_radius, make_targets
 from models.layers.ops import tuned_layers
 
@@ -74,7 +74,7 @@ def test_losses(r, flavour, empty):
     targets = Targets(*(np.zeros_like(part) if empty else part for part in parts))
 
     def total(logits):
-        maps = Maps(logits, r["loss_pred_size"], r["loss_pred_offset"])
+        maps = CenterMaps(logits, r["loss_pred_size"], r["loss_pred_offset"])
         terms = losses(maps, targets, l1_per_object=bool(flavour))
         return terms["heatmap"] + 0.1 * terms["size"] + terms["offset"], terms
 
@@ -86,10 +86,12 @@ def test_losses(r, flavour, empty):
 
 @pytest.mark.reference
 def test_decoding(r):
-    peaks = decode(Maps(r["dec_logits"], r["dec_size"], r["dec_offset"]), r["dec_out"].shape[1])
-    close(peaks.boxes / STRIDE, r["dec_out"][..., :4])
-    close(peaks.scores, r["dec_out"][..., 4])
-    np.testing.assert_array_equal(peaks.labels, r["dec_out"][..., 5])
+    boxes, scores, labels = decode(
+        CenterMaps(r["dec_logits"], r["dec_size"], r["dec_offset"]), r["dec_out"].shape[1]
+    )
+    close(boxes / STRIDE, r["dec_out"][..., :4])
+    close(scores, r["dec_out"][..., 4])
+    np.testing.assert_array_equal(labels, r["dec_out"][..., 5])
 
 
 def test_a_crowd_is_neither_object_nor_background():
@@ -105,11 +107,11 @@ def test_a_crowd_is_neither_object_nor_background():
 @pytest.mark.reference
 def test_flip_test(r):
     first, mirrored = (
-        Maps(*(r[f"dec_{x}"][i, None] for x in ("logits", "size", "offset"))) for i in (0, 1)
+        CenterMaps(*(r[f"dec_{x}"][i, None] for x in ("logits", "size", "offset"))) for i in (0, 1)
     )
-    peaks = decode(with_mirror(first, mirrored), len(r["dec_out_flip"]))
+    boxes, scores, labels = decode(with_mirror(first, mirrored), len(r["dec_out_flip"]))
     close(
-        np.column_stack([peaks.boxes[0] / STRIDE, peaks.scores[0], peaks.labels[0]]),
+        np.column_stack([boxes[0] / STRIDE, scores[0], labels[0]]),
         r["dec_out_flip"],
     )
 
@@ -118,8 +120,8 @@ def test_flip_test(r):
 def test_targets_after_the_originals_crop_and_mirror(r):
     _, width = r["aug_image_hw"]
     centre = np.array([width - 1 - r["aug_center"][0], r["aug_center"][1]])
-    matrix = transforms.placement(centre, 512 / float(r["aug_side"]), (512, 512), (True, False))
-    boxes = transforms.warp_boxes(r["aug_boxes"], matrix)
+    matrix = warps.placement(centre, 512 / float(r["aug_side"]), (512, 512), (True, False))
+    boxes = warps.warp_boxes(r["aug_boxes"], matrix)
     targets = make_targets(boxes[None], np.zeros((1, len(boxes)), int), (128, 128, 1))
     close(targets.size[0], r["aug_size"][: len(boxes)], 1e-3)
     close(targets.offset[0], r["aug_offset"][: len(boxes)], 1e-3)
@@ -132,11 +134,11 @@ def test_keep_resolution_puts_boxes_back(r):
         Example("", np.zeros((*r["post_image_hw"], 3), np.uint8)),
         float(r["post_scale"]),
     )
-    matrix, canvas = Framing((0, 0), 0).keep_resolution(example, scale)
+    matrix, canvas = DetectionPreprocessor((0, 0), 0).keep_resolution(example, scale)
     # Our canvas is a larger bucket around the same centre.
     theirs = (np.floor(r["post_image_hw"] * scale) // 32 + 1) * 32
     boxes = r["dec_out"][0, :, :4] * STRIDE + np.tile((canvas - theirs)[::-1] / 2, 2)
-    close(transforms.warp_boxes(boxes, cv2.invertAffineTransform(matrix)), r["post_boxes"], 1e-3)
+    close(warps.warp_boxes(boxes, cv2.invertAffineTransform(matrix)), r["post_boxes"], 1e-3)
 
 
 def count_parameters(model, shape):

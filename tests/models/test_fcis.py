@@ -4,12 +4,13 @@ import jax
 import numpy as np
 import pytest
 
-from evaluators.instances import InstanceEvaluator, Instances
-from evaluators.voting import Voting
-from input_pipelines.example import Objects
-from input_pipelines.instances import crops
+from evaluators.instances import InstanceEvaluator
+from input_pipelines import instance_masks
+from input_pipelines.example import Example, Objects
+from input_pipelines.predictions import Instances
 from models.fcis import boxes, loss, pooling, regions, targets
-from models.fcis.network import Maps
+from models.fcis.network import ScoreMaps
+from trainers.inference.mask_voting import MaskVoting
 
 pytestmark = pytest.mark.reference
 PUBLISHED = ((128, 256, 512), (0.5, 1, 2))
@@ -68,7 +69,7 @@ def test_pooling(pool, limit, ref, monkeypatch):
 def scene(ref):
     """The maps, with only what the proposals need, and the truth."""
     cells, extent = np.zeros(ref["tr_size"] // 16), ref["tr_size"][::-1].astype(np.float32)
-    maps = Maps(
+    maps = ScoreMaps(
         ref["tr_rpn_logits"],
         xy(ref["tr_rpn_loc"]),
         cells,
@@ -78,7 +79,7 @@ def scene(ref):
     )
     count = len(ref["tr_gt_labels"])
     frames = np.tile(np.r_[0, 0, extent], (count, 1))
-    truth = targets.Truth(
+    truth = targets.GroundTruth(
         xy(ref["tr_gt_boxes"]),
         ref["tr_gt_labels"],
         np.zeros(count, bool),
@@ -126,17 +127,10 @@ def test_the_five_losses(ref):
     assert_close(list(terms.values()), ref["tr_losses"])
 
 
-def pasted(found):
-    masks = np.zeros((len(found.masks), *found.size), bool)
-    for whole, (x0, y0, x1, y1), mask in zip(masks, found.boxes, found.masks, strict=True):
-        whole[y0:y1, x0:x1] = mask
-    return masks
-
-
 @pytest.mark.parametrize("case", "abc")
 def test_voting(case, ref):
     own = {key[7:]: x for key, x in ref.items() if key.startswith(f"vote_{case}_")}
-    voting = Voting(min_score=own["score_thresh"], max_detections=own["limit"])
+    voting = MaskVoting(min_score=own["score_thresh"], max_detections=own["limit"])
     found = voting(
         xy(ref["vote_boxes"]),
         ref["vote_cls_prob"][:, 1:],
@@ -147,7 +141,7 @@ def test_voting(case, ref):
     np.testing.assert_array_equal(found.labels[by_class], own["labels"])
     np.testing.assert_array_equal(found.boxes[by_class], xy(own["boxes"]))
     assert_close(found.scores[by_class], own["scores"])
-    np.testing.assert_array_equal(pasted(found)[by_class], own["masks"])
+    np.testing.assert_array_equal(np.asarray(found.masks)[by_class], own["masks"])
 
 
 @pytest.mark.parametrize("case", "abc")
@@ -158,15 +152,16 @@ def test_average_precision(case, ref):
 
     def side(kind, image):
         rows = own[f"{kind}_image"] == image
-        cut = [crops.cut(mask) for mask in own[f"{kind}_masks"][rows]]
+        cut = [instance_masks.cut(mask) for mask in own[f"{kind}_masks"][rows]]
         corners = np.array([box for box, _ in cut], int).reshape(-1, 4)
         return rows, corners, own[f"{kind}_labels"][rows], [mask for _, mask in cut]
 
     for image in np.union1d(own["gt_image"], own["pred_image"]):
         _, corners, labels, masks = side("gt", image)
-        truth = Objects.of(corners, labels), masks
+        truth = Example("", None, Objects.of(corners, labels), instances=masks)
         rows, corners, labels, masks = side("pred", image)
-        evaluator.add(image, truth, Instances(corners, own["pred_scores"][rows], labels, masks, ()))
+        masks = instance_masks.ROIMasks(corners, masks, ())
+        evaluator.add(image, truth, Instances(corners, own["pred_scores"][rows], labels, [], masks))
     scores = evaluator.compute()
     keys = [[f"voc07_ap{percent}", f"mask_ap{percent}"] for percent in (50, 70)]
     assert_close([[scores[key] for key in row] for row in keys], own["map"])

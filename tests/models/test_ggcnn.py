@@ -8,12 +8,12 @@ import pytest
 
 from evaluators.grasping import GraspEvaluator
 from input_pipelines.grasping import rectangles
+from input_pipelines.predictions import Grasps
 from models.backbones.dla import DLA
 from models.ggcnn import bodies, decode, loss
-from models.ggcnn.network import GraspNetwork, Maps, above_table
+from models.ggcnn.network import GraspMaps, GraspNetwork, above_table
 from models.layers.ops import tuned_layers
 from trainers.state import Weights, nested
-from trainers.tasks.ggcnn import Grasps
 
 
 @pytest.fixture(scope="module")
@@ -50,7 +50,7 @@ def test_overlaps(ref):
 
 @pytest.mark.reference
 def test_blur_peaks_and_verdicts(ref):
-    maps = Maps(*ref["post_raw"].astype(np.float32).swapaxes(0, 1))
+    maps = GraspMaps(*ref["post_raw"].astype(np.float32).swapaxes(0, 1))
     planes = (maps.quality, 2), (np.arctan2(maps.sin, maps.cos) / 2, 2), (150 * maps.opening, 1)
     smooth = np.stack([decode.blur(*plane)[:, ::4, ::4] for plane in planes], 1)
     np.testing.assert_allclose(smooth, ref["post_smooth"], 1e-5, 1e-5)
@@ -62,9 +62,9 @@ def test_blur_peaks_and_verdicts(ref):
         assert (quality > 0.2).sum() == count
         expected = as_xy(ref["post_grasps"][case, :count])
         np.testing.assert_allclose(found[:count, [0, 1, 3, 4]], expected[:, [0, 1, 3, 4]], 1e-5)
-        evaluator = GraspEvaluator(rectangles.overlaps, top=5, floor=0.2)
+        evaluator = GraspEvaluator(top=5, floor=0.2)
         labels = ref["post_gt"][case, : ref["post_gt_count"][case], :, ::-1].astype(float)
-        evaluator.add(0, labels, Grasps(found, quality, None, None, None))
+        evaluator.add(0, labels, Grasps(None, None, None, quality, rectangles.corners(found), None))
         verdicts = list(evaluator.compute().values())
         turn = np.abs(rectangles.wrap(angle[:count] - expected[:, 2]))
         if case == 4:  # The original blurs the angle across 90 degrees, and misses.
@@ -78,7 +78,7 @@ def test_blur_peaks_and_verdicts(ref):
 def test_a_plateau_gives_one_grasp_the_border_its_own_and_a_flat_map_none():
     quality = np.zeros((2, 40, 50), np.float32)
     quality[0, 20:22, 30:32], quality[0, 0, 0], quality[1] = 1, 0.5, 0.7
-    peaks = decode.decode(Maps(*[quality] * 4), count=3, sigma=0, distance=5)
+    peaks = decode.decode(GraspMaps(*[quality] * 4), count=3, sigma=0, distance=5)
     np.testing.assert_array_equal(peaks.quality, [[1, 0.5, -np.inf], [-np.inf] * 3])
     assert (peaks.x[0, :2].tolist(), peaks.y[0, :2].tolist()) == ([30, 0], [20, 0])
 
@@ -156,7 +156,7 @@ def test_losses():
     opening = np.zeros((1, 2, 2), np.float32)
     opening[0, 0, 0] = 30
     targets = loss.make_targets(np.pi / 4 * (opening > 0), opening, max_opening=60)
-    zeros = Maps(*np.zeros((4, 1, 2, 2), np.float32))
+    zeros = GraspMaps(*np.zeros((4, 1, 2, 2), np.float32))
     np.testing.assert_allclose(loss.squared(zeros, targets), [1 / 4, 3 / 4, 1 / 4, 1 / 16], 1e-6)
     np.testing.assert_allclose(loss.smooth_l1(zeros, targets), [1 / 8, 3 / 8, 1 / 8, 1 / 32], 1e-6)
     np.testing.assert_allclose(loss.masked(zeros, targets), [10 * np.log(2), 0, 1, 1], 0, 1e-5)

@@ -9,10 +9,10 @@ import numpy as np
 import pytest
 import safetensors.numpy
 
-from models.backbones import imagenet
 from models.backbones.dla import DLA
 from models.backbones.resnet import ResNet
 from models.errors import ModelError
+from models.pretrained import timm
 from tests.support import jobs
 from trainers.state import Weights
 
@@ -23,10 +23,9 @@ FEATURES = json.loads(Path(__file__).with_name("imagenet_features.json").read_te
 @pytest.mark.parametrize("variant", FEATURES)
 def test_features_equal_pytorchs(variant):
     try:
-        tensors = imagenet.load(imagenet.default_hub_name(variant))
+        tensors = timm.imagenet(variant).load()
     except ModelError:
         pytest.skip("the model hub is out of reach")
-    tensors = {name.removeprefix("backbone/"): x for name, x in tensors.items()}
     stats = {name: x for name, x in tensors.items() if name.endswith(("mean", "var"))}
     weights = Weights({name: x for name, x in tensors.items() if name not in stats}, stats)
     image = np.sin(np.arange(64 * 96 * 3) ** 1.1 / 50).reshape(1, 64, 96, 3).astype(np.float32)
@@ -85,5 +84,5 @@ def test_every_dla_tensor_is_found_under_timms_name(tmp_path):
         "level1.1.bias",
     } < theirs.keys()
     safetensors.numpy.save_file(theirs, tmp_path / "model.safetensors")
-    found = {name: x.shape for name, x in imagenet.load(str(tmp_path)).items()}
-    assert found == {f"backbone/{name}": x.shape for name, x in (params | stats).items()}
+    found = {name: x.shape for name, x in timm.imagenet("dla34").load(str(tmp_path)).items()}
+    assert found == {name: x.shape for name, x in (params | stats).items()}

@@ -134,7 +134,7 @@ def test_resize(size, align_corners):
 @pytest.mark.parametrize("tuned", [True, False])
 def test_largest_prefers_the_earlier_in_a_tie(tuned):
     with ops.tuned_layers(tuned):
-        found = ops.largest(jnp.array([-np.inf, 2, 0, 5, 2, -np.inf, 0]), 6)
+        found = ops.top_k_indices(jnp.array([-np.inf, 2, 0, 5, 2, -np.inf, 0]), 6)
     assert found.tolist() == [3, 1, 4, 2, 6, 0]
 
 

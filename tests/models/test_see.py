@@ -5,7 +5,9 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
-from evaluators.text import Read, TextEvaluator, Written, edit_distance
+from evaluators.text import TextEvaluator, edit_distance
+from input_pipelines.example import Example, Objects
+from input_pipelines.predictions import Text
 from models.see import loss, sampler
 from models.see.localisers import CountingLocaliser, PublishedLocaliser
 
@@ -111,15 +113,10 @@ def test_scores():
     ]
     small = np.array([[0, 0], [10, 0], [10, 10], [0, 10]], float)
     evaluator, other = TextEvaluator(), TextEvaluator()
-    truth = Written("Ab 12", np.array([[5, 5], [5, 5]]), pixels=900)
-    evaluator.add(
-        0, truth, Read("ab 12", 1, ["ab", "12", ""], None, np.array([[small, 2 * small, small]]))
-    )
-    other.add(
-        1,
-        Written("7", np.zeros((0, 2)), 900),
-        Read("7 1", 1, ["7", "1", ""], None, np.zeros((0, 3, 4, 2))),
-    )
+    image, boxes = np.zeros((30, 30, 3), np.uint8), Objects.of([(4, 4, 6, 6)] * 2, [0, 0])
+    read = Text("ab 12", 1, ["ab", "12", ""], np.array([[small], [2 * small], [small]]))
+    evaluator.add(0, Example("", image, boxes, text="Ab 12"), read)
+    other.add(1, Example("", image, text="7"), Text("7 1", 1, ["7", "1"], np.zeros((2, 0, 4, 2))))
     evaluator.merge(other)
     assert evaluator.compute() == {
         "sequence_accuracy": 0,

@@ -9,7 +9,7 @@ from models.layers import adaptive_avg_pool, avg_pool, resize
 from models.segmentation import losses
 from models.segmentation.edges import edge_mask
 from trainers.errors import ConfigError
-from trainers.tasks.options.segmentation_losses import build_terms
+from trainers.methods.segmentation_losses import build_terms
 
 
 @pytest.fixture

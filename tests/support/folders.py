@@ -6,8 +6,8 @@ import json
 import cv2
 import numpy as np
 
-from input_pipelines import scenes
 from input_pipelines.example import Example, Objects
+from input_pipelines.synthetic import scenes
 
 
 def save_image(path, image):

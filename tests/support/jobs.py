@@ -83,8 +83,7 @@ def train_toy(workdir, overrides=None, *more, status=0):
 
 def settings(task, overrides=None):
     import tests.support.toy_task  # noqa: F401
-    from trainers.config.loading import load_recipe
-    from trainers.plan import read_settings
+    from trainers.config.loading import load_recipe, read_settings
 
     recipe = load_recipe(TOY_CONFIG if task == "toy" else task)
     tiny = {} if task == "toy" else tiny_overrides(task)
@@ -92,7 +91,7 @@ def settings(task, overrides=None):
 
 
 def levels(chosen):
-    from trainers.plan import training_data
+    from trainers.experiment import training_data
 
     return training_data(chosen)
 
@@ -101,11 +100,11 @@ def data(task, overrides=None):
     return levels(settings(task, overrides))[-1]
 
 
-def plan(task, overrides=None):
-    from trainers.plan import Plan
+def experiment(task, overrides=None):
+    from trainers.experiment import Experiment
 
     chosen = settings(task, overrides)
-    return Plan.make(chosen, levels(chosen))
+    return Experiment.make(chosen, levels(chosen))
 
 
 def start(*arguments, devices=1, sabotage="", program=("main.py",)):
@@ -157,5 +156,5 @@ def log(workdir):
     return [{key: x for key, x in row.items() if not key.startswith("time/")} for row in rows]
 
 
-def steps_in(shelf):
-    return sorted(int(path.name[5:]) for path in shelf.iterdir() if path.name[5:].isdigit())
+def steps_in(directory):
+    return sorted(int(path.name[5:]) for path in directory.iterdir() if path.name[5:].isdigit())

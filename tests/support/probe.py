@@ -9,10 +9,10 @@ import jax
 import numpy as np
 
 from tests.support import jobs
+from trainers.distributed import hosts
 from trainers.evaluation import Validator
-from trainers.machines import hosts
-from trainers.runs import keeper
-from trainers.start import restored_state
+from trainers.initialization import restored_state
+from trainers.runs import checkpoint_manager
 
 # It divides among neither two hosts nor four devices.
 VALIDATION_SIZE = 7
@@ -20,21 +20,24 @@ VALIDATION_SIZE = 7
 
 def measure(task, workdir, shard_state):
     overrides = {"train.shard_state": shard_state}
-    plan = jobs.plan(task, overrides)
-    layout, state = plan.layout, restored_state(plan, keeper.locate(str(workdir), "last")[1])
-    validator = Validator(plan.task, plan.dataset.splits["val"][:VALIDATION_SIZE], layout)
+    experiment = jobs.experiment(task, overrides)
+    mesh, state = (
+        experiment.mesh,
+        restored_state(experiment, checkpoint_manager.locate(str(workdir), "last")[1]),
+    )
+    validator = Validator(experiment.task, experiment.dataset.splits["val"][:VALIDATION_SIZE], mesh)
     results = validator(state.for_inference).values
 
-    batch = layout.put_batch(plan.stream.batch(0))
+    batch = mesh.put_batch(experiment.stream.batch(0))
 
     with jax.enable_x64(True):
-        plan = jobs.plan(task, overrides)
-        plan.task.dtype = np.float64
-        vars(plan.task).pop("model", None)
+        experiment = jobs.experiment(task, overrides)
+        experiment.task.dtype = np.float64
+        vars(experiment.task).pop("model", None)
         weights = jax.tree.map(lambda x: x.astype(np.float64), state.weights)
-        placed = layout.put_state(state._replace(weights=weights))
+        placed = mesh.put_state(state._replace(weights=weights))
         assert shard_state != all(x.is_fully_replicated for x in jax.tree.leaves(placed))
-        grads, terms, _ = layout.fetch(jax.jit(plan.step.gradients)(placed, batch))
+        grads, terms, _ = mesh.fetch(jax.jit(experiment.step.gradients)(placed, batch))
     return results | terms | {f"grad/{name}": grad for name, grad in grads.items()}
 
 

@@ -11,7 +11,7 @@ import signal
 from trainers.evaluation import Validator
 from trainers.loop import Loop
 from trainers.runs.checkpoint import Checkpoint
-from trainers.runs.keeper import Keeper
+from trainers.runs.checkpoint_manager import CheckpointManager
 
 moment, step, name = os.environ["SABOTAGE"].split(":")
 
@@ -42,8 +42,8 @@ elif moment == "ask":
     Loop._train = train_and_ask
 elif moment == "save":
     # Otherwise the loop would run on beside the write, and the step that is struck would vary.
-    save = Keeper.save
-    Keeper.save = lambda keeper, *arguments: (save(keeper, *arguments), keeper.wait())
+    save = CheckpointManager.save
+    CheckpointManager.save = lambda keeper, *arguments: (save(keeper, *arguments), keeper.wait())
     strike_before(Checkpoint, "_commit", lambda checkpoint: checkpoint.step >= int(step))
 else:
     strike_before(Validator, "__call__", lambda validator: True)

@@ -15,7 +15,7 @@ from input_pipelines.dataset import Dataset, numbered
 from input_pipelines.example import Example, Objects
 from models.layers import Conv, ConvNorm, standardise
 from trainers.config import rules
-from trainers.tasks.base import Task, View
+from trainers.task import Task, View
 
 TRAIN_SIZE, VAL_SIZE = 83, 23
 

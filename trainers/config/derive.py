@@ -1,4 +1,4 @@
-"""Filling and cross-checking the settings that no task has an opinion on."""
+"""Defaults for the settings that no task has an opinion on, and times converted to steps."""
 
 import inspect
 import math
@@ -6,9 +6,9 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from trainers.config.settings import Settings
-from trainers.config.values import flatten, nest
+from trainers.config.values import Values, flatten, nest
+from trainers.distributed.mesh import Hardware
 from trainers.errors import ConfigError
-from trainers.machines.devices import Hardware
 from trainers.optim.optimizers import OPTIMIZERS
 from trainers.optim.schedules import SCHEDULES
 
@@ -23,7 +23,7 @@ def suggest_steps(settings: Settings, steps: int, examples: int) -> int:
 
 
 def complete(settings: Settings, examples: int, levels: int, hardware: Hardware) -> None:
-    """Fills what the task left open, for a training set of `examples`."""
+    """Fills what the task left open, for a training set of `examples` in curriculum `levels`."""
     settings.suggest("train.precision", hardware.precision)
     batch = settings.suggest("train.batch_size", 8 * hardware.devices)
     steps = suggest_steps(settings, 1000, examples)
@@ -41,12 +41,10 @@ def complete(settings: Settings, examples: int, levels: int, hardware: Hardware)
         settings.suggest("train.loss_scale", "dynamic")
     if settings["data.workers"] is None:  # Follows the machine, so it is not kept on resume.
         settings.values["data.workers"] = settings.derived["data.workers"] = hardware.workers
-    _drop_unused(settings, "optimizer", OPTIMIZERS)
-    _drop_unused(settings, "schedule", SCHEDULES)
-    _schedule_in_steps(settings, examples)
+    _fill_options(settings, "optimizer", OPTIMIZERS)
+    _fill_options(settings, "schedule", SCHEDULES)
+    settings.suggest("schedule.steps", settings["train.steps"])
     _complete_curriculum(settings, levels)
-    _check_other_schedules(settings)
-    _cross_check(settings, hardware)
 
 
 def _round_interval(steps: float) -> int:
@@ -61,35 +59,29 @@ def _steps(values: Mapping[str, Any], examples: int, batch: int) -> int | None:
 
 
 def _epoch(values: Mapping[str, Any], examples: int, batch: int) -> float:
-    """In steps."""
+    """The length of an epoch in steps."""
     return values["train.steps_per_epoch"] or examples / batch
 
 
-def _drop_unused(settings: Settings, section: str, kinds: Mapping[str, Callable[..., Any]]) -> None:
-    """Refuses options that belong to another optimizer or schedule than the chosen one."""
-
-    def options(kind: Callable[..., Any]) -> dict[str, inspect.Parameter]:
-        parameters = inspect.signature(kind).parameters.values()
-        return {f"{section}.{p.name}": p for p in parameters if p.kind == p.KEYWORD_ONLY}
-
-    name = settings[f"{section}.name"]
-    own = options(kinds[name])
-    for key in {key for kind in kinds.values() for key in options(kind)} - own.keys():
-        replaced_by_user = f"{section}.name" in settings.overrides and key not in settings.overrides
-        if settings[key] is not None and not replaced_by_user:
-            raise ConfigError(f"{key} would have no effect, because {section}.name is {name}.")
-        settings.values[key] = None
-    for key, parameter in own.items():
-        if settings[key] is None:
-            if parameter.default is parameter.empty:
-                raise ConfigError(f"{section}.name={name} needs {key}.")
-            settings.values[key] = parameter.default
+def _fill_options(
+    settings: Settings, section: str, kinds: Mapping[str, Callable[..., Any]]
+) -> None:
+    """Gives the chosen optimizer's or schedule's options their defaults, and clears the others'."""
+    choice, name = f"{section}.name", settings[f"{section}.name"]
+    for key in (key for key in settings.keys.values() if key.applies):
+        if key.applies[0].key == choice and (reason := key.applies[0].violation(settings.values)):
+            settings.refuse((key.name,), reason, choice)
+            settings.values[key.name] = None
+    for option in inspect.signature(kinds[name]).parameters.values():
+        if option.kind == option.KEYWORD_ONLY and settings[f"{section}.{option.name}"] is None:
+            if option.default is option.empty:
+                raise ConfigError(f"{choice}={name} needs {section}.{option.name}.")
+            settings.values[f"{section}.{option.name}"] = option.default
 
 
-def _schedule_in_steps(settings: Settings, examples: int) -> None:
-    """Rewrites the schedule's times as steps; the recipe's own stretch with the run's length."""
-    values, batch = settings.values, settings["train.batch_size"]
-    span = settings.suggest("schedule.steps", values["train.steps"])
+def schedule_in_steps(settings: Settings, examples: int, span: int) -> Values:
+    """The values with every time in steps. The recipe's own times stretch to a run of `span`."""
+    values, batch = dict(settings.values), settings["train.batch_size"]
     as_written = settings.recipe | {"train.steps_per_epoch": values["train.steps_per_epoch"]}
     stretch = span / (_steps(as_written, examples, batch) or span)
 
@@ -128,7 +120,7 @@ def _schedule_in_steps(settings: Settings, examples: int) -> None:
 
     values |= flatten(converted(nest(values)["schedule"]), "schedule.")
     key = "schedule.others"
-    values[key] = tuple(other | converted(other, key) for other in values[key])
+    return values | {key: tuple(other | converted(other, key) for other in values[key])}
 
 
 def _complete_curriculum(settings: Settings, levels: int) -> None:
@@ -148,51 +140,3 @@ def _complete_curriculum(settings: Settings, levels: int) -> None:
         settings.refuse(tuple(f"curriculum.{key}" for key in keys), "nothing waits to settle")
     if settings["eval.fast_every"]:
         settings.suggest("eval.fast_batches", 8)
-    else:
-        settings.refuse(("eval.fast_batches",), "eval.fast_every is not set")
-
-
-def _check_other_schedules(settings: Settings) -> None:
-    names = [other["setting"] for other in settings["schedule.others"]]
-    for name, other in zip(names, settings["schedule.others"], strict=True):
-        key = "optimizer." + ("betas" if name.startswith("beta") else name)
-        if settings[key] is None or (name == "average_decay" and not settings[key]):
-            raise ConfigError(f"schedule.others changes {name}, but {key} is not in use.")
-        if settings[key] == 0 and "factor" in other:
-            raise ConfigError(f"schedule.others multiplies {name}, but {key} is 0.")
-        grows = other.get("factor", 0) > 1 or any(x["rate"] >= 1 for x in other.get("phases", ()))
-        if grows and name in ("momentum", "beta1", "beta2", "average_decay"):
-            raise ConfigError(f"schedule.others must keep {name} under 1. To raise it, use phases.")
-        if names.count(name) > 1:
-            raise ConfigError(f"schedule.others lists {name} twice.")
-
-
-def _cross_check(settings: Settings, hardware: Hardware) -> None:
-    batch, parts = settings["train.batch_size"], settings["train.accumulate"]
-    if batch % (multiple := hardware.devices * parts):
-        raise ConfigError(
-            f"train.batch_size={batch} does not divide among {hardware.devices} device(s) times "
-            f"train.accumulate={parts}. Use a multiple of {multiple}."
-        )
-    if settings["train.precision"] != "float16":
-        settings.refuse(("train.loss_scale",), "train.precision is not float16")
-    if not settings["eval.enabled"]:
-        settings.refuse(("eval.every", "data.val_split"), "eval.enabled is False", "eval.enabled")
-        unused = ("max_batches", "at_steps", "at_epochs", "fast_every", "patience")
-        settings.refuse(tuple(f"eval.{key}" for key in unused), "eval.enabled is False")
-    if not settings["checkpoint.enabled"]:
-        keys = ("checkpoint.every", "checkpoint.every_minutes", "checkpoint.keep")
-        settings.refuse(keys, "checkpoint.enabled is False")
-    if not settings["model.init_from"]:
-        settings.refuse(("model.init_only",), "model.init_from is not set", "model.init_from")
-    if hardware.platform != "gpu":
-        settings.refuse(("train.all_reduce_mb",), "the run has no GPU")
-    if not any(settings[f"schedule.{key}"] for key in ("milestones", "every", "phases", "others")):
-        settings.refuse(("schedule.unit",), "this schedule has no times; see warmup_epochs")
-    window, steps = settings["log.profile"], settings["train.steps"]
-    if window and not window[0] <= window[1] <= steps:
-        raise ConfigError(f"log.profile={window} must lie within the run's {steps} steps.")
-    if (group := settings["train.group_size"]) and batch // parts % min(group, batch // parts):
-        raise ConfigError(
-            f"train.group_size={group} does not divide the {batch // parts} images of a pass."
-        )

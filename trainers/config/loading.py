@@ -1,17 +1,24 @@
-"""Reading a config file."""
+"""From a config file and overrides to settings that are checked key by key."""
 
+import ast
 import dataclasses
 import inspect
+import os
 import runpy
 from pathlib import Path
+from typing import Any
 
 from ml_collections import ConfigDict
 
-import configs
-from trainers.config.values import Values, did_you_mean, flatten, nest
+from trainers import methods
+from trainers.config import keys
+from trainers.config.settings import Settings
+from trainers.config.shared_keys import SHARED_KEYS
+from trainers.config.values import FlagValue, Values, did_you_mean, flatten, nest
 from trainers.errors import ConfigError
+from trainers.task import REGISTERED
 
-_PACKAGED = Path(configs.__file__).parent
+_WORDS = {"true": True, "false": False, "none": None, "null": None}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -23,13 +30,43 @@ class Recipe:
     file: Path | None = None
 
 
+def base_config(task: str) -> ConfigDict:
+    """The keys that every task shares, for a task that adds its own."""
+    return _config({name: key.legacy for name, key in SHARED_KEYS.items()} | {"task": task})
+
+
+def default_config(task: str) -> ConfigDict:
+    """Every key that a task declares, at its default."""
+    defaults = {name: key.default for name, key in methods.find_task(task).declared_keys().items()}
+    return _config({n: x for n, x in defaults.items() if x is not keys.REQUIRED} | {"task": task})
+
+
+def packaged_config(name: str) -> ConfigDict:
+    """The config `NAME[:PRESET]`, for a config file of your own to start from."""
+    return _config(load_recipe(name).values)
+
+
+def _config(values: Values) -> ConfigDict:
+    return ConfigDict(nest(values), type_safe=False)
+
+
 def load_recipe(config: str | Path | ConfigDict) -> Recipe:
-    """`config` is `FILE[:PRESET]`, `NAME[:PRESET]` of a packaged config, or a config itself."""
+    """`config` is `FILE[:PRESET]`, `NAME[:PRESET]` of a packaged config or a task, or a config."""
     if isinstance(config, ConfigDict):
         return Recipe(config.task, flatten(config))
     location, _, preset = str(config).partition(":")
-    file = _find(location)
-    namespace = runpy.run_path(str(file))
+    name, scope = location.removeprefix("configs/").removesuffix(".py"), {}
+    if not (file := Path(location).expanduser()).is_file():
+        if name not in methods.BUILT_IN and config in REGISTERED:
+            return Recipe(name, flatten(default_config(name)))
+        if name not in methods.BUILT_IN:
+            raise ConfigError(
+                f"There is no config {location}.{did_you_mean(name, methods.BUILT_IN)} "
+                f"The packaged ones are: {', '.join(methods.BUILT_IN)}."
+            )
+        # With these builtins it imports as this module does, past a user's own `configs`.
+        file, scope = methods.CONFIGS / f"{name}.py", {"__builtins__": globals()["__builtins__"]}
+    namespace = runpy.run_path(str(file), scope)
     get_config = namespace.get("get_config")
     if get_config is None:
         raise ConfigError(f"{file} is not a config: it defines no get_config().")
@@ -43,19 +80,42 @@ def load_recipe(config: str | Path | ConfigDict) -> Recipe:
     return Recipe(f"{file.stem}-{preset}", flatten(get_config(preset)), file)
 
 
-def packaged_config(name: str) -> ConfigDict:
-    """`NAME[:PRESET]`, for a config file of your own to start from."""
-    return ConfigDict(nest(load_recipe(name).values), type_safe=False)
+def read_settings(recipe: Recipe, overrides: Values, command: str | None = None) -> Settings:
+    """The recipe with the overrides, checked key by key. It touches neither data nor devices.
+
+    With a `command` such as `eval`, only the keys that it takes may be overridden.
+    """
+    task = overrides.get("task", recipe.values.get("task"))
+    if not isinstance(task, str):
+        raise ConfigError("The config names no task. Start yours from a packaged config.")
+    declared = methods.find_task(task).declared_keys()
+    overrides = {name: _parsed(x, declared.get(name)) for name, x in overrides.items()}
+    settings = Settings(recipe.values, overrides, declared)
+    keys.check(settings.values, declared)
+    taken = [name for name, key in declared.items() if command is None or command in key.commands]
+    for name in overrides.keys() - taken:
+        raise ConfigError(f"{name} has no effect on {command}. These do: {', '.join(taken)}.")
+    if settings["data.path"] == "":
+        raise ConfigError("data.path is empty. Leave it out to train on generated scenes.")
+    for name, key in declared.items():
+        if (load := _absolute if key.path else key.load) and settings[name]:
+            settings.values[name] = load(settings[name])
+    return settings
 
 
-def _find(location: str) -> Path:
-    if (file := Path(location).expanduser()).is_file():
-        return file
-    packaged = {f.stem: f for f in _PACKAGED.glob("*.py") if f.stem not in ("__init__", "base")}
-    name = location.removeprefix("configs/").removesuffix(".py")
-    if name not in packaged:
-        raise ConfigError(
-            f"There is no config {location}.{did_you_mean(name, packaged)} "
-            f"The packaged ones are: {', '.join(sorted(packaged))}."
-        )
-    return packaged[name]
+def _parsed(value: Any, key: keys.Key | None) -> Any:
+    """A flag's value as a Python literal, or else as the text itself."""
+    if not isinstance(value, FlagValue):
+        return value
+    if key and key.text and value != "None":
+        return str(value)
+    try:
+        return _WORDS[value.lower()] if value.lower() in _WORDS else ast.literal_eval(value)
+    except (ValueError, SyntaxError, TypeError, RecursionError):
+        return str(value)
+
+
+def _absolute(path: Any) -> Any:
+    if isinstance(path, tuple):
+        return tuple(map(_absolute, path))
+    return path if "://" in path else os.path.abspath(os.path.expanduser(path))

@@ -1,8 +1,10 @@
 """A config on its way from what the user asked for to what the run uses."""
 
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from trainers.config import values as config_values
+from trainers.config.keys import REQUIRED, Key
 from trainers.config.values import Values
 from trainers.errors import ConfigError
 
@@ -17,13 +19,20 @@ _ALTERNATIVES = (
 class Settings:
     """The recipe with the overrides applied, whose open values `suggest` fills one by one."""
 
-    def __init__(self, recipe: Values, overrides: Values) -> None:
-        self.recipe = recipe
-        self.overrides = overrides
-        self.values = config_values.overridden(recipe, overrides)
+    def __init__(
+        self, recipe: Values, overrides: Values, keys: Mapping[str, Key] | None = None
+    ) -> None:
+        self.keys = keys or {}
+        legacy = {name: key.legacy for name, key in self.keys.items() if key.legacy is not REQUIRED}
+        self.recipe, self.overrides = legacy | recipe, overrides
+        self.values = config_values.overridden(self.recipe, overrides)
         #: What Foveal chose, to print.
         self.derived: Values = {}
-        self._saved: Values = {}
+        #: Why each key that the config file sets in vain has no effect.
+        self.unused: dict[str, str] = {}
+        #: What the saved run has for each key, if there is one.
+        self.saved: Values = {}
+        self._legacy = legacy
         for pair in _ALTERNATIVES:
             for key, other in (pair, pair[::-1]):
                 if overrides.get(key) is not None and other not in overrides:
@@ -38,14 +47,36 @@ class Settings:
         """A copy, for opening another data set."""
         return Settings(self.values | {"data.path": path, "data.format": None}, {})
 
-    def resume(self, saved: Values) -> None:
-        """From now on, an open value takes what it had when the run was saved."""
-        self._saved = saved
+    def is_given(self, name: str) -> bool:
+        """Whether a flag or the config file chose the key's value, and not its declaration."""
+        if name in self.overrides:
+            return self.overrides[name] is not None
+        default = self.keys[name].default if name in self.keys else REQUIRED
+        return default is not REQUIRED and self.recipe[name] not in (default, None)
+
+    def resume(self, saved: Values, derived: Collection[str] = ()) -> None:
+        """Takes from a saved run what was `derived` for it, and defaults that have changed since.
+
+        From now on, `suggest` also gives an open key its saved value.
+        """
+        self.saved = self._legacy | saved
+        for name, key in self.keys.items():
+            former = key.default != key.legacy == self.saved.get(name)
+            untouched = name not in self.overrides and self.values[name] == key.default
+            if untouched and (former or (key.inherit and name in derived)):
+                self.values[name] = self.saved[name]
+
+    def inherit(self, source: Values) -> None:
+        """Takes the network's settings from the run that `model.init_from` names."""
+        if source["task"] == self["task"]:
+            known = self._legacy | source
+            self.saved = {name: x for name, x in known.items() if name.startswith("model.")}
+            del self.saved["model.pretrained"]
 
     def suggest(self, key: str, value: Any) -> Any:
         """Sets `key` if it is still open, and returns the value that it has now."""
         if self.values[key] is None:
-            saved = self._saved.get(key)
+            saved = self.saved.get(key)
             chosen = config_values.canonical(value if saved is None else saved)
             self.values[key] = self.derived[key] = chosen
         return self.values[key]
@@ -57,14 +88,24 @@ class Settings:
         return self.values["data.image_size"]
 
     def refuse(self, keys: tuple[str, ...], reason: str, cause: str | None = None) -> None:
-        """Objects to overrides of keys that would have no effect.
+        """Refuses flags that set keys without effect. In a config file they earn a warning.
 
-        Name the key that is the `cause` if these are unset by default. Then a config file that sets
-        them is refused too, unless the command line is what changed the cause.
+        If the key that is the `cause` is named, a config file is refused too, unless a flag is what
+        changed the cause.
         """
-        in_file = cause is not None and cause not in self.overrides
         for key in keys:
-            if self.overrides.get(key) is not None or (
-                in_file and self.values[key] and self.recipe[key]
-            ):
-                raise ConfigError(f"{key} would have no effect, because {reason}.")
+            message = f"{key} would have no effect, because {reason}."
+            in_file = cause and cause not in self.overrides and self[key] and self.recipe[key]
+            if in_file or self.overrides.get(key) is not None:
+                raise ConfigError(message)
+            if self.is_given(key) and self.recipe[key] != self.keys[key].legacy:
+                self.unused[key] = message
+
+    def refuse_inapplicable(self) -> None:
+        """`refuse` for each key whose declared conditions do not hold."""
+        for name, key in self.keys.items():
+            for condition in key.applies:
+                # A flag may switch off what the config file has tuned.
+                switched = condition.key in self.overrides and name not in self.overrides
+                if not switched and (reason := condition.violation(self.values)):
+                    self.refuse((name,), reason)

@@ -11,6 +11,10 @@ from trainers.errors import ConfigError
 Values = dict[str, Any]
 
 
+class FlagValue(str):
+    """The text after `--config.KEY=`, which the key's declaration says how to parse."""
+
+
 def canonical(value: Any) -> Any:
     """Makes lists tuples, so that a value equals itself after a trip through JSON."""
     if isinstance(value, list | tuple):

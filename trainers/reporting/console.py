@@ -10,7 +10,7 @@ import rich.console
 import rich.progress
 from rich.markup import escape
 
-from trainers.machines import hosts
+from trainers.distributed import hosts
 
 T = TypeVar("T")
 _LOG_SECONDS = 10

@@ -6,25 +6,27 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from input_pipelines.dataset import Dataset
-from input_pipelines.disk.scan import Facts
-from input_pipelines.errors import Problem, summary
+from input_pipelines.disk.scan import ExampleStats
+from input_pipelines.errors import DataIssue, summary
 
 _BAR, _SHOWN_OF_A_KIND = 30, 20
 
 
 def contents(
-    dataset: Dataset, facts: Mapping[str, Sequence[Facts]], balance: Mapping[str, Mapping[str, int]]
+    dataset: Dataset,
+    stats: Mapping[str, Sequence[ExampleStats]],
+    balance: Mapping[str, Mapping[str, int]],
 ) -> str:
     """`balance` has each split's count of each class."""
-    everything = {x.pixels: x for split in facts.values() for x in split}.values()
-    rows = {"images": [len(split) for split in facts.values()]}
-    rows["objects"] = [sum(x.objects for x in split) for split in facts.values()]
+    everything = {x.pixels: x for split in stats.values() for x in split}.values()
+    rows = {"images": [len(split) for split in stats.values()]}
+    rows["objects"] = [sum(x.objects for x in split) for split in stats.values()]
     for name in dict.fromkeys(name for counts in balance.values() for name in counts):
         rows[f"  {name}"] = [counts.get(name, 0) for counts in balance.values()]
     width = max(map(len, rows))
     lines = [f"{dataset.source} ({dataset.format})"]
     lines += [note for note in dataset.notes if note not in summary(dataset.problems)]
-    lines += ["", " " * width + "".join(f"{name:>14}" for name in facts)]
+    lines += ["", " " * width + "".join(f"{name:>14}" for name in stats)]
     lines += [name.ljust(width) + "".join(f"{n:>14,}" for n in row) for name, row in rows.items()]
     lines += _histogram("Images by their longer side", [max(x.size) for x in everything])
     lines += _histogram("Objects by their side", [side for x in everything for side in x.sides])
@@ -44,7 +46,7 @@ def _histogram(title: str, pixels: Sequence[int]) -> list[str]:
     ]
 
 
-def problems(found: Sequence[Problem]) -> str:
+def problems(found: Sequence[DataIssue]) -> str:
     by_kind, lines = collections.defaultdict(list), []
     for problem in found:
         by_kind[problem.kind].append(problem)

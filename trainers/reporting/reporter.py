@@ -5,8 +5,7 @@ from typing import Any, NamedTuple
 
 from trainers.errors import ConfigError
 from trainers.evaluation import Evaluation
-from trainers.pictures import drawing
-from trainers.plan import Plan
+from trainers.experiment import Experiment
 from trainers.reporting import metrics_log
 from trainers.reporting.callbacks import Callback, Event
 from trainers.reporting.display import Display
@@ -14,6 +13,7 @@ from trainers.reporting.tensorboard import TensorBoardMirror
 from trainers.runs import storage
 from trainers.runs.checkpoint import Checkpoint
 from trainers.runs.folder import RunFolder
+from trainers.visualization import drawing
 
 _MAX_FRAMES = 30
 
@@ -21,7 +21,7 @@ _MAX_FRAMES = 30
 class Details(NamedTuple):
     """What Foveal's own callbacks know beyond an event's public fields."""
 
-    plan: Plan
+    experiment: Experiment
     folder: RunFolder
     seconds: Mapping[str, float]  # By what this job spent them on.
     evaluation: Evaluation | None = None
@@ -38,7 +38,7 @@ class Reporter:
     ) -> None:
         """Forgets what was reported after `step`, and at it if that report is to be repeated."""
         self._details, self._callbacks, self._stop = details, callbacks, stop
-        self._folder, config = details.folder, details.plan.config
+        self._folder, config = details.folder, details.experiment.config
         folder = details.folder
         kept = step - repeat_step
         rows = metrics_log.read(folder.metrics)

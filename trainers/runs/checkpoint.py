@@ -29,15 +29,15 @@ class Checkpoint:
     path: epath.Path
 
     @classmethod
-    def at(cls, shelf: epath.Path, step: int) -> "Checkpoint":
-        return cls(shelf / f"step_{step}")
+    def at(cls, directory: epath.Path, step: int) -> "Checkpoint":
+        return cls(directory / f"step_{step}")
 
     @classmethod
-    def all_in(cls, shelf: epath.Path) -> list["Checkpoint"]:
+    def all_in(cls, directory: epath.Path) -> list["Checkpoint"]:
         """Whole or not, newest first."""
-        paths = shelf.iterdir() if shelf.exists() else ()
+        paths = directory.iterdir() if directory.exists() else ()
         steps = [int(match[1]) for path in paths if (match := _NAME.fullmatch(path.name))]
-        return [cls.at(shelf, step) for step in sorted(steps, reverse=True)]
+        return [cls.at(directory, step) for step in sorted(steps, reverse=True)]
 
     @property
     def step(self) -> int:
@@ -64,8 +64,8 @@ class Checkpoint:
                 self.remove()
             raise
 
-    def copy_to(self, shelf: epath.Path) -> None:
-        copy = Checkpoint.at(shelf, self.step)
+    def copy_to(self, directory: epath.Path) -> None:
+        copy = Checkpoint.at(directory, self.step)
         with storage.writing(copy.path):
             for name in storage.read_json(self.path / _CHECKSUMS):
                 (copy.path / name).parent.mkdir(parents=True, exist_ok=True)

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from ml_collections import ConfigDict
 
-from trainers.runs.calendar import Calendar
+from trainers.runs.intervals import Intervals
 from trainers.runs.progress import Progress
 
 
@@ -52,7 +52,7 @@ class Curriculum:
             return f"It ended at step {progress.step}, as the validation loss had settled."
         if (patience := self._config.eval.patience) and progress.best and "val/loss" in scores:
             since = max(int(progress.best["step"]), progress.level_starts[-1])
-            stale = sum(map(Calendar(self._config).evaluates, range(since + 1, progress.step + 1)))
+            stale = sum(map(Intervals(self._config).evaluates, range(since + 1, progress.step + 1)))
             if stale >= patience:
                 return (
                     f"It ended at step {progress.step}, after {stale} evaluations with no new best."

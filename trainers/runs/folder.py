@@ -79,9 +79,11 @@ class RunFolder:
         return kept.exists()
 
     def has_results(self) -> bool:
-        shelves = (shelf for shelf in (self.checkpoints, self.best) if shelf.exists())
+        directories = (
+            directory for directory in (self.checkpoints, self.best) if directory.exists()
+        )
         logged = self.metrics.exists() and self.metrics.stat().length > 0
-        return logged or any(list(shelf.iterdir()) for shelf in shelves)
+        return logged or any(list(directory.iterdir()) for directory in directories)
 
     def create(self) -> None:
         with storage.writing(self.path):

@@ -12,7 +12,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from trainers.machines.devices import Layout
+from trainers.distributed.mesh import DeviceMesh
 
 _SIGNALS = (signal.SIGTERM, signal.SIGUSR1, signal.SIGINT)
 # Launchers such as `make` and `srun` may pass one Ctrl-C on, so that it arrives twice.
@@ -28,19 +28,23 @@ class Request(enum.IntEnum):
 
 class Interrupts:
     def __init__(
-        self, layout: Layout, max_minutes: float | None, save_minutes: float | None, started: float
+        self,
+        mesh: DeviceMesh,
+        max_minutes: float | None,
+        save_minutes: float | None,
+        started: float,
     ) -> None:
         """`started` is when the job began, by `time.monotonic`."""
         self.started = started
         self.asked = False  # To stop, by a callback.
-        self._layout = layout
+        self._mesh = mesh
         self._deadline = started + 60 * (max_minutes or np.inf)
         self._save_seconds = 60 * (save_minutes or np.inf)
         self._last_save = time.monotonic()
         self._signalled: tuple[str, float] | None = None
         self._vote: jax.Array | None = None
         self._done: set[Request] = set()  # Since the last vote, which then no longer counts.
-        self._most_urgent = jax.jit(jnp.max, out_shardings=layout.replicated)
+        self._most_urgent = jax.jit(jnp.max, out_shardings=mesh.replicated)
 
     @contextlib.contextmanager
     def listening(self) -> Iterator[None]:
@@ -100,8 +104,8 @@ class Interrupts:
         if jax.process_count() == 1:
             return request
         # Reading the previous dispatch's vote, and not this one's, leaves the devices busy.
-        ballots = np.full(len(self._layout.mesh.local_devices), request, np.int32)
-        previous, self._vote = self._vote, self._most_urgent(self._layout.put_batch(ballots))
+        ballots = np.full(len(self._mesh.local_devices), request, np.int32)
+        previous, self._vote = self._vote, self._most_urgent(self._mesh.put_batch(ballots))
         agreed = Request.NOTHING if previous is None else Request(int(previous))
         outdated, self._done = agreed in self._done, set()
         return Request.NOTHING if outdated else agreed

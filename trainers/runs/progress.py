@@ -13,7 +13,7 @@ from trainers.step import Metrics
 
 
 @dataclasses.dataclass
-class Window:
+class LogWindow:
     """Sums over the steps since the last log line."""
 
     steps: int = 0
@@ -35,7 +35,7 @@ class Progress:
     rate: float = 0.0
     loss_scale: float = 1.0
     best: dict[str, float] | None = None  # Its `step`, and its score under the score's key.
-    window: Window = dataclasses.field(default_factory=Window)
+    window: LogWindow = dataclasses.field(default_factory=LogWindow)
     settings: dict[str, float] = dataclasses.field(default_factory=dict)  # Of `schedule.others`.
     # The step at which each curriculum level began, and this level's latest fast losses.
     level_starts: list[int] = dataclasses.field(default_factory=lambda: [0])
@@ -47,7 +47,7 @@ class Progress:
 
     @classmethod
     def from_json(cls, saved: dict[str, Any]) -> "Progress":
-        return dataclasses.replace(cls(**saved), window=Window(**saved["window"]))
+        return dataclasses.replace(cls(**saved), window=LogWindow(**saved["window"]))
 
     def to_json(self) -> dict[str, Any]:
         return dataclasses.asdict(self)

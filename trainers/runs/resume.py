@@ -5,13 +5,13 @@ import dataclasses
 from input_pipelines.disk import fingerprint
 from trainers.config import changes
 from trainers.errors import ConfigError
-from trainers.plan import Plan
+from trainers.experiment import Experiment
 from trainers.reporting import console, metrics_log
-from trainers.runs import keeper, storage
-from trainers.runs.calendar import Calendar
+from trainers.runs import checkpoint_manager, storage
 from trainers.runs.checkpoint import Checkpoint
 from trainers.runs.folder import RunFolder, RunRecord
-from trainers.runs.progress import Progress, Window
+from trainers.runs.intervals import Intervals
+from trainers.runs.progress import LogWindow, Progress
 
 
 @dataclasses.dataclass(frozen=True)
@@ -24,7 +24,7 @@ class Origin:
     @classmethod
     def find(cls, path: str) -> "Origin":
         is_run = RunFolder(path).config.exists()
-        return cls(*keeper.locate(path, "last" if is_run else None))
+        return cls(*checkpoint_manager.locate(path, "last" if is_run else None))
 
     def carry_to(self, folder: RunFolder, data: fingerprint.Fingerprint) -> None:
         """Copies the run as it stood at the checkpoint, after which it resumes like any other."""
@@ -36,7 +36,7 @@ class Origin:
             storage.read_json(self.folder.fingerprint) if self.folder.fingerprint.exists() else {}
         )
         comparable = dict(theirs.get("val", [])) == dict(data.get("val", []))
-        for best in keeper.best_first(self.folder):
+        for best in checkpoint_manager.best_first(self.folder):
             if comparable and best.step <= step and not best.damage():
                 best.copy_to(folder.best)
                 break
@@ -44,11 +44,13 @@ class Origin:
 
 
 def require_same_data(
-    folder: RunFolder, record: RunRecord, plan: Plan, now: fingerprint.Fingerprint
+    folder: RunFolder, record: RunRecord, experiment: Experiment, now: fingerprint.Fingerprint
 ) -> None:
     lines = []
-    if record.classes != plan.dataset.classes:
-        old, new = ([c.name for c in classes] for classes in (record.classes, plan.dataset.classes))
+    if record.classes != experiment.dataset.classes:
+        old, new = (
+            [c.name for c in classes] for classes in (record.classes, experiment.dataset.classes)
+        )
         lines.append(f"classes: {old} -> {new}")
     if folder.fingerprint.exists():
         lines += fingerprint.changes(storage.read_json(folder.fingerprint), now)
@@ -61,14 +63,14 @@ def require_same_data(
         )
 
 
-def announce_changes(saved: RunRecord, plan: Plan, folder: RunFolder | None) -> None:
+def announce_changes(experiment: Experiment, folder: RunFolder | None) -> None:
     """Lists the config's differences. Within one `folder`, those that alter the run are refused."""
-    values = plan.settings.values
+    values, saved = experiment.settings.values, experiment.settings.saved
     if folder is not None:
-        changes.require_harmless(saved.values, values, str(folder))
-    for line in changes.differences(saved.values, values).values():
+        changes.require_resumable(experiment.settings, experiment.stretched, str(folder))
+    for line in changes.differences(experiment.settings).values():
         console.say(f"Changed: {line}")
-    if values["train.steps"] > max(values["schedule.steps"], saved.values["train.steps"]):
+    if values["train.steps"] > max(values["schedule.steps"], saved["train.steps"]):
         console.say(
             f"The schedule still ends at step {values['schedule.steps']}, and later steps keep its "
             f"course. To stretch it, add --config.schedule.steps={values['train.steps']}."
@@ -77,16 +79,18 @@ def announce_changes(saved: RunRecord, plan: Plan, folder: RunFolder | None) -> 
 
 def latest(folder: RunFolder) -> Checkpoint | None:
     """The checkpoint to resume from, if there is one."""
-    return keeper.recover(Checkpoint.all_in(folder.checkpoints)) or keeper.recover_best(folder)
+    return checkpoint_manager.recover(
+        Checkpoint.all_in(folder.checkpoints)
+    ) or checkpoint_manager.recover_best(folder)
 
 
-def progress_of(folder: RunFolder, calendar: Calendar) -> Progress:
-    checkpoint, best = latest(folder), keeper.recover_best(folder)
+def progress_of(folder: RunFolder, intervals: Intervals) -> Progress:
+    checkpoint, best = latest(folder), checkpoint_manager.recover_best(folder)
     progress = Progress.from_json(checkpoint.progress()) if checkpoint else Progress()
     # The best is saved after its step's ordinary checkpoint, so only it knows its own score.
     progress.best = best.progress()["best"] if best else None
     # An evaluation is repeated even if it was logged, since what follows from it is saved later.
     logged = any(row["step"] == progress.step for row in metrics_log.read(folder.metrics))
-    if logged and not calendar.scores(progress.step):
-        progress.window = Window()
+    if logged and not intervals.scores(progress.step):
+        progress.window = LogWindow()
     return progress

@@ -1,0 +1,1 @@
+"""What each command does, apart from training and export, and the dispatch to them."""

@@ -1,0 +1,121 @@
+"""The `check` command."""
+
+import collections
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from input_pipelines.dataset import Dataset
+from input_pipelines.disk.scan import ExampleStats
+from input_pipelines.errors import DataError, DataIssue, UnreadableError, distinct
+from trainers import data_validation
+from trainers.config.loading import Recipe, read_settings
+from trainers.config.settings import Settings
+from trainers.config.values import Values
+from trainers.distributed import backend
+from trainers.errors import ConfigError
+from trainers.evaluation import evenly_spaced
+from trainers.experiment import Experiment, levels_up_to
+from trainers.methods import find_task
+from trainers.reporting import console, data_summary
+from trainers.runs import storage
+from trainers.train import default_workdir
+from trainers.visualization import drawing
+
+STOPS = "Stops training"
+_SHEET = (3, 4)  # Rows and columns.
+
+
+def check(recipe: Recipe, overrides: Values, output: str | None = None) -> dict[str, Any]:
+    """Prints what the data hold and what is wrong, and draws training samples into `output`."""
+    settings = read_settings(recipe, overrides)
+    if settings["data.path"] is None:
+        raise ConfigError("Name the data to check with --config.data.path=DIR.")
+    backend.prepare(settings.values)
+    result: dict[str, Any] = {"format": None, "classes": [], "splits": {}, "contact_sheet": None}
+    problems: list[DataIssue] = []
+    try:
+        dataset = find_task(settings["task"]).open_data(settings)
+        problems += dataset.problems
+        result |= _inspect(dataset, settings, problems)
+        if not any(problem.kind == STOPS for problem in problems):
+            sheet = output or f"{default_workdir(recipe, settings)}-check.png"
+            _draw_samples(dataset, settings, sheet, problems)
+            result["contact_sheet"] = sheet
+    except (DataError, ConfigError) as error:
+        problems += [_issue(x, STOPS, settings) for x in getattr(error, "reasons", ()) or [error]]
+    console.say(data_summary.problems(problems))
+    result["trainable"] = not any(problem.kind == STOPS for problem in problems)
+    if result["trainable"]:
+        console.say(
+            f"It can be trained on. Samples with their targets are in {result['contact_sheet']}."
+        )
+    listed = [{"file": file, "message": f"{kind}: {detail}"} for file, kind, detail in problems]
+    return result | {"problems": listed}
+
+
+def _inspect(dataset: Dataset, settings: Settings, problems: list[DataIssue]) -> dict[str, Any]:
+    """Prints and returns the counts of each split, and adds what the scan finds to `problems`."""
+    stats = data_validation.dataset_stats(dataset, settings["task"])
+    errors = distinct(x.error for split in stats.values() for x in split)
+    unreadable = (error for error in errors if isinstance(error, UnreadableError))
+    problems += [_issue(error, data_validation.SKIPPED, settings) for error in unreadable]
+    used = dataset.for_training(settings["data.train_split"], settings["data.val_split"], True)
+    names_used = {record.name for records in used.splits.values() for record in records}
+    found: dict[str, DataIssue] = {}
+    for name, records in dataset.splits.items():
+        needed = all(x.name in names_used for x in records)
+        kind = STOPS if needed else "Stops the scoring of a split that training leaves out"
+        for reason in data_validation.refusals(dataset, {name: stats[name]}):
+            if needed or str(reason) not in found:
+                found[str(reason)] = _issue(reason, kind, settings)
+    problems += found.values()
+    order = sorted(stats, key=lambda name: (name != "train", name != "val", name))
+    good = {name: [x for x in stats[name] if not x.error] for name in order}
+    splits = {
+        name: {"images": len(split), "objects": sum(x.objects for x in split)}
+        for name, split in good.items()
+    }
+    names = [category.name for category in dataset.classes]
+    balance = {name: _class_counts(split, names) for name, split in good.items()}
+    console.say(data_summary.contents(dataset, good, balance))
+    return {"format": dataset.format, "classes": names, "splits": splits, "class_counts": balance}
+
+
+def _class_counts(split: Sequence[ExampleStats], names: Sequence[str]) -> dict[str, int]:
+    counts: collections.Counter[str] = collections.Counter(dict.fromkeys(names, 0))
+    for stats in split:
+        counts.update({names[x] if isinstance(x, int) else x: n for x, n in stats.classes})
+    return dict(counts)
+
+
+def _draw_samples(
+    dataset: Dataset, settings: Settings, file: str, problems: list[DataIssue]
+) -> None:
+    kind = find_task(settings["task"])
+    levels = levels_up_to(dataset, settings)
+    problems += data_validation.shared_images(
+        levels[-1], data_validation.dataset_stats(levels[-1], settings["task"])
+    )
+    experiment = Experiment.make(settings, kind.with_filler(settings, levels))
+    for note in experiment.dataset.notes[len(dataset.notes) :]:
+        console.say(note)
+    records, augment, (rows, columns) = (
+        levels[-1].splits["train"],
+        experiment.task.augment(),
+        _SHEET,
+    )
+    chosen = evenly_spaced(records, rows * columns)
+    pictures = [
+        experiment.task.draw_sample(
+            augment(chosen[n % len(chosen)].load(), np.random.default_rng(n))
+        )
+        for n in range(rows * columns)
+    ]
+    page = drawing.grid([pictures[row::rows] for row in range(rows)], [""] * columns)
+    storage.write(storage.absolute(file), drawing.encode(page))
+
+
+def _issue(error: Exception, kind: str, settings: Settings) -> DataIssue:
+    return DataIssue(getattr(error, "file", None) or settings["data.path"], kind, str(error))

@@ -1,0 +1,61 @@
+"""The `eval` command."""
+
+import dataclasses
+from typing import Any
+
+from input_pipelines.dataset import ABSENT
+from trainers.config.values import Values
+from trainers.data_validation import validated
+from trainers.distributed import hosts
+from trainers.evaluation import Validator
+from trainers.inference.batching import InferenceOutput
+from trainers.reporting import console, display
+from trainers.runs import storage
+from trainers.saved_run import SavedRun
+
+
+def evaluate(
+    workdir: str,
+    checkpoint: str | int | None = None,
+    split: str | None = None,
+    overrides: Values | None = None,
+    cluster: hosts.Cluster | None = None,
+    results: str | None = None,
+) -> dict[str, Any]:
+    """Returns `step`, `split`, `images` and the scores, named `val/...` on any split.
+
+    With `results`, the predictions are also written to that file in COCO's results format.
+    """
+    run = SavedRun.open(workdir, "eval", checkpoint, overrides, cluster)
+    dataset, split = run.data_to_score(split)
+    only = dataclasses.replace(dataset, splits={split: dataset.split(split)})
+    dataset = validated(only, run.settings["task"])
+    records = dataset.splits[split]
+    console.say(f"Scoring step {run.checkpoint.step} on {split} of {dataset.source}.")
+    for note in dict.fromkeys(dataset.notes):
+        console.say(note)
+    ids = {
+        label: category.id
+        for label, category in enumerate(dataset.classes)
+        if category.id != ABSENT
+    }
+    rows: list[dict[str, Any]] = []
+
+    def collect(result: InferenceOutput) -> None:
+        if results:
+            rows.extend(run.task.results(result.example, result.prediction, ids))
+
+    evaluation = Validator(run.task, records, run.mesh)(run.weights(), observe=collect)
+    assert evaluation is not None
+    if results:
+        everyones = [row for share in hosts.gather(rows) for row in share]
+        hosts.on_primary(
+            lambda: storage.write_json(storage.absolute(results), everyones, indent=None)
+        )
+    console.say(f"{display.class_table(evaluation.values)}\n{display.headline(evaluation.values)}")
+    return {
+        "step": run.checkpoint.step,
+        "split": split,
+        "images": len(records),
+        **evaluation.values,
+    }

@@ -1,0 +1,134 @@
+"""The `export` command."""
+
+import dataclasses
+import functools
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+import foveal
+from foveal.exporting.formats import FORMATS
+from input_pipelines.example import Sample
+from input_pipelines.loader import stack
+from input_pipelines.synthetic import scenes
+from models.layers.ops import portable_layers, tuned_layers
+from trainers.config.values import to_config
+from trainers.errors import ConfigError, RunError
+from trainers.reporting import console
+from trainers.runs import storage
+from trainers.saved_run import SavedRun
+from trainers.task import Task
+
+IN_FLOAT32 = {"train.precision": "float32"}
+TOLERANCE = 1e-3
+
+
+def export(
+    run: SavedRun, kind: str, output: str, source: str | None, batch_size: int
+) -> dict[str, Any]:
+    """The model's input has the shape that `source`, or an image of the training size, is given."""
+    if kind not in FORMATS:
+        raise ConfigError(f"The format must be {' or '.join(FORMATS)}, not {kind!r}.")
+    if batch_size < 1 or Path(output).is_dir():
+        raise ConfigError("Export needs a file as its output, and a batch size from 1 up.")
+    FORMATS[kind].require()
+    keys = (x for x in run.settings.keys.values() if "export" not in x.commands)
+    tuned = (key for key in keys if "predict" in key.commands and run.settings.is_given(key.name))
+    if defaults := {key.name: key.default for key in tuned if key.default is not None}:
+        console.say(f"An exported model leaves out the run's {', '.join(defaults)}.")
+        config = to_config(run.settings.values | defaults)
+        run = dataclasses.replace(run, task=type(run.task)(config, run.task.classes))
+    task = run.task
+    example = (
+        task.read_input(source, Path(source).expanduser())
+        if source
+        else scenes.blotches(task.config.data.image_size)
+    )
+    batch = stack([task.views(example)[0].sample] * batch_size)
+    failures = []
+    for decoded in (True, False):
+        try:
+            file, contract = _checked(run, kind, batch, decoded)
+        except (ConfigError, RunError):
+            raise
+        except Exception as error:  # A converter may raise anything.
+            failures.append(f"{type(error).__name__}: {str(error).strip()[:300]}")
+            continue
+        storage.write(storage.absolute(output), file)
+        storage.write_json(storage.absolute(f"{output}.json"), contract)
+        if failures:
+            console.warn(f"Decoding is left out, as {kind} could not hold it. {failures[0]}")
+        console.say(
+            f"Wrote {output} and {output}.json. Its outputs are within "
+            f"{contract['difference']:.1g} of the checkpoint's."
+        )
+        return contract
+    raise RunError(f"{task.config.model.name} cannot be exported as {kind}. {failures[-1]}")
+
+
+def _checked(
+    run: SavedRun, kind: str, batch: Sample, decoded: bool
+) -> tuple[bytes, dict[str, Any]]:
+    task = run.task
+    inputs = [batch[name] for name in task.input_names]
+    named = named_outputs(task, run.weights().variables(), batch, decoded)
+    with tuned_layers(False), jax.default_matmul_precision("highest"):
+        expected = jax.device_get(jax.jit(named)(*inputs))
+    contract = {
+        "task": task.config.task,
+        "model": task.config.model.name,
+        "step": run.checkpoint.step,
+        "foveal": foveal.__version__,
+        "classes": [category._asdict() for category in task.classes],
+        "inputs": dict(zip(task.input_names, map(_spec, inputs), strict=True)),
+        "outputs": {name: _spec(x) for name, x in expected.items()},
+        "decoded": decoded,
+        "usage": task.export_usage(decoded),
+    }
+    with portable_layers():
+        file = FORMATS[kind].write(lambda *x: tuple(map(named(*x).get, expected)), inputs, contract)
+    differences = list(map(_difference, expected.values(), FORMATS[kind].run(file, inputs)))
+    for name, difference in zip(expected, differences, strict=True):
+        if not difference <= TOLERANCE:
+            raise RunError(
+                f"{task.config.model.name} cannot be exported as {kind}: its `{name}` differs by "
+                f"{difference:.2g}. If that is from a tie in a ranking, try another --input."
+            )
+    return file, contract | {"difference": max(differences)}
+
+
+def named_outputs(
+    task: Task, variables: Any, batch: Sample, decoded: bool
+) -> Callable[..., dict[str, Any]]:
+    def model(*inputs: jax.Array) -> dict[str, Any]:
+        fed: Any = batch | dict(zip(task.input_names, inputs, strict=True))
+        outputs = task.infer(functools.partial(task.model.apply, variables), fed)
+        leaves = jax.tree.leaves_with_path(task.exported(outputs) if decoded else outputs)
+        names = (jax.tree_util.keystr(path, simple=True, separator="_") for path, _ in leaves)
+        pairs = zip(names, (x for _, x in leaves), strict=True)
+        return {name or "output": x for name, x in pairs if name not in task.input_names}
+
+    return model
+
+
+def _spec(array: np.ndarray) -> dict[str, Any]:
+    return {"shape": list(array.shape), "dtype": array.dtype.name}
+
+
+def _difference(expected: np.ndarray, found: np.ndarray) -> float:
+    """The largest, relative to each value where that is above 1."""
+    if expected.shape != found.shape:
+        return np.inf
+
+    def errors(*pair: np.ndarray) -> np.ndarray:
+        a, b = (x[pair[0] != pair[1]].astype(np.float64) for x in pair)
+        return np.abs(a - b) / np.maximum(np.abs(a), 1)
+
+    direct = errors(expected, found)
+    # Rounding may swap a few neighbours in a ranking.
+    if expected.ndim > 1 and 0 < (direct > TOLERANCE).sum() <= expected.size / 20:
+        direct = errors(np.sort(expected, 1), np.sort(found, 1))
+    return float(direct.max(initial=0))

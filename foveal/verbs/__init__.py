@@ -1,1 +1,0 @@
-"""What each command does, apart from training and export."""

@@ -1,0 +1,41 @@
+"""One reader per format on disk. Each returns a `Dataset`, or None if the path is not its kind."""
+
+import contextlib
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+from input_pipelines.dataset import Dataset
+from input_pipelines.errors import UNLABELLED, DataError
+from input_pipelines.formats import tfds
+
+Reader = Callable[[Path], Dataset | None]
+
+
+def recognise(path: str, readers: Mapping[str, Reader], chosen: str | None = None) -> Dataset:
+    """Opens a path or `tfds://NAME` with the `chosen` reader, or the first that knows it."""
+    if chosen is not None:
+        if chosen not in readers:
+            raise DataError(f"data.format must be one of {', '.join(readers)}, not {chosen!r}.")
+        readers = {chosen: readers[chosen]}
+    is_tfds = path.startswith(tfds.SCHEME)
+    location = tfds.locate(path.removeprefix(tfds.SCHEME)) if is_tfds else Path(path).expanduser()
+    if not location.exists():
+        raise DataError(f"data.path: {location} does not exist.")
+    best = None
+    for reader in readers.values():
+        # A stray file of one format must not hide a set in another.
+        with contextlib.suppress(DataError) if best else contextlib.nullcontext():
+            if (dataset := reader(location)) and (best is None or _size(dataset) > _size(best)):
+                best = dataset
+        if best and _size(best) > sum(problem.kind == UNLABELLED for problem in best.problems):
+            break
+    if best:
+        return best
+    raise DataError(
+        f"Found no labels for this task in {location}. It looked for: {', '.join(readers)}. "
+        "The layouts are in docs/data.md."
+    )
+
+
+def _size(dataset: Dataset) -> int:
+    return sum(map(len, dataset.splits.values()))

@@ -1,0 +1,149 @@
+"""The layouts and classes of Pascal VOC, Cityscapes and ADE20K."""
+
+import re
+from pathlib import Path
+
+from input_pipelines.dataset import UNSPLIT, Category, Dataset, numbered, split_named_in
+from input_pipelines.disk import files
+from input_pipelines.errors import DataError
+from input_pipelines.example import IGNORE
+from input_pipelines.formats.masks import class_files, survey
+from input_pipelines.formats.masks.records import MaskEncoding, plain_coding
+from input_pipelines.formats.masks.survey import Meaning, Pair, dataset_of
+
+VOC_CLASSES = (
+    *("background", "aeroplane", "bicycle", "bird", "boat", "bottle", "bus", "car", "cat"),
+    *("chair", "cow", "diningtable", "dog", "horse", "motorbike", "person", "pottedplant"),
+    *("sheep", "sofa", "train", "tvmonitor"),
+)
+_CITYSCAPES_IDS = {
+    **{"road": 7, "sidewalk": 8, "building": 11, "wall": 12, "fence": 13, "pole": 17},
+    **{"traffic light": 19, "traffic sign": 20, "vegetation": 21, "terrain": 22, "sky": 23},
+    **{"person": 24, "rider": 25, "car": 26, "truck": 27, "bus": 28, "train": 31},
+    **{"motorcycle": 32, "bicycle": 33},
+}
+_CITYSCAPES_LAST_ID, _ADE_CLASSES = 33, 150
+
+
+def holding(root: Path, marker: str) -> Path | None:
+    """`root`, or the folder up to two levels down, that holds `marker`. Of VOC's, the latest."""
+    marker = re.sub("[a-zA-Z]", lambda letter: f"[{letter[0].lower()}{letter[0].upper()}]", marker)
+    found = [
+        *root.glob(marker),
+        *sorted(root.glob(f"*/{marker}"))[::-1],
+        *sorted(root.glob(f"*/*/{marker}"))[::-1],
+    ]
+    return found[0].parents[marker.count("/")] if found else None
+
+
+def read_voc(path: Path, names: tuple[str, ...] | None = None) -> Dataset | None:
+    """`aug.txt` adds the split `trainaug`. An export in this layout names its own classes."""
+    if (root := holding(path, "SegmentationClass")) is None:
+        return None
+    images = {
+        file.stem: file
+        for file in files.find_files(files.child(root, "JPEGImages"), files.IMAGE_SUFFIXES)
+    }
+    lists = {
+        file.stem: file
+        for file in files.find_files(files.child(root, "ImageSets/Segmentation"), [".txt"])
+    }
+
+    def pair(split: str, stem: str, folder: str, place: Path) -> Pair:
+        mask = files.child(root, folder) / f"{stem}.png"
+        if stem not in images or not mask.is_file():
+            raise DataError(
+                f"{place}: {stem} needs an image in JPEGImages and a mask in {folder}.", file=place
+            )
+        return Pair(split, images[stem], mask)
+
+    def listed(split: str, name: str, folder: str = "SegmentationClass") -> list[Pair]:
+        # Some copies list both paths where the original has the bare name.
+        stems = (
+            line if line in images else Path(line.split()[0]).stem
+            for line in files.read_lines(lists[name])
+            if line
+        )
+        return [pair(split, stem, folder, lists[name]) for stem in stems]
+
+    pairs = [
+        p for name in ("train", "val", "trainval") if name in lists for p in listed(name, name)
+    ]
+    if not pairs:
+        masks = files.find_files(files.child(root, "SegmentationClass"), [".png"])
+        pairs = [pair(UNSPLIT, mask.stem, "SegmentationClass", mask) for mask in masks]
+    if {"train", "aug"} <= lists.keys():
+        pairs += listed("trainaug", "train") + listed("trainaug", "aug", "SegmentationClassAug")
+    original = (
+        all(re.fullmatch(r"20\d\d_\d{6}", p.image.stem) for p in pairs) or root.name == "VOC2007"
+    )
+    if names or class_files.find(root) or not original:
+        return dataset_of(root, "Pascal VOC", pairs, survey.survey(root, pairs, names))
+    return dataset_of(
+        root, "Pascal VOC", pairs, Meaning(numbered(VOC_CLASSES), plain_coding(len(VOC_CLASSES)))
+    )
+
+
+def read_cityscapes(path: Path, names: tuple[str, ...] | None = None) -> Dataset | None:
+    if (root := holding(path, "gtFine")) is None:
+        return None
+    pairs, orphans, ending = [], [], "_gtFine_labelIds.png"
+    for split in ("train", "val"):  # The test split's masks are blank.
+        for mask in sorted((root / "gtFine" / split).glob(f"*/*{ending}")):
+            name = mask.name.replace(ending, "_leftImg8bit.png")
+            if (image := root / "leftImg8bit" / split / mask.parent.name / name).is_file():
+                pairs.append(Pair(split, image, mask))
+            else:
+                orphans.append(mask)
+    if not pairs:
+        raise DataError(f"{root} has no `*{ending}` in gtFine with its image in leftImg8bit.")
+    classes = _renamed(tuple(Category(*item) for item in _CITYSCAPES_IDS.items()), names, root)
+    labels = dict.fromkeys([*range(_CITYSCAPES_LAST_ID + 1), IGNORE], IGNORE)
+    labels |= {category.id: label for label, category in enumerate(classes)}
+    notes = (
+        [f"Skipped masks without an image: {len(orphans)}, the first {orphans[0].name}."]
+        if orphans
+        else []
+    )
+    return dataset_of(
+        root, "Cityscapes", pairs, Meaning(classes, MaskEncoding(labels, "ids from 0 to 33")), notes
+    )
+
+
+def read_ade20k(path: Path, names: tuple[str, ...] | None = None) -> Dataset | None:
+    root = holding(path, "annotations/training")
+    if root is None or not any((root / "annotations/training").glob("ADE_*.png")):
+        return None
+    pairs = [
+        Pair(
+            split_named_in(folder) or UNSPLIT,
+            image,
+            root / "annotations" / folder / f"{image.stem}.png",
+        )
+        for folder in ("training", "validation")
+        for image in files.find_files(root / "images" / folder, files.IMAGE_SUFFIXES)
+    ]
+    known = {}
+    if (table := root / "objectInfo150.txt").is_file():
+        rows = (line.split("\t") for line in files.read_lines(table))
+        known = {int(row[0]): row[-1].strip() for row in rows if row[0].isdigit()}
+    ids = range(1, _ADE_CLASSES + 1)
+    classes = _renamed(tuple(Category(known.get(id, f"class_{id}"), id) for id in ids), names, root)
+    labels = {0: IGNORE, IGNORE: IGNORE} | {id: id - 1 for id in ids}
+    return dataset_of(
+        root, "ADE20K", pairs, Meaning(classes, MaskEncoding(labels, "values from 0 to 150"))
+    )
+
+
+def _renamed(
+    classes: tuple[Category, ...], names: tuple[str, ...] | None, root: Path
+) -> tuple[Category, ...]:
+    if names and len(names) != len(classes):
+        raise DataError(
+            f"data.classes has {len(names)} names, but {root} has {len(classes)} classes."
+        )
+    return (
+        tuple(c._replace(name=name) for c, name in zip(classes, names, strict=True))
+        if names
+        else classes
+    )

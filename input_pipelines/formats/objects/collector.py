@@ -1,0 +1,103 @@
+"""The checks that every format's objects go through, on their way into a `Table`."""
+
+import contextlib
+import dataclasses
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from input_pipelines.disk import limits
+from input_pipelines.errors import UNLABELLED, DataError, DataIssue
+
+# A box may pass its image's edge by this many pixels, as rounding often makes it.
+_SLACK = 1
+_MAX_REFUSALS = 1000
+CUT = "Cut boxes to their image"
+
+
+class ObjectAnnotation(NamedTuple):
+    """One object."""
+
+    name: str | None  # Its class. None marks an area to ignore.
+    box: Sequence[float]  # (x0, y0, x1, y1) in pixels.
+    outline: bytes = b""
+    area: float | None = None
+    crowd: bool = False
+    difficult: bool = False
+
+
+@dataclasses.dataclass
+class ImageAnnotation:
+    """One image."""
+
+    name: str
+    path: Path
+    size: tuple[int, int] | None  # (width, height), as its labels say.
+    splits: Sequence[str]
+    image_id: int | str | None = None
+    items: list[ObjectAnnotation] = dataclasses.field(default_factory=list)
+
+
+def class_name(value: object, file: Path) -> str:
+    if not isinstance(value, str | int) or not (name := str(value).strip()):
+        raise DataError(f"{file} has a class whose name is empty, or is not text.", file=file)
+    return name
+
+
+class Collector:
+    """Mends or drops faulty objects, and keeps a `DataIssue` for each."""
+
+    def __init__(self) -> None:
+        self.annotations: list[ImageAnnotation] = []
+        self.classes: dict[str, int] = {}  # Their ids. Left empty, the names are numbered.
+        self.problems: list[DataIssue] = []
+        self.refusals: list[DataError] = []
+
+    @contextlib.contextmanager
+    def deferring_errors(self, file: Path) -> Iterator[None]:
+        """Keeps a `DataError` for the end, so that the user hears of them all at once."""
+        try:
+            yield
+        except DataError as error:
+            error.file = error.file or str(file)
+            self.refusals.append(error)
+            if len(self.refusals) >= _MAX_REFUSALS:
+                raise DataError.of(self.refusals) from error
+
+    def note_unlabelled(self, images: Iterable[Path], labels: str) -> None:
+        """Lists the images in the labelled ones' folders that no annotation has."""
+        used = {annotation.path for annotation in self.annotations}
+        folders = {path.parent for path in used}
+        for image in images:
+            if image.parent in folders and image not in used:
+                self.note(image, UNLABELLED, f"To train on it as background, save empty {labels}.")
+
+    def note(self, file: Path, kind: str, detail: str) -> None:
+        self.problems.append(DataIssue(str(file), kind, detail))
+
+    def add(
+        self, annotation: ImageAnnotation, item: ObjectAnnotation, file: Path, place: str
+    ) -> None:
+        """`place` is the object's line or id in `file`."""
+        x0, y0, x1, y1 = given = item.box
+        if not math.isfinite(x0 + y0 + x1 + y1) or x0 == x1 or y0 == y1:
+            self.note(file, "Skipped boxes that have no size", f"{place}: redraw or delete it.")
+            return
+        if x1 < x0 or y1 < y0:
+            self.note(file, "Mended boxes with swapped corners", f"{place}: nothing to do.")
+            (x0, x1), (y0, y1) = sorted((x0, x1)), sorted((y0, y1))
+        width, height = annotation.size or (math.inf, math.inf)
+        if min(x1, y1, width - x0, height - y0) <= 0:
+            advice = f"{place}: check {list(given)} against the image's size."
+            self.note(file, "Skipped boxes that lie outside their image", advice)
+            return
+        if min(x0, y0, width - x1, height - y1) < -_SLACK:
+            self.note(file, CUT, f"{place}: nothing to do.")
+            x0, y0, x1, y1 = max(x0, 0), max(y0, 0), min(x1, width), min(y1, height)
+        if len(annotation.items) == limits.OBJECTS:
+            raise DataError(
+                f"{file}: {annotation.name} is past the limit of {limits.OBJECTS:,} objects.",
+                file=file,
+            )
+        annotation.items.append(ObjectAnnotation(item.name, (x0, y0, x1, y1), *item[2:]))

@@ -1,0 +1,204 @@
+"""Objects numbered in a map: SBD's `.mat` files, VOC's object PNGs, and users' own PNGs."""
+
+import collections
+import dataclasses
+import io
+import zlib
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import cast
+
+import cv2
+import numpy as np
+
+from input_pipelines import instance_masks
+from input_pipelines.dataset import UNSPLIT, Dataset, numbered, split_named_in
+from input_pipelines.disk import files, images
+from input_pipelines.errors import DataError, UnreadableError, summary
+from input_pipelines.example import IGNORE, Example, Objects
+from input_pipelines.formats.masks import class_files, pairing, public, records
+from input_pipelines.formats.masks.records import COLOUR, MaskEncoding
+
+_SBD_SPLIT = (
+    "These lists are the archive's own, not the benchmark's split; docs/fcis.md says how to get it."
+)
+
+
+@dataclasses.dataclass(frozen=True)
+class MapRecord:
+    name: str
+    path: Path
+    ids_path: Path
+    classes_path: Path | None = None  # A class map with the background at 0. None is one class.
+    coding: MaskEncoding | None = None
+    blobs: bool = False  # The map only tells objects from the background.
+
+    def load(self) -> Example:
+        ids = _plain(_read(self.ids_path))
+        image = records.image_under(self.path, self.ids_path, ids)
+        if self.blobs:
+            ids = cv2.connectedComponents((ids > ids.max() / 2).view(np.uint8))[1]
+        # In a map that counts this far, 255 is an object like any other.
+        cut = instance_masks.cut_each(ids, void=None if (ids == IGNORE - 1).any() else IGNORE)
+        labels = [0] * len(cut)
+        if self.classes_path and self.coding:
+            classes = self.coding.decode(_read(self.classes_path), self.classes_path)
+            records.require_same_size(
+                self.path, ids.shape[::-1], self.classes_path, classes.shape[::-1]
+            )
+            under = (classes[y0:y1, x0:x1][mask] for (x0, y0, x1, y1), mask in cut)
+            labels = [int(values[values > 0].min(initial=IGNORE)) - 1 for values in under]
+            if IGNORE - 1 in labels:
+                raise DataError(
+                    f"An object of {self.ids_path} has no class in {self.classes_path}.",
+                    file=self.ids_path,
+                )
+        masks = [mask for _, mask in cut]
+        objects = Objects.of([box for box, _ in cut], labels, [mask.sum() for mask in masks])
+        return Example(self.name, image, objects, instances=masks)
+
+    def size(self) -> tuple[int, int]:
+        return images.size(self.path)
+
+    def image_file(self) -> bytes:
+        return images.as_file(
+            files.read_bytes(self.path), self.path, _read(self.ids_path).shape[::-1]
+        )
+
+    def digest(self, max_bytes: int) -> int:
+        paths = (self.path, self.ids_path, self.classes_path)
+        return zlib.crc32(repr([files.file_digest(p, max_bytes) for p in paths if p]).encode())
+
+
+def _read(path: Path) -> np.ndarray:
+    return _read_mat(path) if path.suffix == ".mat" else records.read_values(path)
+
+
+def _plain(values: np.ndarray) -> np.ndarray:
+    """Grey saved as RGB is grey, and other colours are numbers."""
+    if values.max() < COLOUR:
+        return values
+    grey = values & 255
+    return grey if (values == COLOUR | grey * 0x010101).all() else values - COLOUR
+
+
+def _two_valued(maps: Sequence[Path]) -> bool:
+    """Whether each of a sample is one value on black, give or take a blurred border."""
+    tops = set()
+    for path in maps[:: len(maps) // 32 + 1]:
+        try:
+            values = _plain(records.read_values(path))
+        except UnreadableError:  # The scan names and skips it.
+            continue
+        if (filled := values[values > 0]).size:
+            blurred = (
+                filled.max() == IGNORE and len(np.unique(filled)) > 2 and np.median(filled) > 200
+            )
+            tops.add(int(filled.max()) if blurred or filled.min() == filled.max() else None)
+    return len(tops) == 1 and None not in tops
+
+
+def _read_mat(path: Path) -> np.ndarray:
+    import scipy.io
+
+    data = files.read_bytes(path)
+    try:
+        return scipy.io.loadmat(io.BytesIO(data))[f"GT{path.parent.name}"]["Segmentation"][0, 0]
+    except Exception as error:  # SciPy's reader raises many kinds.
+        raise UnreadableError(
+            f"{path} has no readable GT{path.parent.name}.Segmentation.", file=path
+        ) from error
+
+
+def read_sbd(path: Path) -> Dataset | None:
+    if (root := public.holding(path, "inst/*.mat")) is None:
+        return None
+    lists = {file.stem: [x for x in files.read_lines(file) if x] for file in root.glob("*.txt")}
+    stems = [file.stem for file in files.find_files(root / "inst", [".mat"])]
+    benchmark = lists.get("train_voc2012") or lists.get("train_noval")
+    if benchmark:
+        chosen = {"train": benchmark, "val": sorted(set(stems) - set(benchmark))}
+    else:
+        chosen = {name: lists[name] for name in ("train", "val") if lists.get(name)}
+    coding = records.plain_coding(len(public.VOC_CLASSES))
+
+    def record(stem: str) -> MapRecord:
+        maps = (root / folder / f"{stem}.mat" for folder in ("inst", "cls"))
+        return MapRecord(
+            f"img/{stem}.jpg", root / "img" / f"{stem}.jpg", next(maps), next(maps), coding
+        )
+
+    splits = {name: list(map(record, x)) for name, x in (chosen or {UNSPLIT: stems}).items()}
+    notes = (_SBD_SPLIT,) if chosen and not benchmark else ()
+    return Dataset(str(root), "SBD", numbered(public.VOC_CLASSES[1:]), dict(splits), notes)
+
+
+def read_voc(path: Path) -> Dataset | None:
+    root = public.holding(path, "SegmentationObject")
+    if root is None or (classes := public.read_voc(root)) is None:
+        return None
+
+    names = [category.name.strip("_").lower() for category in classes.classes]
+    background = names.index("background") if "background" in names else 0
+    order = [background, *(label for label in range(len(names)) if label != background)]
+
+    own = cast(records.MaskRecord, next(x[0] for x in classes.splits.values() if x)).coding
+    labels = {value: order.index(x) if x in order else x for value, x in own.labels.items()}
+    coding, folder = MaskEncoding(labels, own.expected), files.child(root, "SegmentationObject")
+
+    def with_objects(masked: Iterable[records.MaskRecord]) -> list[MapRecord]:
+        return [
+            MapRecord(r.name, r.path, folder / r.mask_path.name, r.mask_path, coding)
+            for r in masked
+        ]
+
+    splits = {
+        name: with_objects(cast(Iterable[records.MaskRecord], split))
+        for name, split in classes.splits.items()
+        if name != "trainaug"  # Its further images have class masks only.
+    }
+    return dataclasses.replace(
+        classes, classes=tuple(classes.classes[x] for x in order[1:]), splits=dict(splits)
+    )
+
+
+def read_folders(root: Path, class_name: str) -> Dataset | None:
+    """Images and maps paired by name. `train.txt` and `val.txt` may list the images."""
+    pairs, problems = pairing.find_pairs(root)
+    if not pairs:
+        return None
+    if len(class_files.find(root) or ()) > 2:
+        raise DataError(f"{root} names the classes in its masks, and they tell no objects apart.")
+    listed = _listed_splits(root, [pair.image for pair in pairs])
+    splits, blobs = collections.defaultdict(list), _two_valued([pair.mask for pair in pairs])
+    for split, image, ids in pairs:
+        record = MapRecord(image.relative_to(root).as_posix(), image, ids, blobs=blobs)
+        for name in listed.get(image, [split]):
+            splits[name].append(record)
+    each = "blob" if blobs else "value"
+    note = f"Each {each} in a mask is read as one object of the class {class_name!r}."
+    return Dataset(
+        str(root),
+        "instance maps",
+        numbered([class_name]),
+        dict(splits),
+        (*summary(problems), note),
+        problems=problems,
+    )
+
+
+def _listed_splits(root: Path, images: Sequence[Path]) -> dict[Path, list[str]]:
+    known = {name: x for x in images for name in (x.stem, x.name, x.relative_to(root).as_posix())}
+    splits = collections.defaultdict(list)
+    for listing in sorted(root.glob("*.txt")):
+        if (split := split_named_in(listing.stem)) is None:
+            continue
+        for number, line in enumerate(files.read_lines(listing), start=1):
+            if not line:
+                continue
+            if (image := known.get(line) or known.get(line.split()[0])) is None:
+                raise DataError(
+                    f"{listing}, line {number}: there is no image {line} with a mask.", file=listing
+                )
+            splits[image].append(split)
+    return splits

@@ -1,0 +1,132 @@
+"""A row of a `AnnotationTable` as an example with boxes, instance masks or a class mask."""
+
+import base64
+import dataclasses
+import zlib
+from pathlib import Path
+
+import numpy as np
+
+from input_pipelines import instance_masks
+from input_pipelines.dataset import Category, Dataset
+from input_pipelines.disk import files, images
+from input_pipelines.errors import DataError, DataIssue, UnreadableError, summary
+from input_pipelines.example import IGNORE, Example, Objects, RecordWrapper
+from input_pipelines.formats.objects import outlines
+from input_pipelines.formats.objects.table import AnnotationTable
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class BoxRecord:
+    table: AnnotationTable
+    row: int
+
+    @property
+    def name(self) -> str:
+        return self.table.image(self.row)[0]
+
+    @property
+    def objects(self) -> Objects:
+        return self.table.objects(self.row)
+
+    @property
+    def image_id(self) -> int | str | None:
+        return self.table.image(self.row)[3]
+
+    def _file(self) -> tuple[Path, tuple[int, int] | None]:
+        _, path, size, _ = self.table.image(self.row)
+        return Path(path), size and tuple(size)
+
+    def size(self) -> tuple[int, int]:
+        path, declared = self._file()
+        return declared or images.header(_image_bytes(path), path).size
+
+    def image_file(self) -> bytes:
+        path, declared = self._file()
+        return images.as_file(_image_bytes(path), path, declared)
+
+    def load(self) -> Example:
+        path, declared = self._file()
+        image = images.decode(_image_bytes(path), path, declared)
+        return Example(self.name, image, self.objects, image_id=self.image_id)
+
+    def digest(self, max_bytes: int) -> int:
+        path, declared = self._file()
+        labels = [self.objects.to_bytes(), repr(declared).encode(), *self.table.outlines(self.row)]
+        return zlib.crc32(b"".join(labels), files.file_digest(path, max_bytes))
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class InstanceRecord(BoxRecord):
+    def load(self) -> Example:
+        """An object without an outline becomes a crowd that fills its box."""
+        example, drawn = BoxRecord.load(self), self.table.outlines(self.row)
+        objects, size, cut = example.objects, example.image.shape[:2], []
+        for outline, (x0, y0, x1, y1) in zip(drawn, objects.boxes, strict=True):
+            outline = outline or outlines.of_polygons([[x0, y0, x1, y0, x1, y1, x0, y1]])
+            cut.append(instance_masks.cut(outlines.to_mask(outline, size, self._file()[0])))
+        objects = dataclasses.replace(
+            objects,
+            boxes=np.array([box for box, _ in cut], np.float64).reshape(-1, 4),
+            crowd=objects.crowd | np.array([not outline for outline in drawn], bool),
+        )
+        return dataclasses.replace(
+            example,
+            objects=objects.select(np.array([mask.size > 0 for _, mask in cut], bool)),
+            instances=[mask for _, mask in cut if mask.size],
+        )
+
+
+class _Painted(RecordWrapper):
+    """Smaller objects cover larger ones, as a window does its wall. Crowds are ignored."""
+
+    def load(self) -> Example:
+        example = self.record.load()
+        objects, mask = example.objects, np.zeros(example.image.shape[:2], np.uint8)
+        sizes = np.array([np.count_nonzero(instance) for instance in example.instances or ()])
+        for index in np.argsort(-sizes, kind="stable").tolist():
+            x0, y0, x1, y1 = objects.boxes[index].astype(int)
+            label = IGNORE if objects.crowd[index] else objects.labels[index] + 1
+            mask[y0:y1, x0:x1][(example.instances or ())[index]] = label
+        return Example(example.name, example.image, mask=mask, image_id=example.image_id)
+
+
+def as_class_masks(dataset: Dataset | None) -> Dataset | None:
+    """From a set with instances. The background becomes class 0."""
+    if dataset is None:
+        return None
+    if len(dataset.classes) >= IGNORE:
+        raise DataError(
+            f"{dataset.source} has more than the {IGNORE - 1} classes that a mask holds."
+        )
+    # Masks are written in the user's ids, so those move up only if the background needs their 0.
+    shift = int(any(category.id == 0 for category in dataset.classes))
+    name = "_background_" if "background" in dict(dataset.classes) else "background"
+    classes = (Category(name, 0), *(Category(c.name, c.id + shift) for c in dataset.classes))
+    splits = {name: [_Painted(record) for record in x] for name, x in dataset.splits.items()}
+    return dataclasses.replace(dataset, classes=classes, splits=dict(splits))
+
+
+def dataset_of(source: Path, kind: str, table: AnnotationTable, masks: bool) -> Dataset:
+    """`masks` says whether the task needs each object's mask, or just its box."""
+    about, make = table.about(), InstanceRecord if masks else BoxRecord
+    problems = tuple(DataIssue(*problem) for problem in about["problems"])
+    notes, lacking = summary(problems), about["without_outline"]
+    if not about["splits"]:
+        raise DataError(f"{source} has {kind} labels, but no image for them. {' '.join(notes)}")
+    if masks and lacking == about["objects"]:
+        raise DataError(f"{source} has boxes but no outlines, which suits only detection.")
+    if masks and lacking:
+        notes += (f"Neither trained on nor scored, having no outline: {lacking:,} objects.",)
+    splits = {name: [make(table, row) for row in rows] for name, rows in about["splits"].items()}
+    classes = tuple(Category(*category) for category in about["classes"])
+    return Dataset(str(source), kind, classes, dict(splits), notes, problems=problems)
+
+
+def _image_bytes(path: Path) -> bytes:
+    if path.suffix.lower() != ".json":
+        return files.read_bytes(path)
+    try:  # LabelMe can keep the image inside its file.
+        return base64.b64decode(files.read_json(path)["imageData"])
+    except (KeyError, TypeError, ValueError) as error:
+        raise UnreadableError(f"{path} has damaged `imageData`.", file=path) from error

@@ -1,0 +1,119 @@
+"""All the labels of a set, in a few flat arrays.
+
+A large table is kept in the cache and mapped into memory. So it reopens at once, and the loader's
+workers share one copy.
+"""
+
+import contextlib
+import functools
+import itertools
+import json
+import os
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from input_pipelines.disk import cache
+from input_pipelines.errors import DataError
+from input_pipelines.example import Objects
+from input_pipelines.formats.objects.collector import Collector
+
+_ARRAYS = ("about", "rows", "row_ends", "object_ends", "numbers", "outlines", "outline_ends")
+_MIN_CACHED_BYTES = 2**20
+
+
+class AnnotationTable:
+    def __init__(self, arrays: dict[str, np.ndarray], folder: Path | None = None) -> None:
+        self._arrays, self._folder = arrays, folder
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return (
+            (AnnotationTable.open, (self._folder,))
+            if self._folder
+            else (AnnotationTable, (self._arrays,))
+        )
+
+    @classmethod
+    def open(cls, folder: Path) -> "AnnotationTable":
+        return cls({x: np.asarray(np.load(folder / f"{x}.npy", "r")) for x in _ARRAYS}, folder)
+
+    @classmethod
+    def cached(
+        cls, root: Path, sources: Sequence[Path], collect: Callable[[], Collector]
+    ) -> "AnnotationTable":
+        """`sources` are all the files that `collect` depends on."""
+        folder = cache.place("labels", [str(root.absolute()), *map(cache.stamp, sources)])
+        with contextlib.suppress(OSError, ValueError, EOFError):
+            if (table := cls.open(folder))._finds_images():
+                return table
+        if (collected := collect()).refusals:
+            raise DataError.of(collected.refusals)
+        arrays = _arrays(collected)
+        large = sum(array.nbytes for array in arrays.values()) >= _MIN_CACHED_BYTES
+        kept = large and all(
+            cache.write(folder / f"{name}.npy", functools.partial(np.save, arr=array))
+            for name, array in arrays.items()
+        )
+        return cls.open(folder) if kept else cls(arrays)
+
+    def _finds_images(self) -> bool:
+        """Whether they still lie where they did."""
+        rows = len(self._arrays["row_ends"]) - 1
+        return any(os.path.exists(self.image(row)[1]) for row in range(min(rows, 10)))
+
+    def about(self) -> dict[str, Any]:
+        """`classes`, `splits` as lists of rows, `problems`, `objects` and `without_outline`."""
+        return json.loads(self._arrays["about"].tobytes())
+
+    def image(self, row: int) -> list[Any]:
+        """Its name, path, declared (width, height) and id."""
+        start, end = self._arrays["row_ends"][row : row + 2]
+        return json.loads(self._arrays["rows"][start:end].tobytes())
+
+    def objects(self, row: int) -> Objects:
+        numbers = self._arrays["numbers"][slice(*self._arrays["object_ends"][row : row + 2])]
+        return Objects.of(numbers[:, :4], *numbers[:, 4:].T)
+
+    def outlines(self, row: int) -> list[bytes]:
+        first, last = self._arrays["object_ends"][row : row + 2]
+        ends = self._arrays["outline_ends"][first : last + 1].tolist()
+        return [self._arrays["outlines"][a:b].tobytes() for a, b in itertools.pairwise(ends)]
+
+
+def _arrays(collected: Collector) -> dict[str, np.ndarray]:
+    annotations, splits = collected.annotations, dict[str, list[int]]()
+    items = [item for annotation in annotations for item in annotation.items]
+    names = sorted({item.name for item in items if item.name is not None})
+    ids = collected.classes or {name: number for number, name in enumerate(names)}
+    classes = sorted(ids.items(), key=lambda pair: pair[1])
+    labels: dict[str | None, int] = {name: label for label, (name, _) in enumerate(classes)}
+    for row, annotation in enumerate(annotations):
+        for split in annotation.splits:
+            splits.setdefault(split, []).append(row)
+    numbers = np.zeros((len(items), 8))
+    for index, (name, (x0, y0, x1, y1), _, area, crowd, difficult) in enumerate(items):
+        area = area or (x1 - x0) * (y1 - y0)
+        numbers[index] = x0, y0, x1, y1, labels.get(name, 0), area, crowd or name is None, difficult
+    about = {
+        "classes": classes,
+        "splits": splits,
+        "problems": collected.problems,
+        "objects": len(items),
+        "without_outline": sum(not item.outline for item in items),
+    }
+    rows = [
+        json.dumps([x.name, str(x.path.absolute()), x.size, x.image_id]).encode()
+        for x in annotations
+    ]
+    outlines = [item.outline for item in items]
+    return {
+        "about": np.frombuffer(json.dumps(about).encode(), np.uint8),
+        "rows": np.frombuffer(b"".join(rows), np.uint8),
+        "row_ends": np.cumsum([0, *map(len, rows)]),
+        "object_ends": np.cumsum([0, *(len(annotation.items) for annotation in annotations)]),
+        "numbers": numbers,
+        "outlines": np.frombuffer(b"".join(outlines), np.uint8),
+        "outline_ends": np.cumsum([0, *map(len, outlines)]),
+    }

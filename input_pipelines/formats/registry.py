@@ -1,0 +1,83 @@
+"""Which formats serve which labels: a reader for each `data.format`, in the order tried."""
+
+import functools
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from input_pipelines.dataset import Dataset
+from input_pipelines.errors import DataError
+from input_pipelines.formats import Reader, packed, tfds
+from input_pipelines.formats.grasps import layouts
+from input_pipelines.formats.masks import pairing, public
+from input_pipelines.formats.objects import coco, instance_maps, labelme, records, voc, yolo
+from input_pipelines.formats.text import fsns, lists, svhn
+
+
+def for_boxes() -> dict[str, Reader]:
+    return {"packed": packed.read, "tfds": tfds.read, **_for_objects(masks=False)}
+
+
+def for_instances(class_name: str) -> dict[str, Reader]:
+    """`class_name` is for maps of instance ids, which name no class."""
+    packs = functools.partial(packed.read, needs=("instances",))
+    return {"packed": packs, **_for_objects(masks=True, class_name=class_name)}
+
+
+def _for_objects(masks: bool, class_name: str = "object") -> dict[str, Reader]:
+    """The formats that list objects. `masks` says whether the task needs more than their boxes."""
+    return {
+        "coco": functools.partial(coco.read, masks=masks),
+        "sbd": instance_maps.read_sbd,
+        "voc": lambda path: (masks and instance_maps.read_voc(path)) or voc.read(path, masks),
+        "labelme": functools.partial(labelme.read, masks=masks),
+        "yolo": functools.partial(yolo.read, masks=masks),
+        "instance_maps": functools.partial(instance_maps.read_folders, class_name=class_name),
+    }
+
+
+def for_class_masks(names: tuple[str, ...] | None) -> dict[str, Reader]:
+    """`names` are those of `data.classes`."""
+
+    def named(read: Callable[..., Dataset | None]) -> Reader:
+        return functools.partial(read, names=names)
+
+    def painted(kind: str) -> Reader:
+        def read(path: Path) -> Dataset | None:
+            dataset = records.as_class_masks(_for_objects(masks=True)[kind](path))
+            if dataset and names:
+                raise DataError(
+                    f"data.classes would have no effect: {path} names its own classes.", file=path
+                )
+            return dataset
+
+        return read
+
+    return {
+        "packed": functools.partial(packed.read, needs=("mask",)),
+        "tfds": named(functools.partial(tfds.read, masks=True)),
+        "cityscapes": named(public.read_cityscapes),
+        "voc": named(public.read_voc),
+        "ade20k": named(public.read_ade20k),
+        "lists": named(pairing.read_lists),
+        "folders": named(pairing.read_folders),
+        **{kind: painted(kind) for kind in ("coco", "sbd", "labelme", "yolo", "instance_maps")},
+    }
+
+
+def for_grasps(inputs: Sequence[str], camera: str, share: float) -> dict[str, Reader]:
+    """`inputs` are `depth`, `image` or both. `camera` and the `share` to keep are for GraspNet."""
+    return {
+        "packed": lambda path: packed.read(path, ("grasps", *inputs)),
+        "graspnet": lambda path: layouts.graspnet(path, inputs, camera, share),
+        "jacquard": lambda path: layouts.jacquard(path, inputs),
+        "cornell": lambda path: layouts.cornell(path, inputs),
+    }
+
+
+def for_text(char_map: str | None, svhn_extra: bool) -> dict[str, Reader]:
+    return {
+        "packed": functools.partial(packed.read, needs=("text",)),
+        "lists": lambda path: lists.read(path, char_map),
+        "svhn": functools.partial(svhn.read, extra=svhn_extra),
+        "fsns": fsns.read,
+    }

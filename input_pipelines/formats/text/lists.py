@@ -1,0 +1,180 @@
+"""Lists of images with their text: plain, CSV and TSV, and SEE's ground truth and curricula."""
+
+import collections
+import csv
+import dataclasses
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from input_pipelines.dataset import UNSPLIT, Dataset, split_named_in
+from input_pipelines.disk import files
+from input_pipelines.errors import DataError
+from input_pipelines.formats.text import tables
+from input_pipelines.formats.text.records import TextRecord, alphabet, dataset_of, tidy
+
+_LIST_SUFFIXES = (".txt", ".csv", ".tsv", ".lst")
+_ENDING = "|".join(map(re.escape, files.IMAGE_SUFFIXES))
+# The image's suffix marks the end of its path, so paths may hold spaces.
+_LINE = re.compile(rf'"?(?P<path>.+?(?:{_ENDING}))"?(?:(?P<separator>[\s,;])(?P<text>.*))?', re.I)
+# Oxford's synthetic words are listed by their number, and spelt in their files' names.
+_SYNTHETIC_WORD = re.compile(r"/\d+_([^_/]+)_(\d+)\.jpg$")
+_SEE_HEADER = re.compile(r"(\d+)\t(\d+)")
+
+
+def read(path: Path, char_map: str | None = None) -> Dataset | None:
+    """`path` is a list, a folder of lists, or a curriculum. `char_map` is for SEE's own files."""
+    if path.suffix.lower() == ".json" and path.is_file():
+        return _curriculum(path, char_map)
+    listings = [path] if path.is_file() else files.near(path, _LIST_SUFFIXES)
+    splits: dict[str, list[TextRecord]] = collections.defaultdict(list)
+    kind = "text lists"
+    for listing in listings:
+        if listing.suffix.lower() in _LIST_SUFFIXES:
+            root = path.parent if listing == path else path
+            words = (
+                () if listing == path else (listing.stem, *listing.relative_to(path).parent.parts)
+            )
+            if found := _listed(listing, root, char_map):
+                splits[split_named_in(*words) or UNSPLIT] += found
+                kind = "SEE" if _is_sees(listing) else kind
+    return dataset_of(path, kind, splits) if splits else None
+
+
+def _listed(listing: Path, root: Path, char_map: str | None) -> list[TextRecord]:
+    if listing.name.startswith("digitStruct"):  # SVHN's boxes, one digit per row.
+        return []
+    if not re.search(_ENDING.encode(), files.head(listing), re.I):
+        return []
+    is_table = listing.suffix.lower() in (".csv", ".tsv") and not _is_sees(listing)
+    records = []
+    for number, path, text in tables.rows(listing) if is_table else _lines(listing, char_map):
+        if odd := re.search(r"[\x00-\x08\x0e-\x1f\x7f]", text):
+            raise DataError(
+                f"{listing}, line {number}: the text has the control code {odd[0]!r}.", file=listing
+            )
+        image = _find(path.replace("\\", "/"), listing)
+        name = image.relative_to(root).as_posix() if image.is_relative_to(root) else path
+        records.append(TextRecord(name, image, tidy(text)))
+    return records
+
+
+def _is_sees(listing: Path) -> bool:
+    return bool(re.match(rb"\W*\d+\t\d+\s", files.head(listing)))
+
+
+def _lines(listing: Path, char_map: str | None) -> Iterator[tuple[int, str, str]]:
+    """Each image's line number, path and text."""
+    lines = {number: line for number, line in enumerate(files.read_lines(listing), start=1) if line}
+    shape = _SEE_HEADER.fullmatch(lines[min(lines)])
+    if not _LINE.fullmatch(lines[min(lines)]):
+        del lines[min(lines)]  # A header.
+    matches = {number: _LINE.fullmatch(line) for number, line in lines.items()}
+    if not any(match and match["text"] for match in matches.values()):
+        return
+    characters = _CharMap(listing, char_map)
+    for number, match in matches.items():
+        place = f"{listing}, line {number}"
+        if match is None:
+            raise DataError(f"{place}: expected an image's path and its text.", file=listing)
+        text = match["text"] or ""
+        if shape:
+            text = _see_text(_fields(text, "\t"), int(shape[1]), int(shape[2]), characters, place)
+        elif (word := _SYNTHETIC_WORD.search(match["path"])) and word[2] == text:
+            text = word[1]
+        elif match["separator"] in (",", ";", "\t"):
+            if len(fields := _fields(text, match["separator"])) > 1:
+                raise DataError(
+                    f"{place}: too many columns. Quote a text with commas.", file=listing
+                )
+            text = "".join(fields)
+        yield number, match["path"], text
+
+
+def _fields(text: str, separator: str) -> list[str]:
+    try:
+        return next(csv.reader([text], delimiter=separator, skipinitialspace=True, strict=True), [])
+    except csv.Error:  # A quotation mark that is part of the text.
+        return text.split(separator)
+
+
+def _find(name: str, listing: Path) -> Path:
+    for folder in ("", "images", listing.stem):
+        if os.path.isfile(image := files.child(listing.parent, folder) / name):
+            return image
+    return listing.parent / name  # The scan names and skips it.
+
+
+class _CharMap(dict[str, str]):
+    """From class index to character. It is read at its first use, as not every list needs one."""
+
+    def __init__(self, listing: Path, given: str | None) -> None:
+        self.listing, self._given = listing, given
+
+    def __missing__(self, index: str) -> str:
+        if not self:
+            folders = (self.listing.parent, self.listing.parent.parent)
+            near = (file for folder in folders for file in sorted(folder.glob("*char*map*.json")))
+            if (
+                file := Path(self._given).expanduser() if self._given else next(near, None)
+            ) is None:
+                raise DataError(
+                    f"{self.listing} holds class indices. Set data.char_map=FILE.",
+                    file=self.listing,
+                )
+            try:
+                self.update({k: chr(x) for k, x in files.read_json(file).items()})
+            except (ValueError, TypeError, AttributeError, OverflowError) as error:
+                raise DataError(
+                    f"{file} must map class indices to code points: {error}", file=file
+                ) from error
+            self["0"] = ""
+        if index not in self:
+            raise KeyError(index)
+        return self[index]
+
+
+def _see_text(
+    fields: list[str], regions: int, length: int, characters: _CharMap, place: str
+) -> str:
+    if len(fields) == 1 < regions * length:
+        return fields[0]
+    if len(fields) != regions * length:
+        raise DataError(
+            f"{place}: expected {regions * length} labels, and found {len(fields)}.",
+            file=characters.listing,
+        )
+    try:
+        text = [characters[field] for field in fields]
+    except KeyError as error:
+        raise DataError(
+            f"{place}: the char map has no class {error}.", file=characters.listing
+        ) from error
+    words = ("".join(text[start : start + length]) for start in range(0, len(text), length))
+    return (" " if length > 1 else "").join(words)
+
+
+def _curriculum(file: Path, char_map: str | None) -> Dataset:
+    try:
+        levels = [
+            {
+                split: file.parent / level[key]
+                for split, key in (("train", "train"), ("val", "validation"))
+            }
+            for level in files.read_json(file)
+        ]
+        if not levels:
+            raise ValueError
+    except (ValueError, KeyError, TypeError) as error:
+        raise DataError(
+            f"{file} must list levels, each with a `train` and a `validation` file.", file=file
+        ) from error
+    sets = [
+        dataset_of(
+            level["train"], "SEE", {n: _listed(x, file.parent, char_map) for n, x in level.items()}
+        )
+        for level in levels
+    ]
+    classes = alphabet(category.name for level in sets for category in level.classes)
+    return dataclasses.replace(sets[-1], classes=classes, easier=tuple(sets[:-1]))

@@ -1,1 +1,0 @@
-"""Instance masks, each kept as a bool array as large as its box."""

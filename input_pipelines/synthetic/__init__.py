@@ -1,0 +1,1 @@
+"""Generated scenes and rendered text, with exact labels."""

@@ -1,0 +1,1 @@
+"""Augmentation and preprocessing: from an `Example` to a sample of fixed shape."""

@@ -1,0 +1,1 @@
+"""Pretrained weights: the hub, and a converter for each family of networks."""

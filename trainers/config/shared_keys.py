@@ -1,0 +1,170 @@
+"""The config keys that every task has."""
+
+import dataclasses
+from typing import Any
+
+from trainers.config import rules
+from trainers.config.keys import INFERENCE, NOT_EXPORT, Key, when
+from trainers.config.rules import DECAY, FLAG, PATTERNS, POSITIVE, TEXT, either, many, one_of, whole
+
+NO_DECAY = ("*/bias", "*/scale")
+_PHASES = many(
+    rules.record(
+        kind=one_of("ramp", "hold"),
+        rate=rules.number(),
+        length=POSITIVE,
+        every=rules.optional(POSITIVE),
+    ),
+    least=1,
+)
+_CLIPS = ("clip_norm", "clip_value")
+_SETTING = one_of("momentum", "beta1", "beta2", "epsilon", "weight_decay", *_CLIPS, "average_decay")
+_OTHER_SCHEDULE = either(
+    rules.record(setting=_SETTING, name=one_of("exponential"), every=POSITIVE, factor=POSITIVE),
+    rules.record(setting=_SETTING, name=one_of("multistep"), milestones=many(POSITIVE),
+        factor=POSITIVE),
+    rules.record(setting=_SETTING, name=one_of("phases"), phases=_PHASES),
+)  # fmt: skip
+_SGD, _DECAYING = when("optimizer.name", "sgd"), when("schedule.name", "cosine", "polynomial")
+_ADAPTIVE = when("optimizer.name", "adam", "adamw", "lamb")
+_EVAL, _SAVING = when("eval.enabled"), when("checkpoint.enabled")
+
+_KEYS = (
+    Key("task", "", TEXT, "The name of the task that this config is for."),
+    Key("seed", 0, whole(0, 2**32 - 1), "Seeds the weights, the data's order and augmentation."),
+    Key("description", "", TEXT, "A note for the log and the report.", text=True, resume=True),
+    Key("preset.data", None, TEXT, "The data that a published recipe needs, and their source."),
+    Key("preset.classes", None, whole(0), "The classes that `describe` assumes without the data."),
+    Key("preset.images", None, whole(), "The images that `describe` assumes without the data."),
+
+    Key("data.path", None, TEXT, "A folder or an annotation file; without one, generated scenes.",
+        text=True, path=True, resume=True, commands=("eval", "pack")),
+    Key("data.format", None, TEXT, "The labels' format, such as coco; by default recognised.",
+        applies=when("data.path"), resume=True, commands=("eval", "pack")),
+    Key("data.image_size", None, rules.SIZE, "The network's input: N or (height, width)."),
+    Key("data.workers", None, whole(0), "Loader processes per host; 0 uses a thread.", resume=True),
+    Key("data.shuffle", True, FLAG, "Reshuffle the training images each epoch."),
+    Key("data.train_split", None, TEXT, "The split to train on.", text=True),
+    Key("data.val_split", None, TEXT, "The split to validate on.", text=True, applies=_EVAL),
+
+    Key("model.name", None, TEXT, "The network."),
+    Key("model.pretrained", None, either(FLAG, TEXT),
+        "True for the network's published weights, False, a hub name or a safetensors file."),
+    Key("model.init_from", None, TEXT, "A run or checkpoint to take weights from.", text=True),
+    Key("model.init_only", (), PATTERNS, "The tensors to take from it; by default all that fit.",
+        applies=when("model.init_from")),
+
+    Key("train.steps", None, whole(), "The run's length in steps.",
+        resume=lambda saved, now: now["train.steps"] > saved["train.steps"]),
+    Key("train.epochs", None, POSITIVE, "The run's length in epochs.", resume=True),
+    Key("train.steps_per_epoch", None, whole(), "An epoch; by default one pass over the images."),
+    Key("train.batch_size", None, whole(), "Images per step, over all devices and hosts."),
+    Key("train.precision", None, one_of("float32", "bfloat16", "float16"),
+        "The type of the activations.", commands=INFERENCE),
+    Key("train.devices", None, either(whole(), many(whole(0), least=1)),
+        "How many of each host's devices to use, or which.", resume=True, commands=INFERENCE),
+    Key("train.shard_state", False, FLAG, "Shard weights and optimizer state.", resume=True),
+    Key("train.accumulate", 1, whole(), "Accumulate a batch's gradients in this many parts."),
+    Key("train.group_size", None, whole(), "Images per group, for batch norm and the loss."),
+    Key("train.remat", False, FLAG, "Recompute activations in the backward pass.", resume=True),
+    Key("train.steps_per_dispatch", 1, whole(), "Steps per call to the device.", resume=True),
+    Key("train.all_reduce_mb", None, POSITIVE, "Gradient bucket size on GPUs, in MB.", resume=True),
+    Key("train.deterministic", False, FLAG, "Use only deterministic GPU kernels.", resume=True),
+    Key("train.loss_scale", None, either(POSITIVE, one_of("dynamic")),
+        "The factor on the loss; by default dynamic.", applies=when("train.precision", "float16")),
+    Key("train.max_nonfinite", 25, whole(), "Fail after so many NaN steps in a row.", resume=True),
+    Key("train.max_minutes", None, POSITIVE, "Save and stop after this long.", resume=True),
+    Key("train.compile_cache", True, either(FLAG, TEXT),
+        "Keep compiled programs on disk: True, False or a folder.", resume=True,
+        commands=INFERENCE),
+
+    Key("optimizer.name", "adamw", one_of("sgd", "adam", "adamw", "lamb"), "The optimizer."),
+    Key("optimizer.learning_rate", None, POSITIVE, "The peak learning rate."),
+    Key("optimizer.base_batch_size", None, whole(), "Scale the rate by the batch size over this."),
+    Key("optimizer.weight_decay", 0.0, rules.number(), "Decoupled for adamw and lamb, else L2."),
+    Key("optimizer.no_decay", NO_DECAY, PATTERNS, "Patterns of tensors without weight decay."),
+    Key("optimizer.rate_multipliers", (),
+        many(rules.row("(pattern, factor)", TEXT, rules.number())),
+        "Factors on the learning rate of some tensors; the first match counts."),
+    Key("optimizer.freeze", (), rules.optional(PATTERNS),
+        "Patterns of tensors that do not train; a frozen batch norm keeps its statistics."),
+    Key("optimizer.clip_norm", None, POSITIVE, "Clip the gradients' global norm to this."),
+    Key("optimizer.clip_value", None, POSITIVE, "Clip each element of the gradients to this."),
+    Key("optimizer.average_decay", None, DECAY, "The decay of the weights' EMA; 0 keeps none."),
+    Key("optimizer.momentum", None, DECAY, "SGD's momentum; by default 0.9.", applies=_SGD),
+    Key("optimizer.nesterov", None, FLAG, "Use Nesterov momentum.", applies=_SGD),
+    Key("optimizer.rate_in_velocity", None, FLAG, "Caffe's and MXNet's form of SGD.", applies=_SGD),
+    Key("optimizer.betas", None, rules.row("two numbers from 0 to below 1", DECAY, DECAY),
+        "The decays of Adam's moments; by default (0.9, 0.999).", applies=_ADAPTIVE),
+    Key("optimizer.epsilon", None, POSITIVE, "By default 1e-8; for lamb 1e-6.", applies=_ADAPTIVE),
+    Key("optimizer.uncorrected_epsilon", None, FLAG, "Add epsilon before the bias correction.",
+        applies=when("optimizer.name", "adam", "adamw")),
+
+    Key("schedule.name", "cosine",
+        one_of("constant", "cosine", "polynomial", "multistep", "exponential", "phases"),
+        "The learning rate's schedule."),
+    Key("schedule.unit", "steps", one_of("steps", "epochs"), "The unit of the schedule's times."),
+    Key("schedule.steps", None, whole(), "The schedule's span; by default the run.", resume=True),
+    Key("schedule.warmup_steps", None, whole(0), "The linear warm-up's length in steps."),
+    Key("schedule.warmup_epochs", None, rules.number(), "The linear warm-up's length in epochs."),
+    Key("schedule.warmup_rate", 0.0, rules.number(), "The rate at which the warm-up starts."),
+    Key("schedule.end_rate", None, rules.number(), "The last rate, by default 0.",
+        applies=_DECAYING),
+    Key("schedule.power", None, POSITIVE, "The polynomial's exponent; by default 0.9.",
+        applies=when("schedule.name", "polynomial")),
+    Key("schedule.after_warmup", None, FLAG, "False counts decay from step 0.", applies=_DECAYING),
+    Key("schedule.milestones", None, many(POSITIVE), "The times at which the rate drops.",
+        applies=when("schedule.name", "multistep")),
+    Key("schedule.factor", None, POSITIVE, "The factor of each drop; by default 0.1.",
+        applies=when("schedule.name", "multistep", "exponential")),
+    Key("schedule.every", None, POSITIVE, "The time between drops.",
+        applies=when("schedule.name", "exponential")),
+    Key("schedule.phases", None, _PHASES, "Ramps and holds, one after another.",
+        applies=when("schedule.name", "phases")),
+    Key("schedule.others", (), many(_OTHER_SCHEDULE), "Schedules for other optimizer settings."),
+
+    Key("curriculum.paths", (), many(TEXT), "Easier data sets to begin on.", path=True,
+        resume=True),
+    Key("curriculum.steps", None, whole(), "The most steps for each level before the last."),
+    Key("curriculum.share", None, rules.number(0.01, 0.99), "The newest level's share of a batch."),
+    Key("curriculum.window", 5, whole(2), "How many fast evaluations show a level has settled."),
+    Key("curriculum.tolerance", 0.01, rules.number(), "How near their losses lie to the newest."),
+    Key("curriculum.min_score", 0.3, rules.number(), "The least score of a settled level."),
+    Key("curriculum.stop_when_settled", None, FLAG, "End the run when its last level settles."),
+
+    Key("log.every", None, whole(), "Steps between log lines.", resume=True),
+    Key("log.tensorboard", True, FLAG, "Write TensorBoard's event file.", resume=True),
+    Key("log.report", True, FLAG, "Write report.html and loss.png.", resume=True),
+    Key("log.profile", None, rules.row("(first step, last step)", whole(), whole()),
+        "Write an XProf trace of these steps.", resume=True),
+    Key("log.graph", False, FLAG, "Write the train step's computation graph.", resume=True),
+
+    Key("eval.enabled", True, FLAG, "Validate during training."),
+    # Early stopping counts evaluations, so under it their times must stay.
+    Key("eval.every", None, whole(), "Steps between evaluations.", applies=_EVAL,
+        resume=lambda saved, now: not now["eval.patience"]),
+    Key("eval.at_steps", None, many(whole()), "Further steps to evaluate at.", applies=_EVAL,
+        resume=lambda saved, now: not now["eval.patience"]),
+    Key("eval.at_epochs", None, many(POSITIVE), "Further epochs to evaluate at.", applies=_EVAL),
+    Key("eval.batch_size", None, whole(), "Images per batch at test time.", commands=NOT_EXPORT,
+        resume=lambda saved, now: not (now["eval.fast_every"] or now["eval.max_batches"])),
+    Key("eval.max_batches", None, whole(), "Batches per evaluation in training.", applies=_EVAL),
+    Key("eval.fast_every", None, whole(), "Steps between fast evaluations.", applies=_EVAL),
+    Key("eval.fast_batches", None, whole(), "Batches per fast evaluation.",
+        applies=when("eval.fast_every")),
+    Key("eval.patience", None, whole(), "End after so many evaluations without a new best.",
+        applies=_EVAL),
+
+    Key("checkpoint.enabled", True, FLAG, "Write checkpoints.", resume=True),
+    Key("checkpoint.every", None, whole(), "Steps between saves.", applies=_SAVING, resume=True),
+    Key("checkpoint.every_minutes", 10.0, rules.optional(POSITIVE),
+        "Also save when this long has passed.", applies=_SAVING, resume=True),
+    Key("checkpoint.keep", 3, whole(0), "How many to keep; 0 is all.", applies=_SAVING,
+        resume=True),
+)  # fmt: skip
+SHARED_KEYS = {key.name: key for key in _KEYS}
+
+
+def shared(name: str, **changes: Any) -> Key:
+    """A shared key as one task declares it, say with another default or a narrower rule."""
+    return dataclasses.replace(SHARED_KEYS[name], **changes)

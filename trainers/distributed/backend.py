@@ -1,0 +1,83 @@
+"""Settings of the process and of XLA: the allocator, the compile cache and compiler options."""
+
+import contextlib
+import importlib.metadata
+import logging
+import os
+import platform
+import zlib
+from typing import Any
+
+import cv2
+import jax
+from jax.experimental.compilation_cache import compilation_cache
+from ml_collections import ConfigDict
+
+from input_pipelines.allocator import keep_freed_memory
+from input_pipelines.disk import cache
+from trainers.config.values import Values
+
+
+def prepare(values: Values, guest: bool = False) -> None:
+    """Applies a config's `train.compile_cache`, and tunes the process for training.
+
+    A `guest` in a user's program leaves its allocator and its threads alone.
+    """
+    _use_compile_cache(values["train.compile_cache"])
+    # Orbax logs every save through absl.
+    logging.getLogger("absl").setLevel(logging.ERROR)
+    logging.getLogger("asyncio").addFilter(_is_not_a_failed_write)
+    if guest:
+        return
+    if not _has_accelerator_plugin():
+        keep_freed_memory()
+    cv2.setNumThreads(0)  # Its idle threads spin, on cores that the network needs.
+
+
+def compiler_options(train: ConfigDict, runs_once: bool = False) -> dict[str, Any]:
+    """XLA's options for a config's `train` section. Unlike flags, they work after JAX starts."""
+    options: dict[str, Any] = {}
+    if train.deterministic:
+        options |= {"xla_gpu_deterministic_ops": True, "xla_gpu_autotune_level": 0}
+    if train.all_reduce_mb:
+        options["xla_gpu_all_reduce_combine_threshold_bytes"] = int(train.all_reduce_mb * 2**20)
+    # On CPU, LLVM's higher levels add a third to compiling a step, and nothing to its speed.
+    key = "xla_backend_optimization_level"
+    if jax.default_backend() == "cpu" and key not in os.environ.get("XLA_FLAGS", ""):
+        options[key] = 0 if runs_once else 1
+    return options
+
+
+def _is_not_a_failed_write(record: logging.LogRecord) -> bool:
+    """A failed save is reported once. asyncio would repeat it for each of its arrays."""
+    return "in OCDBT database" not in record.getMessage()
+
+
+def _has_accelerator_plugin() -> bool:
+    """Asking JAX would start its threads, and the allocator must be set before them."""
+    if os.environ.get("JAX_PLATFORMS") == "cpu":
+        return False
+    with contextlib.suppress(importlib.metadata.PackageNotFoundError):
+        return bool(importlib.metadata.version("libtpu"))
+    return bool(importlib.metadata.entry_points(group="jax_plugins"))
+
+
+def _use_compile_cache(setting: bool | str) -> None:
+    compilation_cache.reset_cache()  # Or a second run in one process would get the first's setting.
+    jax.config.update("jax_enable_compilation_cache", bool(setting))
+    if isinstance(setting, str):
+        jax.config.update("jax_compilation_cache_dir", os.path.expanduser(setting))
+    elif setting and not jax.config.values["jax_compilation_cache_dir"]:
+        folder = cache.folder() / f"compiled-{_processor_tag()}"
+        # A read-only home folder is no reason to stop, nor to warn at every compilation.
+        with contextlib.suppress(OSError):
+            folder.mkdir(parents=True, exist_ok=True)
+            jax.config.update("jax_compilation_cache_dir", str(folder))
+
+
+def _processor_tag() -> str:
+    """Nodes that share a home folder may differ in their instruction sets."""
+    features = platform.machine()
+    with contextlib.suppress(OSError), open("/proc/cpuinfo") as lines:
+        features += next((line for line in lines if line.startswith(("flags", "Features"))), "")
+    return f"{zlib.crc32(features.encode()):08x}"

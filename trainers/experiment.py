@@ -1,0 +1,154 @@
+"""Everything about a run that is settled before anything compiles or is written."""
+
+import collections
+import dataclasses
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from ml_collections import ConfigDict
+
+from input_pipelines import loader
+from input_pipelines.dataset import Dataset, join
+from input_pipelines.loader import Interleaved, Stream
+from models.layers.ops import tuned_layers
+from trainers.config import checks, derive
+from trainers.config.settings import Settings
+from trainers.config.shared_keys import NO_DECAY
+from trainers.config.values import to_config
+from trainers.data_validation import validated
+from trainers.distributed import backend
+from trainers.distributed.mesh import DeviceMesh
+from trainers.errors import ConfigError
+from trainers.methods import find_task
+from trainers.optim import patterns
+from trainers.state import TrainState, Weights
+from trainers.step import TrainStep
+from trainers.task import Task
+
+
+def training_data(settings: Settings) -> list[Dataset]:
+    """The curriculum's levels, usually one. Each has `train`, and perhaps `val`."""
+    if settings["preset.data"] and settings["data.path"] is None:
+        raise ConfigError(
+            f"This preset trains on {settings['preset.data']}. "
+            "Name their folder with --config.data.path=DIR."
+        )
+    kind = find_task(settings["task"])
+    return kind.with_filler(settings, levels_up_to(kind.open_data(settings), settings))
+
+
+def levels_up_to(last: Dataset, settings: Settings) -> list[Dataset]:
+    """The curriculum levels that end with `last`, split for training and scanned for faults."""
+    kind, validate = find_task(settings["task"]), settings["eval.enabled"]
+    others = (kind.open_data(settings.with_data(path)) for path in settings["curriculum.paths"])
+    easier = [*(level for other in others for level in (*other.easier, other)), *last.easier]
+    levels = [level.for_training(None, None, validate) for level in easier]
+    levels.append(
+        last.for_training(settings["data.train_split"], settings["data.val_split"], validate)
+    )
+    return kind.levels(settings, [validated(level, settings["task"]) for level in levels])
+
+
+def _convert_schedule(settings: Settings, epoch: int) -> list[str]:
+    """Puts the schedule's times in steps. Returns the keys that match at the saved run's span."""
+    span, saved = settings["schedule.steps"], settings.saved
+    before = derive.schedule_in_steps(settings, epoch, saved.get("schedule.steps") or span)
+    settings.values |= derive.schedule_in_steps(settings, epoch, span)
+    return [key for key in saved if key.startswith("schedule.") and span != saved["schedule.steps"]]
+
+
+@dataclasses.dataclass(frozen=True)
+class Experiment:
+    settings: Settings
+    config: ConfigDict
+    levels: Sequence[Dataset]
+    dataset: Dataset  # All the levels together.
+    mesh: DeviceMesh
+    task: Task
+    step: TrainStep
+    stretched: Sequence[str]  # Keys that differ from the saved run's only as `schedule.steps` does.
+
+    @classmethod
+    def make(cls, settings: Settings, levels: Sequence[Dataset]) -> "Experiment":
+        dataset = join(levels)
+        mesh = DeviceMesh.choose(settings["train.devices"], settings["train.shard_state"])
+        kind, hardware = find_task(settings["task"]), mesh.hardware()
+        kind.suggest(settings, dataset, hardware)
+        epoch = sum(len(level.splits["train"]) for level in levels if not level.filler)
+        derive.complete(settings, epoch, len(levels), hardware)
+        stretched = _convert_schedule(settings, epoch)
+        settings.refuse_inapplicable()
+        checks.check_shared(settings, hardware)
+        kind.check(settings)
+        config = to_config(settings.values)
+        task = kind(config, dataset.classes)
+        experiment = cls(
+            settings, config, levels, dataset, mesh, task, TrainStep(task, config), stretched
+        )
+        experiment._check_patterns()
+        return experiment
+
+    def task_at(self, level: int) -> Task:
+        is_last = level == len(self.levels) - 1
+        return self.task if is_last else self.task.at_level(join(self.levels[: level + 1]))
+
+    def stream_of(self, level: int) -> Interleaved:
+        """The batch stream of a curriculum level, whose steps count from the level's start."""
+        config, task = self.config, self.task_at(level)
+        parts = [list(data.splits["train"]) for data in self.levels[: level + 1]]
+        buckets = collections.defaultdict(list)
+        for record in loader.mixed(parts, config.curriculum.share):
+            buckets[task.bucket(record)].append(record)
+        basics = (task.augment(), config.train.batch_size, config.seed, config.data.shuffle)
+        host = (jax.process_index(), jax.process_count())
+        return Interleaved([Stream(buckets[key], *basics, *host) for key in sorted(buckets)])
+
+    @functools.cached_property
+    def stream(self) -> Interleaved:
+        """The batch stream of the final curriculum level."""
+        return self.stream_of(len(self.levels) - 1)
+
+    @functools.cached_property
+    def _first_sample(self) -> dict[str, np.ndarray]:
+        return self.stream.streams[0].sample(0)
+
+    def batch_shapes(self, size: int | None = None) -> dict[str, jax.ShapeDtypeStruct]:
+        rows = size or self.config.train.batch_size
+        return {
+            key: jax.ShapeDtypeStruct((rows, *x.shape), jax.dtypes.canonicalize_dtype(x.dtype))
+            for key, x in self._first_sample.items()
+        }
+
+    def random_weights(self, key: jax.Array) -> Weights:
+        batch = {name: jnp.zeros(x.shape, x.dtype) for name, x in self.batch_shapes(1).items()}
+        with tuned_layers(False):  # Only the shapes matter, and the stock layers trace faster.
+            return Weights.of(self.task.model.init(key, *self.task.inputs(batch)))
+
+    @functools.cached_property
+    def state_shapes(self) -> TrainState:
+        return jax.eval_shape(lambda: self.step.first_state(self.random_weights(jax.random.key(0))))
+
+    def lower(self, batches: Sequence[Any] = ()) -> Any:
+        """The traced program for such batches, by default one. The state is donated."""
+        state = self.mesh.state_shardings(self.state_shapes)
+        return jax.jit(
+            self.step.several,
+            in_shardings=(state, self.mesh.batches),
+            out_shardings=(state, self.mesh.replicated),
+            donate_argnums=0,
+            compiler_options=backend.compiler_options(self.config.train),
+        ).lower(self.state_shapes, list(batches) or [self.batch_shapes()])
+
+    def _check_patterns(self) -> None:
+        params, optimizer = self.state_shapes.weights.params, self.config.optimizer
+        patterns.require_matches("optimizer.freeze", optimizer.freeze, params)
+        multiplied = [pattern for pattern, _ in optimizer.rate_multipliers]
+        patterns.require_matches("optimizer.rate_multipliers", multiplied, params)
+        if optimizer.no_decay != NO_DECAY:
+            patterns.require_matches("optimizer.no_decay", optimizer.no_decay, params)
+        if not self.step.trainable(params):
+            raise ConfigError("optimizer.freeze leaves nothing to train.")

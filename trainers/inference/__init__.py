@@ -1,0 +1,1 @@
+"""Test time: batching, flips and scales, sliding windows, and NMS."""

@@ -1,0 +1,35 @@
+"""Test-time augmentation for objects: an image's flipped and scaled views, and pooling them."""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+from input_pipelines.example import Example
+from input_pipelines.predictions import Detections
+from input_pipelines.transforms.warps import mirror_boxes
+from trainers.task import View
+
+D = TypeVar("D", bound=Detections)
+
+
+def views(
+    example: Example, view: Callable[[Example, float], View], scales: Sequence[float], flip: bool
+) -> list[View]:
+    """The `view` at each scale, and with `flip` then the same of the mirror image."""
+    return [view(x, scale) for x in (example, _mirrored(example))[: 1 + flip] for scale in scales]
+
+
+def pooled(example: Example, parts: Sequence[D], flip: bool) -> D:
+    """The objects of all the `views` together, in the example's own pixels. NMS comes next."""
+    plain, width = len(parts) // (1 + flip), example.image.shape[1]
+    return type(parts[0]).concatenate([*parts[:plain], *(x.mirrored(width) for x in parts[plain:])])
+
+
+def _mirrored(example: Example) -> Example:
+    boxes = mirror_boxes(example.objects.boxes, example.image.shape[1])
+    return dataclasses.replace(
+        example,
+        image=example.image[:, ::-1],
+        objects=dataclasses.replace(example.objects, boxes=boxes),
+        instances=example.instances and [mask[:, ::-1] for mask in example.instances],
+    )

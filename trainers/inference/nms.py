@@ -1,0 +1,38 @@
+"""Non-maximum suppression (NMS) of one image's detections, class by class."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import TypeVar
+
+import numpy as np
+
+from evaluators.iou import box_iou
+from input_pipelines.predictions import Detections
+
+D = TypeVar("D", bound=Detections)
+_SIGMA, _MIN_SCORE = 0.5, 1e-3
+
+
+def soft_nms(found: D) -> D:
+    """Gaussian soft-NMS (Bodla et al., 2017). Like the original, it counts both ends of a box."""
+    boxes = found.boxes + np.array([0, 0, 1, 1])
+    return _suppress(found, boxes, lambda overlaps: np.exp(-(overlaps**2) / _SIGMA))
+
+
+def nms(found: D, iou: float = 0.5) -> D:
+    """Drops each box that overlaps a better one by an IoU of more than `iou`."""
+    return _suppress(found, found.boxes, lambda overlaps: overlaps <= iou)
+
+
+def _suppress(found: D, boxes: np.ndarray, decay: Callable[[np.ndarray], np.ndarray]) -> D:
+    """Emits the best box, decays its rivals' scores by their overlap, and repeats."""
+    scores, waiting, order = found.scores.astype(np.float64), np.arange(len(boxes)), []
+    while len(waiting):
+        best = waiting[scores[waiting].argmax()]
+        order.append(best)
+        waiting = waiting[waiting != best]
+        overlaps = box_iou(boxes[best, None], boxes[waiting])[0]
+        overlaps *= found.labels[waiting] == found.labels[best]
+        scores[waiting] *= decay(overlaps)
+        waiting = waiting[(overlaps == 0) | (scores[waiting] >= _MIN_SCORE)]
+    return dataclasses.replace(found, scores=scores).select(np.array(order, int))

@@ -1,0 +1,78 @@
+"""What every detector shares: letterboxing, augmentation, and undoing them."""
+
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+import cv2
+import numpy as np
+
+from input_pipelines.dataset import Dataset, sample_examples
+from input_pipelines.example import Example
+from input_pipelines.loader import Transform
+from input_pipelines.predictions import Detections
+from input_pipelines.transforms import detection, warps
+from trainers.config import rules
+from trainers.config.keys import INFERENCE, Key, unless
+from trainers.config.settings import Settings
+from trainers.distributed.mesh import Hardware
+from trainers.methods import defaults
+from trainers.problems.detection import DetectionProblem
+from trainers.task import View
+
+
+class Detector(DetectionProblem):
+    """The base of a detection method, which adds `model`, `losses` and `decode`.
+
+    A batch holds `image [N, H, W, 3]` as uint8 RGB, `boxes [N, K, 4]` as (x0, y0, x1, y1) in its
+    pixels, and `labels` and `crowd [N, K]`. An unused slot has a box of no size. `decode` returns
+    boxes of that form, their scores and their labels.
+    """
+
+    config_keys: ClassVar[Sequence[Key]] = (
+        Key("augment.original", False, rules.FLAG, "Use the CenterNet paper's crops and colours."),
+        Key("augment.zoom", (0.8, 1.25), rules.RANGE, "The zoom, where 1 shows the whole image.",
+            applies=unless("augment.original")),
+        Key("augment.shift", 0.05, rules.FRACTION, "The largest shift, as a share of the image.",
+            applies=unless("augment.original")),
+        defaults.FLIP, defaults.FLIP_VERTICAL, defaults.colour_key(0.25),
+        Key("test.keep_resolution", False, rules.FLAG,
+            "Run at each image's own size, and not at `data.image_size`.", commands=INFERENCE),
+    )  # fmt: skip
+
+    @classmethod
+    def suggest(cls, settings: Settings, dataset: Dataset, hardware: Hardware) -> None:
+        examples = sample_examples(dataset.splits["train"])
+        pixels = 512 * 512 if hardware.accelerated else 256 * 320
+        settings.suggest_size(defaults.size_like(examples, pixels))
+        cls.suggest_slots(settings, dataset, examples)
+
+    @property
+    def preprocessor(self) -> detection.DetectionPreprocessor:
+        data, black = self.config.data, self.config.augment.original
+        return detection.DetectionPreprocessor(data.image_size, data.max_objects, black)
+
+    def augment(self) -> Transform:
+        return detection.DetectionAugmentation(self.preprocessor, **self.config.augment)
+
+    def view(self, example: Example, scale: float) -> View:
+        preprocessor, keep = self.preprocessor, self.config.test.keep_resolution
+        matrix, size = (preprocessor.keep_resolution if keep else preprocessor.fit)(example, scale)
+        return View(preprocessor.sample(example, matrix, size), matrix)
+
+    def objects_in(self, example: Example, view: View, decoded: Any) -> Detections:
+        boxes, scores, labels = decoded
+        boxes = warps.warp_boxes(boxes, cv2.invertAffineTransform(view.context))
+        boxes = np.clip(boxes, 0, example.image.shape[1::-1] * 2)
+        real = (scores > 0) & (boxes[:, 2:] > boxes[:, :2]).all(-1)
+        return Detections(boxes, scores, labels).select(real)
+
+    def exported(self, outputs: Any) -> dict[str, Any]:
+        return dict(zip(("boxes", "scores", "labels"), self.decode(outputs), strict=True))
+
+    def export_usage(self, decoded: bool) -> str:
+        fill = "black" if self.config.augment.original else "the grey 114"
+        kept = self.config.test.keep_resolution
+        scale = "at its own size" if kept else "scaled to fit without distortion"
+        return f"`image` is uint8 RGB, {scale}, and centred on {fill}. " + decoded * (
+            "`boxes` are (x0, y0, x1, y1) in its pixels; `labels` index `classes`."
+        )

@@ -1,0 +1,183 @@
+"""Fitting text data to SEE or CTC: the choice of model, limits on labels, curriculum levels."""
+
+import dataclasses
+import itertools
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from PIL import features
+
+from input_pipelines.dataset import Dataset, join, sample_examples
+from input_pipelines.dataset import alphabet as alphabet_of
+from input_pipelines.disk import fonts
+from input_pipelines.errors import DataError
+from input_pipelines.example import Record, text_of
+from input_pipelines.synthetic import rendering
+from input_pipelines.transforms import tokenizer
+from trainers.config import rules
+from trainers.config.keys import Key, when
+from trainers.config.settings import Settings
+from trainers.errors import ConfigError
+from trainers.problems.text import SIGNS
+
+_BY_WORDS = rules.Rule(
+    "no or several whole numbers",
+    lambda x: rules.many(rules.whole()).accepts(x) and len(set(x)) != 1,
+)
+KEYS = (
+    Key("data.max_regions", None, rules.whole(),
+        "Words per image; for the form `words`, characters.",
+        applies=when("model.name", "see")),
+    Key("data.max_length", None, rules.whole(), "Characters per region."),
+    Key("data.drop_overlong", False, rules.FLAG, "Leave out images whose text does not fit."),
+    Key("data.levels_by_words", (), _BY_WORDS, "Curriculum levels of up to so many words each."),
+    Key("data.rendered", None, rules.whole(0),
+        "Rendered lines to begin on; by default for a small set.",
+        applies=when("model.name", "ctc")),
+    Key("data.fonts", (), rules.many(rules.TEXT), "Further font files for rendered lines.",
+        applies=when("model.name", "ctc"), path=True),
+)  # fmt: skip
+_LIMITS = ("data.max_regions", "data.max_length")
+_SMALL_SET, _RENDERED = 20_000, 100_000
+# Images at least this many times as wide as high are taken for cropped lines.
+_LINE_SHAPE = 1.5
+_REASONS = {
+    "ctc": "The images look like cropped lines, so model.name=ctc reads them whole.",
+    "see": "The images are not cropped lines, so model.name=see finds the text first.",
+}
+
+
+def unit(name: str, form: str | None) -> str:
+    """What one region of the network's output holds: a line, a word or a character."""
+    return "line" if name == "ctc" else "character" if form == "words" else "word"
+
+
+def levels(settings: Settings, levels: list[Dataset]) -> list[Dataset]:
+    last = _with_model_chosen(settings, levels[-1])
+    alphabet = set(settings["data.alphabet"] or (c.name for level in levels for c in level.classes))
+    if (
+        settings["data.path"] is None
+        and unit(settings["model.name"], settings["model.form"]) != "word"
+    ):
+        alphabet.add(" ")
+    last = dataclasses.replace(last, classes=alphabet_of(alphabet))
+    if {settings.suggest(key, None) for key in _LIMITS} == {None}:  # A saved run's limits count.
+        settings.refuse(("data.drop_overlong",), "no limit is set")
+    if settings["model.form"] == "words" and settings["data.max_length"] not in (None, 1):
+        raise ConfigError("With model.form=words a region is one character. Set data.max_regions.")
+    checked = [_checked(settings, level, alphabet) for level in [*levels[:-1], last]]
+    if limits := settings["data.levels_by_words"]:
+        checked[-1:] = _by_words(checked[-1], limits)
+    return checked
+
+
+def _with_model_chosen(settings: Settings, dataset: Dataset) -> Dataset:
+    shapes = [example.image.shape[:2] for example in sample_examples(dataset.splits["train"])]
+    signs = dataset.format == SIGNS or set(shapes) == {(150, 600)}
+    lines = (
+        not signs and np.median([width / height for height, width in set(shapes)]) >= _LINE_SHAPE
+    )
+    if settings["model.name"] is None:
+        suited = "ctc" if lines else "see"
+        if (
+            settings.suggest("model.name", "see" if settings["model.form"] else suited) == suited
+            and settings["data.path"]
+        ):
+            dataset = dataclasses.replace(dataset, notes=(*dataset.notes, _REASONS[suited]))
+    if settings["model.name"] == "see":
+        settings.suggest("model.form", "signs" if signs else "numbers")
+    return dataset
+
+
+def _checked(settings: Settings, dataset: Dataset, alphabet: set[str]) -> Dataset:
+    """Refuses training labels that the network could never give. Others get a note."""
+    kind, splits, notes = unit(settings["model.name"], settings["model.form"]), {}, []
+    limits = {key: settings[key] for key in _LIMITS}
+
+    def fault(text: str) -> tuple[str, bool] | None:
+        """What is wrong with a text, and whether that is only its length."""
+        regions = tokenizer.split(text, kind)
+        if unknown := sorted(set("".join(regions)) - alphabet):
+            return f"has {unknown[0]!r}, which is not in the alphabet", False
+        sizes = len(regions), max(map(len, regions), default=0)
+        over = (key for (key, x), size in zip(limits.items(), sizes, strict=True) if x and size > x)
+        return next(((f"is longer than {key}={limits[key]}", True) for key in over), None)
+
+    for name, split in dataset.splits.items():
+        faults = {i: found for i, record in enumerate(split) if (found := fault(text_of(record)))}
+        overlong = {i for i, (_, too_long) in faults.items() if too_long}
+        dropped = overlong if settings["data.drop_overlong"] else set()
+        splits[name] = [record for i, record in enumerate(split) if i not in dropped]
+        if dropped:
+            notes.append(
+                f"Left out of {name}, their texts being too long: {len(dropped):,} images."
+            )
+        if not splits[name]:
+            raise DataError(f"Every text in the {name} split of {dataset.source} is too long.")
+        if remaining := [i for i in faults if i not in dropped]:
+            first = split[remaining[0]]
+            problem = (
+                f"The text {text_of(first)!r} of {first.name} {faults[remaining[0]][0]}. "
+                f"{len(remaining):,} in {name} of {dataset.source} do not fit"
+            )
+            if name == "train":
+                raise DataError(f"{problem}. Change that key, or the labels.")
+            notes.append(f"{problem}, and will count as wrong.")
+    return dataclasses.replace(dataset, splits=dict(splits), notes=(*dataset.notes, *notes))
+
+
+def _by_words(dataset: Dataset, limits: Sequence[int]) -> list[Dataset]:
+    """The last level also takes what has still more words."""
+    parts: list[Dataset] = []
+    for least, most in itertools.pairwise([-1, *sorted(set(limits))[:-1], np.inf]):
+        splits: dict[str, Sequence[Record]] = {
+            name: [record for record in split if least < len(text_of(record).split()) <= most]
+            for name, split in dataset.splits.items()
+        }
+        source = f"{dataset.source}, up to {most} words" if most < np.inf else dataset.source
+        if splits["train"] or not parts:
+            parts.append(dataclasses.replace(dataset, source=source, splits=splits))
+        else:
+            parts[-1] = join(
+                [parts[-1], dataclasses.replace(dataset, source=source, splits=splits)]
+            )
+    if not parts[0].splits["train"]:
+        raise ConfigError(
+            f"data.levels_by_words: no training text has {min(limits)} words or fewer."
+        )
+    return parts
+
+
+def with_filler(settings: Settings, levels: list[Dataset]) -> list[Dataset]:
+    """The levels, after one of rendered text if they are a small set of lines."""
+    real, last = levels, levels[-1]
+    if settings["model.name"] != "ctc":
+        return real
+    texts = [text for record in last.splits["train"][:_SMALL_SET] if (text := text_of(record))]
+    alphabet = "".join(sorted(set("".join(texts))))
+    files = [*fonts.shipped(), *(Path(file).expanduser() for file in settings["data.fonts"])]
+    wanted = len(last.splits["train"]) < _SMALL_SET and not settings["model.init_from"]
+    # Without this library Pillow neither joins nor reverses the scripts that need it.
+    wanted &= bool(features.check("raqm")) or not tokenizer.runs_leftwards(alphabet)
+    if settings["data.rendered"] == 0 or not (wanted or settings["data.rendered"]):
+        settings.suggest("data.rendered", 0)
+        settings.refuse(("data.fonts",), "no text is rendered")
+        return real
+    faces = {file: fonts.characters(file) & set(alphabet) for file in files}
+    if lacking := min((set(alphabet) - {" "} - drawn for drawn in faces.values()), key=len):
+        problem = (
+            f"No font has all of the alphabet: the best lacks {min(lacking)!r}. See data.fonts."
+        )
+        if settings.suggest("data.rendered", 0):
+            raise ConfigError(problem)
+        return [*real[:-1], dataclasses.replace(last, notes=(*last.notes, problem))]
+    typesetter = rendering.Typesetter(texts, alphabet, faces)
+    count = settings.suggest("data.rendered", _RENDERED)
+    lines = [rendering.Rendered(0, index, typesetter) for index in range(count)]
+    # It has no validation images, so that every score is of real ones.
+    return (
+        [Dataset("rendered text", "generated", last.classes, {"train": lines}, filler=True), *real]
+        if count
+        else real
+    )

@@ -1,0 +1,80 @@
+"""Instance segmentation: a mask and a class for each object."""
+
+import dataclasses
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+
+from evaluators.instances import InstanceEvaluator
+from input_pipelines.dataset import Dataset
+from input_pipelines.example import Example, Sample
+from input_pipelines.formats import registry
+from input_pipelines.predictions import Instances
+from input_pipelines.transforms import instances
+from trainers.config import rules
+from trainers.config.keys import NOT_EXPORT, Key
+from trainers.config.settings import Settings
+from trainers.inference import nms
+from trainers.problems.objects import ObjectProblem
+from trainers.visualization import draw_objects
+
+
+class InstanceProblem(ObjectProblem):
+    score = "mask_ap50"
+    config_keys: ClassVar[Sequence[Key]] = (
+        Key("data.class_name", "object", rules.TEXT,
+            "The class of the objects in maps of instance ids.", text=True, commands=("pack",)),
+        Key("test.shown_score", 0.5, rules.FRACTION,
+            "The least score of an instance that is drawn or written.", commands=NOT_EXPORT),
+        Key("test.nms_overlap", 0.3, rules.SHARE,
+            "The IoU of boxes from which NMS drops an instance.", commands=NOT_EXPORT),
+    )  # fmt: skip
+
+    @classmethod
+    def open_data(cls, settings: Settings) -> Dataset:
+        dataset = cls.open_objects(settings, registry.for_instances(settings["data.class_name"]))
+        if dataset.format != "instance maps":
+            settings.refuse(("data.class_name",), "these data name their own classes")
+        return dataset
+
+    @property
+    def default_threshold(self) -> float:
+        return self.config.test.shown_score
+
+    def suppress(self, found: Instances, views: int) -> Instances:
+        return nms.nms(found, self.config.test.nms_overlap) if views > 1 else found
+
+    def evaluator(self) -> InstanceEvaluator:
+        return InstanceEvaluator(self.class_names, self.config.test.max_detections)
+
+    def truth(self, example: Example) -> Example:
+        return example
+
+    def coco_shapes(self, found: Instances) -> list[dict[str, Any]]:
+        # Given a box too, pycocotools would take the mask's area from that.
+        return [{"segmentation": rle} for rle in found.masks.to_rles()]
+
+    def draw_truth(self, example: Example) -> np.ndarray:
+        boxes, captions = example.objects.boxes.astype(int), self.captions(example.objects.labels)
+        return draw_objects.instances(example.image, boxes, example.instances or (), captions)
+
+    def draw_sample(self, sample: Sample) -> np.ndarray:
+        return self.draw_truth(instances.as_example(sample))
+
+    def draw(self, example: Example, prediction: Instances, threshold: float | None) -> np.ndarray:
+        shown = self.confident(prediction, threshold)
+        captions = self.captions(shown.labels, shown.scores)
+        return draw_objects.instances(example.image, shown.boxes, shown.masks.crops, captions)
+
+    def result(self, prediction: Instances, threshold: float | None) -> Instances:
+        shown = self.confident(prediction, threshold)
+        return dataclasses.replace(shown, masks=np.asarray(shown.masks))
+
+    def describe(
+        self, prediction: Instances, threshold: float | None, folder: Path, stem: str
+    ) -> dict[str, Any]:
+        shown = self.confident(prediction, threshold)
+        rows = zip(self.entries(shown), shown.masks.to_rles(), strict=True)
+        return {"instances": [row | {"mask": mask} for row, mask in rows]}

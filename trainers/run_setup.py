@@ -1,0 +1,175 @@
+"""Setting a run up in its folder: what it starts from, and the records that it leaves there."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+
+from input_pipelines.disk import fingerprint
+from trainers import initialization
+from trainers.config.loading import Recipe
+from trainers.config.settings import Settings
+from trainers.distributed import hosts
+from trainers.errors import ConfigError
+from trainers.experiment import Experiment, training_data
+from trainers.loop import Loop
+from trainers.optim.loss_scale import LossScale
+from trainers.reporting import console, display, overview
+from trainers.reporting.callbacks import Callback
+from trainers.runs import provenance, resume, storage
+from trainers.runs.folder import RunFolder, RunRecord
+from trainers.runs.interrupts import Interrupts
+from trainers.runs.intervals import Intervals
+
+
+class RunSetup:
+    """Nothing in the run folder changes until `prepare`, so a refusal leaves it as it was."""
+
+    def __init__(
+        self,
+        recipe: Recipe,
+        settings: Settings,
+        folder: RunFolder,
+        restart: bool,
+        resume_from: str | None,
+    ) -> None:
+        self._recipe, self._folder = recipe, folder
+        existing = hosts.on_primary(folder.record)
+        self._set_aside = restart and existing is not None
+        # A run that never got to save or log, for lack of memory say, has nothing to protect.
+        begun = hosts.on_primary(folder.has_results)
+        self._own = existing if begun and not restart else None
+        self._resume_from = str(storage.absolute(resume_from)) if resume_from else None
+        self._origin = self._find_origin()
+        saved = self._own or (self._origin and self._origin.folder.record())
+        if saved:
+            settings.resume(saved.values, saved.about["derived"])
+        else:
+            initialization.inherit_settings(settings)
+        self._saved = saved
+        self.experiment = Experiment.make(settings, training_data(settings))
+        self._fingerprint = hosts.on_primary(lambda: fingerprint.take(self.experiment.levels))
+        if saved:
+            resume.announce_changes(self.experiment, folder if self._own else None)
+        if self._own:
+            resume.require_same_data(folder, self._own, self.experiment, self._fingerprint)
+
+    def _find_origin(self) -> resume.Origin | None:
+        if self._own is not None:
+            first = self._own.about.get("resumed_from")
+            if self._resume_from not in (None, first):
+                raise ConfigError(
+                    f"{self._folder} holds a run already. --resume_from needs a new --workdir."
+                )
+            self._resume_from = first
+            if hosts.on_primary(lambda: resume.latest(self._folder) if first else None):
+                return None
+        if self._resume_from is None:
+            return None
+        origin = resume.Origin.find(self._resume_from)
+        if origin.folder.path == self._folder.path:
+            raise ConfigError("--resume_from needs another --workdir than the checkpoint's own.")
+        return origin
+
+    def earlier_summary(self) -> dict[str, Any] | None:
+        if self._own is None or not self._folder.summary.exists():
+            return None
+        summary = storage.read_json(self._folder.summary)
+        finished = summary["step"] == self.experiment.config.train.steps or summary["ended_early"]
+        return summary if finished else None
+
+    def prepare(self, interrupts: Interrupts, callbacks: Sequence[Callback] = ()) -> Loop:
+        experiment, folder = self.experiment, self._folder
+        console.say(overview.introduction(experiment))
+        checkpoint = self._origin.checkpoint if self._origin else None
+        if self._own and not checkpoint:
+            checkpoint = hosts.on_primary(lambda: resume.latest(folder))
+            if not checkpoint and folder.summary.exists():
+                raise ConfigError(
+                    f"The run in {folder} has no checkpoint to go on from. Pass --restart."
+                )
+        step = checkpoint.step if checkpoint else 0
+        if step > experiment.config.train.steps:
+            raise ConfigError(
+                f"train.steps={experiment.config.train.steps} is behind the saved step {step}."
+            )
+        state = (
+            initialization.restored_state(experiment, checkpoint)
+            if checkpoint
+            else initialization.fresh_state(experiment)
+        )
+        if (
+            self._saved
+            and self._saved.values["train.loss_scale"] != experiment.config.train.loss_scale
+        ):
+            state = state._replace(
+                loss_scale=jax.device_get(LossScale.create(experiment.config.train.loss_scale))
+            )
+        hosts.on_primary(lambda: self._write_folder(step))
+        progress = hosts.on_primary(
+            lambda: resume.progress_of(folder, Intervals(experiment.config))
+        )
+        console.say(
+            f"Resuming {folder} from step {step}." if checkpoint else f"Training in {folder}."
+        )
+        return Loop(experiment, folder, state, progress, interrupts, callbacks)
+
+    def _write_folder(self, step: int) -> None:
+        experiment, folder = self.experiment, self._folder
+        if self._set_aside:
+            console.say(f"The old run is now in {folder.set_aside()}.")
+        folder.create()
+        derived = set(experiment.settings.derived).union(
+            self._own.about["derived"] if self._own else ()
+        )
+        about = {
+            "derived": sorted(derived),
+            "resumed_from": self._resume_from,
+            **provenance.environment(),
+        }
+        folder.write_record(
+            RunRecord(experiment.settings.values, experiment.dataset.classes, about)
+        )
+        folder.summary.unlink(missing_ok=True)
+        storage.write_json(folder.fingerprint, self._fingerprint, indent=None)
+        storage.write(folder.parameters, overview.parameter_table(experiment))
+        parts = (
+            experiment.task,
+            experiment.task.model,
+            getattr(experiment.task.model, "backbone", experiment.task),
+        )
+        provenance.copy_source(folder, step, self._recipe.file, *map(type, parts))
+        if experiment.config.log.graph:
+            storage.write(folder.graph, experiment.lower().as_text())
+        if self._origin:
+            self._origin.carry_to(folder, self._fingerprint)
+
+    def summarise(self, loop: Loop, seconds: float) -> dict[str, Any]:
+        progress, took = loop.progress, console.duration(seconds)
+        summary = {
+            "step": progress.step,
+            **loop.scores,
+            "best": progress.best,
+            "images_seen": progress.images_seen,
+            "skipped": progress.skipped,
+            "ended_early": loop.ended_early,
+            "level_starts": progress.level_starts,
+            "params_sha256": self.experiment.mesh.fetch(loop.state.weights).sha256(),
+        }
+        hosts.on_primary(lambda: storage.write_json(self._folder.summary, summary))
+        if progress.level + 1 < len(self.experiment.levels):
+            console.warn(
+                f"The run ended in level {progress.level + 1} of {len(self.experiment.levels)}, "
+                "and never trained on the rest. Raise train.steps, or lower curriculum.steps."
+            )
+        if table := display.class_table(loop.scores):
+            console.say(table)
+        console.say(f"Finished after {progress.images_seen:,} images. This job took {took}.")
+        if progress.best:
+            key = f"val/{self.experiment.task.score}"
+            console.say(
+                f"The best {key} was {progress.best[key]:.4f}, at step {progress.best['step']}."
+            )
+            shown = "report.html" if self.experiment.config.log.report else "pictures"
+            console.say(f"To see the predictions, open {self._folder}/{shown}.")
+        return summary

@@ -1,1 +1,0 @@
-"""Each task's config keys: their rules, their defaults, and what they build."""

@@ -1,0 +1,101 @@
+"""A training job from start to end: check, claim the folder, restore, loop, summarise."""
+
+import contextlib
+import math
+import re
+import time
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import jax
+
+from trainers.config.loading import Recipe, read_settings
+from trainers.config.settings import Settings
+from trainers.config.values import Values
+from trainers.distributed import backend, hosts
+from trainers.errors import Interrupted, RunError
+from trainers.experiment import Experiment
+from trainers.reporting import console
+from trainers.reporting.callbacks import Callback
+from trainers.run_setup import RunSetup
+from trainers.runs.folder import RunFolder
+from trainers.runs.interrupts import Interrupts
+
+
+def run_training(
+    recipe: Recipe,
+    overrides: Values,
+    workdir: str | None = None,
+    restart: bool = False,
+    resume_from: str | None = None,
+    cluster: hosts.Cluster | None = None,
+    callbacks: Sequence[Callback] = (),
+) -> dict[str, Any]:
+    """Trains or resumes, and returns the summary. Raises `Interrupted` after saving on request."""
+    started = time.monotonic()
+    settings = read_settings(recipe, overrides)
+    backend.prepare(settings.values)
+    (cluster or hosts.Cluster()).join()
+    folder = RunFolder(workdir or default_workdir(recipe, settings))
+    with contextlib.ExitStack() as stack:
+        stack.callback(folder.lock.release)
+        hosts.on_primary(folder.claim)
+        setup = RunSetup(recipe, settings, folder, restart, resume_from)
+        if summary := setup.earlier_summary():
+            advice = "To go on, raise --config.train.steps."
+            if reason := summary["ended_early"]:
+                advice = f"{reason} To go on, start a run with --config.model.init_from={folder}."
+            console.say(f"The run in {folder} is finished. {advice}")
+            return summary | {"workdir": str(folder), "finished": True}
+        config = setup.experiment.config
+        save_minutes = config.checkpoint.every_minutes
+        interrupts = Interrupts(
+            setup.experiment.mesh, config.train.max_minutes, save_minutes, started
+        )
+        stack.enter_context(_advice_on_memory(setup.experiment))
+        stack.enter_context(interrupts.listening())
+        loop = setup.prepare(interrupts, callbacks)
+        finished = loop.run()
+        # Also, no host may leave, and take the others along, while one still writes.
+        if any(hosts.gather(interrupts.asked)) and not finished:
+            console.say(f"Stopped at step {loop.progress.step} by a callback.")
+            if not config.checkpoint.enabled:
+                console.warn("Nothing is saved, as checkpoint.enabled is False.")
+            so_far = {"step": loop.progress.step, **loop.scores, "best": loop.progress.best}
+            return so_far | {"workdir": str(folder), "finished": False}
+        if not finished:
+            stop = f"Stopped at step {loop.progress.step} by {interrupts.reason}."
+            if not config.checkpoint.enabled:
+                raise RunError(f"{stop} Nothing is saved, as checkpoint.enabled is False.")
+            command = "command without --restart" if restart else "command"
+            raise Interrupted(f"{stop} Saved; the same {command} resumes.")
+        summary = setup.summarise(loop, time.monotonic() - started)
+        return summary | {"workdir": str(folder), "finished": True}
+
+
+def default_workdir(recipe: Recipe, settings: Settings) -> str:
+    path = settings["data.path"] or "scenes"
+    data = path.partition("://")[2] or Path(path).name
+    return "runs/" + re.sub(r"[^\w.-]+", "_", f"{recipe.name}-{data}")
+
+
+@contextlib.contextmanager
+def _advice_on_memory(experiment: Experiment) -> Iterator[None]:
+    try:
+        yield
+    except (jax.errors.JaxRuntimeError, MemoryError, ValueError) as error:
+        signs = ("memoryerror", "resource_exhausted", "out of memory")
+        if not any(sign in repr(error).lower() for sign in signs):
+            raise
+        train, devices = experiment.config.train, experiment.mesh.size
+        share = train.batch_size // devices
+        ways = ["--config.train.remat=True"] * (not train.remat) + ["a smaller data.image_size"]
+        most = min(share, train.batch_size // 2)  # Batch norm needs two images at a time.
+        if parts := next((n for n in range(2 * train.accumulate, most + 1) if share % n == 0), 0):
+            smaller = math.ceil(share / train.accumulate / 2) * devices * train.accumulate
+            ways[:0] = [
+                f"--config.train.batch_size={smaller}",
+                f"--config.train.accumulate={parts} (the same batch, in parts)",
+            ]
+        raise RunError(f"The device ran out of memory. Try {', or '.join(ways)}.") from error
