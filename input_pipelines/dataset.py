@@ -163,6 +163,11 @@ class Dataset:
 class _Relabelled(RecordWrapper):
     table: np.ndarray  # The new label for each old one; -1 drops it.
 
+    @property
+    def objects(self) -> Objects | None:
+        listed = getattr(self.record, "objects", None)
+        return None if listed is None else self._relabel(listed)
+
     def _relabel(self, objects: Objects) -> Objects:
         labels = self.table[objects.labels].astype(np.int32)
         return dataclasses.replace(objects, labels=labels).select(labels >= 0)

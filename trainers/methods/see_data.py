@@ -75,9 +75,7 @@ def levels(settings: Settings, levels: list[Dataset]) -> list[Dataset]:
 def _with_model_chosen(settings: Settings, dataset: Dataset) -> Dataset:
     shapes = [example.image.shape[:2] for example in sample_examples(dataset.splits["train"])]
     signs = dataset.format == SIGNS or set(shapes) == {(150, 600)}
-    lines = (
-        not signs and np.median([width / height for height, width in set(shapes)]) >= _LINE_SHAPE
-    )
+    lines = not signs and np.median([width / height for height, width in shapes]) >= _LINE_SHAPE
     if settings["model.name"] is None:
         suited = "ctc" if lines else "see"
         if (

@@ -131,3 +131,9 @@ def test_exif_rotation_follows_the_size_that_the_labels_declare(declared, shape,
 def test_split_names():
     names = ("instances_val2017", "train_val", "Valid", "dev", "test-dev", "interval")
     assert list(map(split_named_in, names)) == ["val", "trainval", "val", "val", "test", None]
+
+
+def test_relabelled_records_list_their_objects_without_being_loaded(tmp_path):
+    dataset = coco.read(folders.write_coco(tmp_path, folders.some_scenes(3)))
+    for record in dataset.with_classes(numbered(scenes.SHAPES[:0:-1])).split("all"):
+        np.testing.assert_equal(vars(record.objects), vars(record.load().objects))

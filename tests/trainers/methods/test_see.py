@@ -108,3 +108,12 @@ def test_predict_gives_text_confidence_and_boxes(tiny_run, tmp_path):
     assert entry["text"] == " ".join(region["text"] for region in entry["regions"])
     assert 0 <= entry["confidence"] <= 1
     assert all(np.shape(region["corners"]) == (1, 4, 2) for region in entry["regions"])
+
+
+def test_the_shape_that_most_images_have_chooses_the_model(tmp_path):
+    root = folders.write_lines(tmp_path, list("abcdefg"), listed=True)
+    for name, side in (("a", 40), ("b", 50)):
+        folders.save_image(root / f"{name}.png", np.zeros((side, side, 3), np.uint8))
+    settings = jobs.settings("see", {"data.path": str(root), "data.rendered": 0})
+    jobs.levels(settings)
+    assert settings["model.name"] == "ctc"
