@@ -25,6 +25,7 @@ from trainers.distributed.mesh import DeviceMesh
 from trainers.errors import ConfigError
 from trainers.methods import find_task
 from trainers.optim import patterns
+from trainers.reporting import console
 from trainers.state import TrainState, Weights
 from trainers.step import TrainStep
 from trainers.task import Task
@@ -84,6 +85,9 @@ class Experiment:
         settings.refuse_inapplicable()
         checks.check_shared(settings, hardware)
         kind.check(settings)
+        if not settings["preset.data"]:  # A published recipe covers more than one run may use.
+            for message in settings.unused.values():
+                console.warn(message)
         config = to_config(settings.values)
         task = kind(config, dataset.classes)
         experiment = cls(

@@ -123,3 +123,17 @@ def test_a_new_key_or_default_leaves_old_runs_and_config_files_as_they_were():
         settings = Settings({"zoom": 2}, overrides, keys)
         settings.resume(saved)
         assert settings["zoom"] == expected
+
+
+def test_a_key_without_effect_in_a_file_is_named(capsys):
+    resolve({}, {})
+    assert not capsys.readouterr().err
+    resolve({"train.loss_scale": 128, "curriculum.window": 9}, {})
+    warnings = capsys.readouterr().err
+    assert "train.loss_scale would have no effect" in warnings
+    assert "curriculum.window would have no effect" in warnings
+
+
+def test_fetch_refuses_a_mistyped_key(capsys):
+    assert jobs.run("fetch", "--config=ggcnn", "--config.modle.name=ggcnn") == 2
+    assert "Did you mean model.name?" in capsys.readouterr().err
