@@ -59,7 +59,7 @@ def _convert_schedule(settings: Settings, epoch: int) -> list[str]:
     span, saved = settings["schedule.steps"], settings.saved
     before = derive.schedule_in_steps(settings, epoch, saved.get("schedule.steps") or span)
     settings.values |= derive.schedule_in_steps(settings, epoch, span)
-    return [key for key in saved if key.startswith("schedule.") and span != saved["schedule.steps"]]
+    return [key for key in saved if key.startswith("schedule.") and before.get(key) == saved[key]]
 
 
 @dataclasses.dataclass(frozen=True)

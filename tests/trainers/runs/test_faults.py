@@ -207,3 +207,9 @@ def test_dynamic_loss_scale_backs_off_and_static_does_not(tmp_path, monkeypatch,
     static = {"train.precision": "float16", "train.loss_scale": 2**24, "train.max_nonfinite": 5}
     jobs.train_toy(tmp_path / "static", static, status=1)
     assert "the gradient (the largest loss term was entropy)" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("change", [{"schedule.end_rate": 0.01}, {"schedule.warmup_steps": 9}])
+def test_stretching_the_schedule_lets_no_other_change_through(change, unfinished, capsys):
+    jobs.train_toy(unfinished, {"train.steps": 40, "schedule.steps": 40} | change, status=2)
+    assert f"{next(iter(change))}: " in capsys.readouterr().err
