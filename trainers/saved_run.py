@@ -67,7 +67,10 @@ class SavedRun:
         dataset = self.task.open_data(settings)
         if settings["data.path"] == settings.recipe["data.path"] and settings["eval.enabled"]:
             own = join(levels_up_to(dataset, settings))
-            dataset = dataclasses.replace(own, splits=dataset.splits | own.splits)
+            renamed = {own.origins.get(role, role): x for role, x in own.splits.items()}
+            dataset = dataclasses.replace(own, splits=dataset.splits | renamed)
+            if split is None or (split == "val" and split not in dataset.splits):
+                split = own.origins.get("val", "val")
         dataset = dataset.with_classes(self.task.classes)
         fallback = UNSPLIT if UNSPLIT in dataset.splits else next(iter(dataset.splits), "val")
         return dataset, split or dataset.held_out() or fallback

@@ -15,6 +15,7 @@ from models.centernet.network import CenterMaps
 from models.centernet.targets import make_targets
 from tests.support import folders, jobs
 from trainers.config.loading import load_recipe
+from trainers.saved_run import SavedRun
 
 
 def test_perfect_maps_give_back_the_boxes_in_the_images_own_pixels():
@@ -141,3 +142,14 @@ def test_describe_trains_nothing(tmp_path, monkeypatch, capsys):
     assert found["memory_bytes"] > 16 * found["parameters"] > 0
     assert found["flops"] > found["parameters"]
     assert not list(tmp_path.iterdir())
+
+
+def test_splits_keep_their_names_after_validating_on_another(tiny_run, tmp_path):
+    for count, split in enumerate(("train", "val", "test"), start=1):
+        folders.write_voc(tmp_path / split, folders.some_scenes(count))
+    run = SavedRun.open(str(tiny_run("centernet")), "eval")
+    for values in (run.settings.values, run.settings.recipe):
+        values |= {"data.path": str(tmp_path), "data.val_split": "test"}
+    for asked, expected in ((None, ("test", 3)), ("val", ("val", 2)), ("test", ("test", 3))):
+        dataset, split = run.data_to_score(asked)
+        assert (split, len(dataset.split(split))) == expected
