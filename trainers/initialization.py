@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping
 import jax
 import numpy as np
 
+from trainers import class_heads
 from trainers.config.settings import Settings
 from trainers.distributed import backend
 from trainers.errors import ConfigError
@@ -84,12 +85,18 @@ def _from_other_run(experiment: Experiment) -> tuple[Tensors, Tensors]:
     model = experiment.config.model
     if not model.init_from:
         return {}, {}
-    _, checkpoint = checkpoint_manager.locate(model.init_from)
+    folder, checkpoint = checkpoint_manager.locate(model.init_from)
     weights, shapes = inference_weights(checkpoint.arrays()), _shapes(experiment)
     offered: Mapping[str, np.ndarray] = weights.params | weights.batch_stats
     patterns.require_matches("model.init_only", model.init_only, shapes)
     wanted = [name for name in shapes if patterns.matches(name, model.init_only or ["*"])]
-    heads: Tensors = {}
+    record, heads = folder.record(), {}
+    if record and (names := [x.name for x in record.classes]) != experiment.task.class_names:
+        heads = class_heads.by_name(
+            experiment, {n: offered[n] for n in wanted if n in offered}, names
+        )
+        shared = len(set(names) & set(experiment.task.class_names))
+        console.say(f"{shared} of the classes share a name with that run's, and start from it.")
     fitting = [n for n in wanted if n in offered and offered[n].shape == shapes[n]]
     taken = {name: offered[name] for name in fitting if name not in heads}
     if not taken:

@@ -1,12 +1,15 @@
 import json
+import shutil
 import sys
 
 import numpy as np
 import pytest
 
+from foveal.commands.describe_config import dry_run
 from tests.support import jobs
 from tests.support.toy_task import VAL_SIZE
 from trainers import initialization
+from trainers.config.loading import load_recipe
 from trainers.runs import checkpoint_manager
 from trainers.state import inference_weights
 
@@ -96,3 +99,24 @@ def test_only_a_terminal_gets_a_bar(terminal, tmp_path, capsys, monkeypatch):
     assert ("\x1b[" in output) == terminal
     for part in ("entropy", "penalty", "lr", "images/s", "data wait", "ETA"):
         assert part in output
+
+
+@pytest.mark.parametrize(
+    ("task", "head", "shape"),
+    [("centernet", "heads/heatmap/kernel", (-1, 6, 1)), ("fcis", "class_maps/kernel", (-1, 7, 2))],
+)
+def test_init_from_brings_the_preprocessing_and_matches_classes_by_name(
+    task, head, shape, tiny_run, tmp_path
+):
+    source = shutil.copytree(tiny_run(task), tmp_path / "source")
+    record = json.loads((source / "config.json").read_text())
+    record["config"]["model"]["mean"] = [0.1, 0.2, 0.3]
+    record["classes"] = [{"name": "other", "id": 9}, *record["classes"][:0:-1]]
+    (source / "config.json").write_text(json.dumps(record))
+    tiny = jobs.tiny_overrides(task) | {"model.init_from": str(source)}
+    experiment = dry_run(load_recipe(task), tiny)
+    assert experiment.config.model.mean == (0.1, 0.2, 0.3)
+    theirs = inference_weights(checkpoint_manager.locate(str(source))[1].arrays()).params[head]
+    ours = initialization.fresh_state(experiment).weights.params[head].reshape(shape)
+    np.testing.assert_array_equal(ours[:, -5:], theirs.reshape(shape)[:, :-6:-1])
+    assert (np.abs(ours[:, -6] - theirs.reshape(shape)[:, -6]) > 0).all()

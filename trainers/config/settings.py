@@ -72,6 +72,9 @@ class Settings:
             known = self._legacy | source
             self.saved = {name: x for name, x in known.items() if name.startswith("model.")}
             del self.saved["model.pretrained"]
+        for name in (name for name, key in self.keys.items() if key.inherit and name in source):
+            if not self.is_given(name) and self.values[name] != source[name]:
+                self.values[name] = self.derived[name] = source[name]
 
     def suggest(self, key: str, value: Any) -> Any:
         """Sets `key` if it is still open, and returns the value that it has now."""
