@@ -33,6 +33,16 @@ def test_accumulation_equals_the_whole_batch():
     assert not np.allclose(first.weights.params["last/kernel"], parts.weights.params["last/kernel"])
 
 
+def test_accumulation_gives_the_network_one_part_at_a_time(monkeypatch):
+    experiment, sizes = jobs.experiment("toy", {"train.accumulate": 4}), []
+    shapes, inputs = experiment.state_shapes, experiment.task.inputs
+    monkeypatch.setattr(
+        experiment.task, "inputs", lambda x: sizes.append(len(x["image"])) or inputs(x)
+    )
+    jax.eval_shape(experiment.step, shapes, experiment.batch_shapes())
+    assert set(sizes) == {2}
+
+
 def test_several_steps_per_dispatch_equal_single_ones_without_a_loop():
     experiment = jobs.experiment("toy", {"optimizer.name": "sgd", "model.noisy": False})
     assert_close(after(experiment, 6)[1], after(experiment, 6, per_dispatch=3)[1])

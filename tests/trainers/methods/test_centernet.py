@@ -9,6 +9,7 @@ from PIL import Image
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
+import foveal
 from configs.centernet import PRESETS
 from input_pipelines.example import Example
 from models.centernet.network import CenterMaps
@@ -153,3 +154,13 @@ def test_splits_keep_their_names_after_validating_on_another(tiny_run, tmp_path)
     for asked, expected in ((None, ("test", 3)), ("val", ("val", 2)), ("test", ("test", 3))):
         dataset, split = run.data_to_score(asked)
         assert (split, len(dataset.split(split))) == expected
+
+
+def test_centernet_learns_through_the_trainer(tmp_path):
+    data = folders.write_voc(tmp_path / "data", folders.some_scenes(1, (32, 32)))
+    longer = {"data.path": data, "train.steps": 200, "optimizer.learning_rate": 0.02}
+    longer |= dict.fromkeys(("log.every", "eval.every", "checkpoint.every"), 200)
+    summary = foveal.train(
+        "centernet", tmp_path / "run", overrides=jobs.tiny_overrides("centernet") | longer
+    )
+    assert summary["val/ap50"] > 0.7
