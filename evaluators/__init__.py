@@ -4,7 +4,7 @@ from typing import Any, Protocol, Self
 
 
 class Evaluator(Protocol):
-    """Sees each example once, in any order. It is pickled to travel between hosts.
+    """Scores a split, seeing each example once in any order. It is pickled between hosts.
 
     The report also draws its `confusion` matrix or its precision-recall `curves()`, if any.
     """
@@ -13,7 +13,7 @@ class Evaluator(Protocol):
         """Counts the example at `index` of the split."""
 
     def merge(self, other: Self) -> None:
-        """Takes in what another host counted."""
+        """Adds the counts of another host's evaluator."""
 
     def compute(self) -> dict[str, float]:
-        """Scores as fractions. One that is undefined for this set is left out."""
+        """Returns the metrics as fractions, leaving out any that is undefined for this split."""

@@ -1,4 +1,4 @@
-"""COCO's scores from overlaps that are already known, by a faster equal of pycocotools."""
+"""COCO AP and AR from precomputed IoUs, by faster-coco-eval (same results as pycocotools)."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -10,7 +10,7 @@ from evaluators.iou import Overlaps
 
 
 class _Scorer(COCOeval_faster):
-    """Looks overlaps up, so that it needs neither boxes nor masks."""
+    """A COCOeval that looks IoUs up, so that it needs neither boxes nor masks."""
 
     def __init__(self, images: Sequence[Overlaps], classes: int) -> None:
         truths, found = [], []
@@ -20,7 +20,8 @@ class _Scorer(COCOeval_faster):
             areas = np.where(truth.difficult, -1, truth.areas)
             truths += _rows(number, truth.labels, areas, "iscrowd", truth.crowd.astype(int))
             found += _rows(number, image.labels, image.sizes, "score", image.scores)
-        super().__init__(*(_as_set(rows, len(images), classes) for rows in (truths, found)), "bbox")
+        true_set, found_set = (_as_coco(rows, len(images), classes) for rows in (truths, found))
+        super().__init__(true_set, found_set, "bbox")
         self._images = images
         self._overlaps = [image.iou(within_crowds=True) for image in images]
 
@@ -32,12 +33,12 @@ class _Scorer(COCOeval_faster):
 
 
 def scores(images: Sequence[Overlaps], names: Sequence[str], most: int) -> dict[str, float]:
-    """`most` is how many detections per image and class are considered."""
+    """COCO metrics, overall and per class, from the best `most` detections per image and class."""
     scorer = _Scorer(images, len(names))
     scorer.params.maxDets = [most]
     scorer.evaluate()
     scorer.accumulate()
-    precision = scorer.eval["precision"][..., 0]  # [overlaps, recalls, classes, sizes]
+    precision = scorer.eval["precision"][..., 0]  # [IoU thresholds, recalls, classes, sizes]
     overall = precision[..., 0]
     parts = {"ap": overall, "ap50": overall[0], "ap75": overall[5]}
     for index, size in enumerate(("small", "medium", "large"), start=1):
@@ -55,7 +56,7 @@ def _rows(
     return [{"image_id": image, "category_id": c, "area": area, key: x} for c, area, x in rows]
 
 
-def _as_set(rows: list[dict[str, Any]], images: int, classes: int) -> COCO:
+def _as_coco(rows: list[dict[str, Any]], images: int, classes: int) -> COCO:
     for number, row in enumerate(rows, start=1):  # The scorer reads id 0 as "no match".
         row["id"] = number
     ids = {"images": range(images), "categories": range(classes)}

@@ -12,7 +12,7 @@ from input_pipelines.predictions import Detections
 
 
 class APEvaluator:
-    """`max_detections` is how many per image and class the COCO scores consider."""
+    """Base of the box and mask AP evaluators. `max_detections` is COCO's maxDets."""
 
     def __init__(self, class_names: Sequence[str], max_detections: int = 100) -> None:
         self.names, self.max_detections = list(class_names), max_detections
@@ -22,7 +22,7 @@ class APEvaluator:
         self.images |= other.images
 
     def in_order(self) -> list[Overlaps]:
-        """Equal scores rank by image, so the order must not depend on the number of hosts."""
+        """The images by index, so that tied scores rank alike for any number of hosts."""
         return [self.images[index] for index in sorted(self.images)]
 
     def curves(self) -> dict[str, voc.Curve]:
@@ -31,15 +31,10 @@ class APEvaluator:
 
 class DetectionEvaluator(APEvaluator):
     def add(self, index: int, truth: Objects, prediction: Detections) -> None:
-        boxes, scores, labels = (
-            prediction.boxes.astype(np.float64),
-            prediction.scores,
-            prediction.labels,
-        )
+        boxes, scores = prediction.boxes.astype(np.float64), prediction.scores
+        true_areas, areas = box_areas(truth.boxes), box_areas(boxes)
         shared = box_intersections(boxes, truth.boxes)
-        self.images[index] = Overlaps(
-            truth, box_areas(truth.boxes), scores, labels, box_areas(boxes), shared
-        )
+        self.images[index] = Overlaps(truth, true_areas, scores, prediction.labels, areas, shared)
 
     def compute(self) -> dict[str, float]:
         images = self.in_order()

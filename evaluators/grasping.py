@@ -13,10 +13,10 @@ _MIN_IOU = 0.25
 
 
 class GraspEvaluator:
-    """An image is right if one of its best grasps overlaps one of its labels enough."""
+    """Top-k accuracy: a grasp is correct within 30 degrees of a label and above 0.25 IoU."""
 
     def __init__(self, top: int, floor: float) -> None:
-        """Scores the best grasp and the `top` best, of those whose quality is above `floor`."""
+        """Reports top-1 and top-`top` accuracy, among grasps with a quality above `floor`."""
         self._top, self._floor = top, floor
         self._first_hits: collections.Counter[float] = collections.Counter()
 
@@ -32,10 +32,6 @@ class GraspEvaluator:
         self._first_hits += other._first_hits
 
     def compute(self) -> dict[str, float]:
-        hits = self._first_hits
+        ranks = np.array(list(self._first_hits.elements()))
         limits = {"grasp_accuracy": 1, f"grasp_accuracy_top{self._top}": self._top}
-        return {
-            name: sum(count for rank, count in hits.items() if rank <= limit) / hits.total()
-            for name, limit in limits.items()
-            if hits
-        }
+        return {name: float((ranks <= k).mean()) for name, k in limits.items() if len(ranks)}

@@ -12,26 +12,20 @@ from input_pipelines.predictions import Instances
 
 
 class InstanceEvaluator(APEvaluator):
-    """Masks are compared as they come, and only their overlaps are kept."""
+    """Mask AP. Only the areas and intersections of each image's masks are kept."""
 
     def add(self, index: int, truth: Example, found: Instances) -> None:
         objects, masks, crops = truth.objects, truth.instances or (), found.masks.crops
         boxes = objects.boxes.astype(int)
         shared = box_intersections(found.boxes, boxes) * (found.labels[:, None] == objects.labels)
         for k, g in zip(*np.nonzero(shared), strict=True):
+            x0, y0 = np.maximum(found.boxes[k], boxes[g])[:2]
+            x1, y1 = np.minimum(found.boxes[k], boxes[g])[2:]
             pair = (found.boxes[k], crops[k]), (boxes[g], masks[g])
-            near, far = (
-                np.maximum(found.boxes[k], boxes[g])[:2],
-                np.minimum(found.boxes[k], boxes[g])[2:],
-            )
-            first, second = (
-                mask[near[1] - y : far[1] - y, near[0] - x : far[0] - x]
-                for (x, y, _, _), mask in pair
-            )
+            first, second = (mask[y0 - y : y1 - y, x0 - x : x1 - x] for (x, y, _, _), mask in pair)
             shared[k, g] = np.count_nonzero(first & second)
-        self.images[index] = Overlaps(
-            objects, _pixels(masks), found.scores, found.labels, _pixels(crops), shared
-        )
+        sizes, scores, labels = _areas(crops), found.scores, found.labels
+        self.images[index] = Overlaps(objects, _areas(masks), scores, labels, sizes, shared)
 
     def compute(self) -> dict[str, float]:
         images = self.in_order()
@@ -43,5 +37,5 @@ class InstanceEvaluator(APEvaluator):
         return values | {f"coco_{key}": value for key, value in by_coco.items()}
 
 
-def _pixels(masks: Sequence[np.ndarray]) -> np.ndarray:
+def _areas(masks: Sequence[np.ndarray]) -> np.ndarray:
     return np.array([np.count_nonzero(mask) for mask in masks], int)

@@ -1,4 +1,4 @@
-"""IoU of boxes, and all that average precision needs to know of one image's boxes or masks."""
+"""Areas, intersections and IoU of boxes, which are (x0, y0, x1, y1) in pixels."""
 
 from typing import NamedTuple
 
@@ -8,14 +8,14 @@ from input_pipelines.example import Objects
 
 
 class Overlaps(NamedTuple):
-    """K detections against G objects. Sizes are in pixels."""
+    """What AP needs of one image's K detections and G objects. Sizes are areas in pixels."""
 
     truth: Objects
     true_sizes: np.ndarray  # [G]
     scores: np.ndarray  # [K]
     labels: np.ndarray  # [K]
     sizes: np.ndarray  # [K]
-    shared: np.ndarray  # [K, G]
+    shared: np.ndarray  # [K, G] intersection areas.
 
     def iou(self, within_crowds: bool = False) -> np.ndarray:
         """Intersection over union `[K, G]`. COCO divides by the detection alone for a crowd."""
@@ -26,11 +26,12 @@ class Overlaps(NamedTuple):
 
 
 def box_areas(boxes: np.ndarray) -> np.ndarray:
-    """Of boxes `[N, 4]` as (x0, y0, x1, y1)."""
+    """Areas `[N]` of boxes `[N, 4]`."""
     return np.maximum(boxes[:, 2:] - boxes[:, :2], 0).prod(-1)
 
 
 def box_intersections(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Intersection areas `[A, B]` of boxes `[A, 4]` and `[B, 4]`."""
     near = np.maximum(first[:, None, :2], second[:, :2])
     return np.maximum(np.minimum(first[:, None, 2:], second[:, 2:]) - near, 0).prod(-1)
 

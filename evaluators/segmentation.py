@@ -9,7 +9,7 @@ from input_pipelines.predictions import Segmentation
 
 
 class SegmentationEvaluator:
-    """Masks are `[H, W]` classes from 0. A true value past the last class is ignored."""
+    """mIoU and related metrics of class masks `[H, W]`. Labels past the last class are ignored."""
 
     def __init__(self, class_names: Sequence[str]) -> None:
         self._names = list(class_names)
@@ -19,20 +19,16 @@ class SegmentationEvaluator:
     def add(self, index: int, truth: np.ndarray, prediction: Segmentation) -> None:
         count = len(self._names)
         pairs = np.minimum(truth, count).astype(np.int32) * count + prediction.mask
-        self.confusion += np.bincount(pairs.ravel(), minlength=count**2)[: count**2].reshape(
-            count, count
-        )
+        counts = np.bincount(pairs.ravel(), minlength=count**2)[: count**2]
+        self.confusion += counts.reshape(count, count)
 
     def merge(self, other: Self) -> None:
         self.confusion += other.confusion
 
     def compute(self) -> dict[str, float]:
-        """A class neither labelled nor predicted has no score, and stays out of the means."""
-        correct, predicted, labelled = (
-            self.confusion.diagonal(),
-            self.confusion.sum(0),
-            self.confusion.sum(1),
-        )
+        """Overall and per-class metrics. A class neither labelled nor predicted is left out."""
+        correct = self.confusion.diagonal()
+        predicted, labelled = self.confusion.sum(0), self.confusion.sum(1)
         if not (total := int(labelled.sum())):
             return {}
         fractions = {
@@ -45,18 +41,12 @@ class SegmentationEvaluator:
             score: {name: float(a / b) for name, a, b in zip(self._names, *parts, strict=True) if b}
             for score, parts in fractions.items()
         }
-        accuracy, chance = (
-            float(correct.sum() / total),
-            float((predicted / total) @ (labelled / total)),
-        )
-        return {
-            "miou": float(np.mean(list(by_class["iou"].values()))),
-            "accuracy": accuracy,
-            **({"kappa": (accuracy - chance) / (1 - chance)} if chance < 1 else {}),
-            "dice": float(np.mean(list(by_class["dice"].values()))),
-            **{
-                f"{score}/{name}": x
-                for score, values in by_class.items()
-                for name, x in values.items()
-            },
-        }
+        accuracy = float(correct.sum() / total)
+        chance = float((predicted / total) @ (labelled / total))
+        metrics = {"miou": float(np.mean(list(by_class["iou"].values()))), "accuracy": accuracy}
+        if chance < 1:
+            metrics["kappa"] = (accuracy - chance) / (1 - chance)
+        metrics["dice"] = float(np.mean(list(by_class["dice"].values())))
+        for score, values in by_class.items():
+            metrics |= {f"{score}/{name}": x for name, x in values.items()}
+        return metrics

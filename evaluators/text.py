@@ -1,4 +1,4 @@
-"""Accuracy of read text, and whether the boxes found it."""
+"""Text recognition metrics: sequence and word accuracy, character error rate, box accuracy."""
 
 import collections
 from typing import Self
@@ -30,7 +30,7 @@ class TextEvaluator:
         wanted, read = truth.text or "", prediction.text
         self._count("sequence_accuracy", wanted == read, 1)
         self._count("sequence_accuracy_nocase", wanted.casefold() == read.casefold(), 1)
-        # Empty regions earn nothing, and a word too many counts against it.
+        # Words are compared by position, and a missing or extra word is an error.
         words = wanted.split(), read.split()
         self._count("word_accuracy", sum(map(str.__eq__, *words)), max(map(len, words)))
         self._count("character_error_rate", edit_distance(wanted, read), len(wanted))

@@ -6,14 +6,14 @@ import numpy as np
 
 from evaluators.iou import Overlaps
 
-#: The recall at each hit, and the best precision from there on.
+#: A precision-recall curve: the recall at each true positive, and the interpolated precision.
 Curve = tuple[np.ndarray, np.ndarray]
 
 
 def scores(
     images: Sequence[Overlaps], names: Sequence[str], overlap: float, keys: tuple[str, str]
 ) -> dict[str, float]:
-    """Means and per-class values, under `keys` for the AP by area and at 11 points."""
+    """Mean and per-class AP at IoU `overlap`. `keys` name the all-point and the 11-point AP."""
     by_class = {name: _average_precision(*x) for name, x in curves(images, names, overlap).items()}
     if not by_class:
         return {}
@@ -24,7 +24,7 @@ def scores(
 
 
 def curves(images: Sequence[Overlaps], names: Sequence[str], overlap: float) -> dict[str, Curve]:
-    """For each class that has objects."""
+    """The precision-recall curve at IoU `overlap` of each class that has objects."""
     matches = [_match(image, overlap) for image in images]
     confidence, labels, hits = map(np.concatenate, zip(*matches, strict=True))
     wanted = np.concatenate([x.truth.labels[~_ignored(x)] for x in images])
@@ -43,21 +43,21 @@ def _ignored(image: Overlaps) -> np.ndarray:
 
 
 def _match(image: Overlaps, threshold: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Score, label and whether it is a hit, for each of one image's detections that counts.
+    """Scores, labels and true-positive flags of one image's detections, less the ignored ones.
 
-    A detection claims the object of its class that it overlaps most. The best claim on an object
-    is a hit, later ones are false alarms, and claims on an ignored object do not count. Nor does a
-    detection that claims nothing, and lies within a crowd.
+    A detection matches the object of its class with the highest IoU. An object's best-scoring match
+    is a true positive, and later ones are false positives. Matches of a difficult object are
+    ignored, as are unmatched detections inside a crowd.
     """
     alike = image.iou(within_crowds=True) * (image.labels[:, None] == image.truth.labels)
     overlaps, in_crowd = alike * ~image.truth.crowd, (alike * image.truth.crowd >= threshold).any(1)
     ranked = np.argsort(-image.scores, kind="stable")
-    claiming = ranked[overlaps.max(1, initial=0)[ranked] >= threshold]
+    matched = ranked[overlaps.max(1, initial=0)[ranked] >= threshold]
     hits, counts = np.zeros(len(ranked), bool), ~in_crowd
-    if len(claiming):
-        claimed = overlaps[claiming].argmax(1)
-        counts[claiming] = ~_ignored(image)[claimed]
-        hits[claiming[np.unique(claimed, return_index=True)[1]]] = True
+    if len(matched):
+        targets = overlaps[matched].argmax(1)
+        counts[matched] = ~_ignored(image)[targets]
+        hits[matched[np.unique(targets, return_index=True)[1]]] = True
     return image.scores[counts], image.labels[counts], hits[counts]
 
 

@@ -1,10 +1,14 @@
-"""What is wrong with a user's data."""
+"""Errors and warnings about a user's data."""
 
 import collections
-from collections.abc import Iterable, Sequence
+import contextlib
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 UNLABELLED = "Left out images that have no labels"
+CLIPPED = "Cut boxes to their image"
+#: What a missing or mistyped field of a JSON document raises.
+MALFORMED = (KeyError, TypeError, ValueError, AttributeError, OverflowError)
 
 
 class DataError(ValueError):
@@ -19,7 +23,7 @@ class DataError(ValueError):
 
     @classmethod
     def of(cls, errors: Iterable["DataError"]) -> "DataError":
-        """One error that stands for several."""
+        """Combines errors into one that shows the first, and keeps them all in `reasons`."""
         reasons = distinct(errors)
         more = f" The `check` command lists {len(reasons) - 1:,} more." * (len(reasons) > 1)
         error = cls(f"{reasons[0]}{more}", file=reasons[0].file)
@@ -28,27 +32,37 @@ class DataError(ValueError):
 
 
 def distinct(errors: Iterable[DataError | None]) -> list[DataError]:
-    """The errors, each message once."""
+    """Drops None and errors with a repeated message."""
     return list({str(error): error for error in errors if error}.values())
 
 
+@contextlib.contextmanager
+def parsing(file: object, kind: str) -> Iterator[None]:
+    """Reports a `MALFORMED` error in the block as a bad field of `file`, of the format `kind`."""
+    try:
+        yield
+    except DataError:
+        raise
+    except MALFORMED as error:
+        message = f"{file} has a missing or malformed {kind} field: {error}."
+        raise DataError(message, file=file) from error
+
+
 class UnreadableError(DataError):
-    """One image cannot be read, which says nothing about the others."""
+    """One example's file cannot be read. The rest of the data set may still be usable."""
 
 
 class DataIssue(NamedTuple):
-    """Something that was mended or skipped."""
+    """A fault in the data that a reader fixed or skipped."""
 
     file: str
-    kind: str  # The same for all that are alike, such as "Skipped boxes that have no size".
+    kind: str  # Issues are grouped by this, such as "Skipped boxes that have no size".
     detail: str  # The line or id, and what to do.
 
 
 def summary(problems: Iterable[DataIssue]) -> tuple[str, ...]:
-    """One line for each kind."""
+    """One line for each kind of issue, with its count and its first file."""
     by_kind = collections.defaultdict(list)
     for problem in problems:
         by_kind[problem.kind].append(problem)
-    return tuple(
-        f"{kind}: {len(alike):,}, the first in {alike[0].file}." for kind, alike in by_kind.items()
-    )
+    return tuple(f"{kind}: {len(x):,}, the first in {x[0].file}." for kind, x in by_kind.items())

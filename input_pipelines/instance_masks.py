@@ -1,4 +1,4 @@
-"""Instance masks, each kept as a bool array as large as its box, and their other forms."""
+"""Instance masks, stored as bool arrays cropped to their boxes, and conversion to RLE and bits."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -35,7 +35,7 @@ class ROIMasks:
 
 
 def cut(mask: np.ndarray) -> Crop:
-    """From a bool mask `[H, W]`. An empty one gives an empty crop."""
+    """Crops a bool mask `[H, W]` to its bounding box. An empty mask gives an empty crop."""
     x, y, width, height = cv2.boundingRect(np.ascontiguousarray(mask).view(np.uint8))
     return (x, y, x + width, y + height), mask[y : y + height, x : x + width].copy()
 
@@ -56,7 +56,7 @@ def cut_each(ids: np.ndarray, void: int | None = None) -> list[Crop]:
 
 
 def to_rle(box: Sequence[int], mask: np.ndarray, size: Sequence[int]) -> dict[str, Any]:
-    """COCO's compressed run lengths, over an image of `size` (height, width)."""
+    """A cropped mask as COCO's compressed RLE, in an image of `size` (height, width)."""
     whole = np.zeros(size, np.uint8, order="F")
     whole[box[1] : box[3], box[0] : box[2]] = mask
     return {"size": list(size), "counts": rle.encode(whole)["counts"].decode()}

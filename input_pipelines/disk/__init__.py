@@ -1,1 +1,1 @@
-"""Files as such: finding, decoding, caching and checksumming them."""
+"""File access for every format: finding, decoding, caching and checksumming."""

@@ -1,4 +1,4 @@
-"""What Foveal derives from a user's files and keeps, outside their folder."""
+"""The on-disk cache of results derived from a user's files, in `~/.cache/foveal`."""
 
 import contextlib
 import hashlib
@@ -14,17 +14,17 @@ import numpy as np
 from input_pipelines.disk import files
 from input_pipelines.errors import DataError
 
-# Raise it whenever a reader comes to make something else of the same files.
+# Part of every cache key. Increase it when a reader's output changes for the same files.
 _VERSION = 1
 
 
 def folder() -> Path:
-    """It may not exist yet, or be writable."""
+    """The cache's root folder, which may be missing or read-only."""
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "foveal"
 
 
 def stamp(file: Path) -> str:
-    """Changes with the file."""
+    """A cache key that changes with the file: its path, size and modification time."""
     try:
         status = file.stat()
     except OSError:
@@ -38,7 +38,7 @@ def place(kind: str, keys: Iterable[str]) -> Path:
 
 
 def write(path: Path, fill: Callable[[IO[bytes]], object]) -> bool:
-    """Whole or not at all. Without a cache things are only slower, so a failure is no error."""
+    """Writes a cache file atomically. Returns False on failure, since the cache is optional."""
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
@@ -51,7 +51,7 @@ def write(path: Path, fill: Callable[[IO[bytes]], object]) -> bool:
 
 
 def array(kind: str, source: Path, make: Callable[[Path], np.ndarray]) -> np.ndarray:
-    """What `make` derives from a file, kept until that changes."""
+    """Returns `make(source)`, from the cache unless `source` has changed."""
     cached = place(kind, [stamp(source.absolute())])
     with contextlib.suppress(DataError):
         return files.decode_array(files.read_bytes(cached), cached)
@@ -61,7 +61,7 @@ def array(kind: str, source: Path, make: Callable[[Path], np.ndarray]) -> np.nda
 
 
 class Memo:
-    """Small results by key, for one data set."""
+    """A cached JSON dictionary of small results for one data set."""
 
     def __init__(self, kind: str, *keys: str) -> None:
         self._path, self._known = place(kind, keys), dict[str, Any]()
@@ -70,7 +70,7 @@ class Memo:
         self._saved = len(self._known)
 
     def __call__(self, key: str, make: Callable[[], Any]) -> Any:
-        """`make` must give what JSON can hold."""
+        """Returns the result for `key`, from `make()` if it is new. It must be JSON data."""
         if key not in self._known:
             self._known[key] = make()
         return self._known[key]

@@ -15,6 +15,7 @@ from input_pipelines.disk import limits
 from input_pipelines.errors import DataError, UnreadableError
 
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp")
+LIST_SUFFIXES = (".txt", ".csv", ".tsv", ".lst")
 
 
 def find_files(root: Path, suffixes: Collection[str]) -> list[Path]:
@@ -22,7 +23,7 @@ def find_files(root: Path, suffixes: Collection[str]) -> list[Path]:
     found, seen = [], set()
     for folder, subfolders, names in os.walk(root, followlinks=True):
         real = os.path.realpath(folder)
-        if real in seen:  # A link back to a folder above would never end.
+        if real in seen:  # A symlink to a parent folder would loop for ever.
             subfolders.clear()
             continue
         seen.add(real)
@@ -60,21 +61,19 @@ def read_bytes(path: Path, limit: int = -1) -> bytes:
     except FileNotFoundError as error:
         raise UnreadableError(f"{path} does not exist.", file=path) from error
     except (OSError, ValueError) as error:
-        raise UnreadableError(
-            f"Cannot read {path}: {getattr(error, 'strerror', error)}.", file=path
-        ) from error
+        message = f"Cannot read {path}: {getattr(error, 'strerror', error)}."
+        raise UnreadableError(message, file=path) from error
 
 
 def read_at_most(path: Path, limit: int) -> bytes:
     if os.path.exists(path) and path.stat().st_size > limit:
-        raise DataError(
-            f"{path} is past the limit of {limit >> 20:,} MiB for such a file. Split it.", file=path
-        )
+        message = f"{path} is past the limit of {limit >> 20:,} MiB for such a file. Split it."
+        raise DataError(message, file=path)
     return read_bytes(path)
 
 
 def head(path: Path) -> bytes:
-    """A text file's beginning, in which to look for ASCII whether it is UTF-8 or UTF-16."""
+    """A text file's first 16 KiB without NUL bytes, so that ASCII patterns match UTF-16 too."""
     return read_bytes(path, 2**14).replace(b"\0", b"")
 
 
@@ -88,9 +87,8 @@ def read_text(path: Path, limit: int = limits.SMALL_FILE_BYTES) -> str:
     try:
         return data.decode(json.detect_encoding(data))
     except UnicodeDecodeError as error:
-        raise DataError(
-            f"{path} is not UTF-8 text: {error}. Save it as UTF-8.", file=path
-        ) from error
+        message = f"{path} is not UTF-8 text: {error}. Save it as UTF-8."
+        raise DataError(message, file=path) from error
 
 
 def read_json(path: Path, **options: Any) -> Any:
@@ -104,13 +102,12 @@ def read_json(path: Path, **options: Any) -> Any:
 
 
 def decode_array(file: bytes, path: Path) -> np.ndarray:
-    """An `.npy` file. One that holds pickled objects is refused, not run."""
+    """Decodes the bytes of an `.npy` file. Pickled objects are refused, never run."""
     try:
         return np.lib.format.read_array(io.BytesIO(file), allow_pickle=False)
     except (ValueError, EOFError, MemoryError, SyntaxError, tokenize.TokenError) as error:
-        raise UnreadableError(
-            f"{path} is damaged, or is not a NumPy array of numbers.", file=path
-        ) from error
+        message = f"{path} is damaged, or is not a NumPy array of numbers."
+        raise UnreadableError(message, file=path) from error
 
 
 def file_digest(path: Path, max_bytes: int) -> int:
@@ -119,9 +116,15 @@ def file_digest(path: Path, max_bytes: int) -> int:
 
 
 def declared_size(width: object, height: object) -> tuple[int, int] | None:
-    """From a label file's fields, which tools may leave out or at zero."""
+    """(width, height) from a label file's fields, or None if they are missing or zero."""
     try:
         size = int(float(str(width))), int(float(str(height)))
     except (ValueError, OverflowError):
         return None
     return size if min(size) > 0 else None
+
+
+def class_name(value: object, file: Path) -> str:
+    if not isinstance(value, str | int) or not (name := str(value).strip()):
+        raise DataError(f"{file} has a class whose name is empty, or is not text.", file=file)
+    return name

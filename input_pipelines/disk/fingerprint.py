@@ -1,4 +1,4 @@
-"""Telling whether a data set is still the one that a run began on."""
+"""Checksums of a data set, to detect that it changed between a run's start and its resume."""
 
 from collections.abc import Sequence
 
@@ -6,12 +6,12 @@ from input_pipelines.dataset import Dataset
 
 #: For each split, each example's name and checksum, in order.
 Fingerprint = dict[str, list[tuple[str, int]]]
-# A small set is read whole. A large one shares this among the beginnings of its files.
+# Total bytes to checksum per split. Of a large data set, only the start of each file is read.
 _READ_BUDGET_BYTES = 2**28
 
 
 def read_limit(examples: int) -> int:
-    """Bytes per file. A power of two, so that adding a few files leaves the others' checksums."""
+    """Bytes to checksum per file: a power of two, so that a few more files seldom change it."""
     return max(_READ_BUDGET_BYTES >> examples.bit_length(), 1024)
 
 

@@ -10,13 +10,13 @@ from input_pipelines.errors import DataError
 
 _FAMILIES = ("DejaVuSans", "DejaVuSansMono", "DejaVuSerif")
 _OTHERS = ("STIXGeneral", "STIXGeneralBol", "STIXGeneralItalic", "STIXGeneralBolIta")
-# TeX's fonts keep other glyphs at the places of punctuation.
+# TeX's fonts have other glyphs at the code points of punctuation.
 _TEX = ("cmss10", "cmr10", "cmb10", "cmtt10", "cmti10")
 
 
 @functools.cache
 def _folder() -> Path:
-    """Importing matplotlib would take half a second."""
+    """matplotlib's font folder, found without the half second that importing it takes."""
     spec = importlib.util.find_spec("matplotlib")
     assert spec is not None
     return Path(str(spec.origin)).parent / "mpl-data/fonts/ttf"
@@ -39,7 +39,7 @@ def for_captions(size: int) -> ImageFont.FreeTypeFont:
 
 @functools.cache
 def characters(file: Path) -> frozenset[str]:
-    """Those that a font can draw."""
+    """The characters that the font `file` can draw."""
     from fontTools import ttLib
 
     try:

@@ -1,4 +1,4 @@
-"""Any ordinary image file as uint8 RGB `[H, W, 3]`."""
+"""Decoding image files to uint8 RGB `[H, W, 3]`."""
 
 import io
 from pathlib import Path
@@ -13,20 +13,20 @@ from input_pipelines.errors import DataError, UnreadableError
 
 #: What Pillow raises for a damaged file.
 PILLOW_ERRORS = (OSError, SyntaxError, ValueError, EOFError, Image.DecompressionBombError)
-# Pillow warns from a third of our limit, which large photos pass.
+# Pillow's default warns at a third of our limit, which large photos exceed.
 Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS and max(Image.MAX_IMAGE_PIXELS, limits.PIXELS)
 
 
 class Header(NamedTuple):
     stored: tuple[int, int]  # (width, height).
-    turned: bool  # Whether an EXIF tag swaps them.
+    turned: bool  # Whether the EXIF orientation swaps width and height.
 
     @property
     def size(self) -> tuple[int, int]:
         return self.stored[::-1] if self.turned else self.stored
 
     def as_stored(self, declared: tuple[int, ...] | None, name: object) -> bool:
-        """Whether labels of that (width, height) ignored the EXIF tag. Other sizes are refused."""
+        """Whether labels for a `declared` (width, height) ignore EXIF. Raises if neither fits."""
         if declared not in (None, self.size, self.stored):
             raise DataError(
                 f"{name} has the width and height {self.size}, but its labels say {declared}. "
@@ -37,7 +37,7 @@ class Header(NamedTuple):
 
 
 def opened(file: Path | bytes, name: object) -> Image.Image:
-    """With only its header read."""
+    """Opens an image lazily, reading only its header. `name` is for error messages."""
     try:
         image = Image.open(io.BytesIO(file) if isinstance(file, bytes) else file)
     except FileNotFoundError as error:
@@ -47,9 +47,8 @@ def opened(file: Path | bytes, name: object) -> Image.Image:
     except PILLOW_ERRORS as error:
         raise UnreadableError(f"{name} is damaged, or is not an image.", file=name) from error
     if image is None or image.width * image.height > limits.PIXELS:
-        raise UnreadableError(
-            f"{name} is past the limit of {limits.PIXELS:,} pixels. Shrink it.", file=name
-        )
+        message = f"{name} is past the limit of {limits.PIXELS:,} pixels. Shrink it."
+        raise UnreadableError(message, file=name)
     return image
 
 
@@ -69,7 +68,7 @@ def _header(image: Image.Image) -> Header:
 
 
 def size(path: Path) -> tuple[int, int]:
-    """The (width, height) that `read` gives."""
+    """An image's (width, height) after EXIF rotation, as `read` returns it."""
     return header(path).size
 
 
@@ -78,7 +77,7 @@ def read(path: Path, declared: tuple[int, ...] | None = None) -> np.ndarray:
 
 
 def decode(file: bytes, name: object, declared: tuple[int, ...] | None = None) -> np.ndarray:
-    """Turned as its EXIF tag says, unless its labels' `declared` (width, height) say otherwise."""
+    """Decodes an image with EXIF rotation, unless the labels' `declared` size is the unrotated."""
     image = opened(file, name)
     as_stored = declared is not None and _header(image).as_stored(declared, name)
     # OpenCV is faster, but would fill in a JPEG that is cut short.
@@ -101,12 +100,8 @@ def from_memory(pixels: Any, name: str) -> np.ndarray:
     array = array[..., 0] if array.shape[2:] == (1,) else array
     if array.dtype.kind == "f" and array.size and array.min() >= 0 and array.max() <= 1:
         array = np.rint(255 * array).astype(np.uint8)
-    if (
-        array.dtype != np.uint8
-        or not array.size
-        or array.ndim < 2
-        or array.shape[2:] not in ((), (3,), (4,))
-    ):
+    has_image_shape = array.size and array.ndim >= 2 and array.shape[2:] in ((), (3,), (4,))
+    if array.dtype != np.uint8 or not has_image_shape:
         raise DataError(
             f"{name} is {array.dtype} of shape {array.shape}. An image is [H, W], [H, W, 3] or "
             "[H, W, 4], as uint8 or as floats from 0 to 1.",
@@ -128,7 +123,7 @@ def _as_rgb(image: Image.Image) -> np.ndarray:
 
 
 def as_file(file: bytes, name: object, declared: tuple[int, ...] | None) -> bytes:
-    """A file that gives the same pixels without `declared`."""
+    """The image file, re-encoded unrotated if the labels' `declared` size ignores its EXIF tag."""
     if not header(file, name).as_stored(declared, name):
         return file
     return cv2.imencode(".png", decode(file, name, declared)[..., ::-1])[1].tobytes()

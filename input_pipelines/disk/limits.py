@@ -1,4 +1,4 @@
-"""Sizes past which input is refused at once. They lie well above real use."""
+"""Size limits, far above real use, beyond which an input file is refused."""
 
 PIXELS = 2**28  # Of an image.
 OBJECTS = 20_000  # In an image.

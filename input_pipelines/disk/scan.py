@@ -1,4 +1,4 @@
-"""Loading every example once, to find what is wrong before training does."""
+"""Loading every example once, to gather statistics and find errors before training."""
 
 import zlib
 from collections.abc import Callable, Iterator, Sequence
@@ -12,15 +12,15 @@ from input_pipelines.errors import DataError
 from input_pipelines.example import Example, Record
 from input_pipelines.statistics import LabelStats
 
-_THREADS, _AT_ONCE = 8, 512
+_THREADS, _CHUNK = 8, 512
 
 
 class ExampleStats(NamedTuple):
-    """What loading one example showed."""
+    """Statistics of one example, or the error that loading it raised."""
 
     checksum: int = 0  # Of its files.
     size: Sequence[int] = (0, 0)  # (width, height).
-    pixels: int = 0  # A checksum, which finds the same image under another name.
+    pixels: int = 0  # A checksum of the decoded pixels, to find duplicates.
     objects: int = 0
     classes: Sequence[Sequence[Any]] = ()  # Pairs of a label or a character, and its count.
     sides: Sequence[int] = ()  # Of the objects, in pixels.
@@ -30,7 +30,7 @@ class ExampleStats(NamedTuple):
 def scan(
     records: Sequence[Record], label_stats: Callable[[Example], LabelStats], *keys: str
 ) -> Iterator[ExampleStats]:
-    """`keys` name the set and how it is read. Only what has changed is loaded again."""
+    """Yields each record's statistics. They are cached under `keys` until its files change."""
     memo, max_bytes = cache.Memo("statistics", *keys), fingerprint.read_limit(len(records))
 
     def measure(record: Record) -> tuple[Any, ...]:
@@ -43,16 +43,15 @@ def scan(
     def look(record: Record) -> ExampleStats:
         try:
             checksum = record.digest(max_bytes)
-            return ExampleStats(
-                checksum, *memo(f"{record.name} {checksum}", lambda: measure(record))
-            )
+            measured = memo(f"{record.name} {checksum}", lambda: measure(record))
+            return ExampleStats(checksum, *measured)
         except DataError as error:
             error.__cause__ = error.__context__ = None  # Their frames hold the file's bytes.
             return ExampleStats(error=error.with_traceback(None))
 
     try:
         with ThreadPoolExecutor(_THREADS) as pool:
-            for start in range(0, len(records), _AT_ONCE):  # In parts, so that Ctrl-C is prompt.
-                yield from pool.map(look, records[start : start + _AT_ONCE])
+            for start in range(0, len(records), _CHUNK):  # In parts, so that Ctrl-C is prompt.
+                yield from pool.map(look, records[start : start + _CHUNK])
     finally:
         memo.save()

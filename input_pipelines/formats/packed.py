@@ -43,6 +43,7 @@ def _as_file(suffix: str, *options: int) -> _Codec:
 _CODECS = {
     "mask": _as_file(".png"),
     "depth": _as_file(".tiff", cv2.IMWRITE_TIFF_COMPRESSION, cv2.IMWRITE_TIFF_COMPRESSION_LZW),
+    "label": _Codec(np.asarray, int),
     "grasps": _Codec(np.asarray, np.asarray),
     "instances": _Codec(instance_masks.to_bytes, np.asarray),
 }
@@ -63,17 +64,14 @@ class PackedRecord:
 
     def load(self) -> Example:
         with np.load(io.BytesIO(self.place.read()), allow_pickle=False) as arrays:
-            fields = {
-                name: _CODECS[name].decode(arrays[name]) for name in _CODECS if name in arrays
-            }
+            fields = {k: codec.decode(arrays[k]) for k, codec in _CODECS.items() if k in arrays}
             file = arrays["image"].tobytes()
         if "instances" in fields:
             fields["instances"] = instance_masks.from_bytes(fields["instances"], self.objects.boxes)
         place = f"{self.name} in {self.place.path}"
         image = images.decode(file, place) if file else no_colour(fields["depth"])
-        return Example(
-            self.name, image, self.objects, image_id=self.image_id, text=self.text, **fields
-        )
+        fields |= {"image_id": self.image_id, "text": self.text}
+        return Example(self.name, image, self.objects, **fields)
 
     def image_file(self) -> bytes:
         with np.load(io.BytesIO(self.place.read()), allow_pickle=False) as arrays:
@@ -84,7 +82,7 @@ class PackedRecord:
 
 
 def read(root: Path, needs: Collection[str] = ("objects",)) -> Dataset | None:
-    """`needs` are the fields of an `Example` that the task cannot do without."""
+    """Reads a packed data set. `needs` are the `Example` fields that the task requires."""
     if not (root / INDEX).is_file():
         return None
     try:
@@ -96,9 +94,8 @@ def read(root: Path, needs: Collection[str] = ("objects",)) -> Dataset | None:
     except DataError:
         raise
     except (KeyError, TypeError, ValueError) as error:
-        raise DataError(
-            f"{root / INDEX} is damaged ({error!r}). Pack the data again.", file=root / INDEX
-        ) from error
+        message = f"{root / INDEX} is damaged ({error!r}). Pack the data again."
+        raise DataError(message, file=root / INDEX) from error
     if version > FORMAT_VERSION:
         raise DataError(f"{root} was packed by a newer Foveal. Upgrade to read it.")
     if lacking := sorted(set(needs) - holds):
@@ -113,38 +110,23 @@ def _records(root: Path, split: dict[str, Any]) -> Iterator[PackedRecord]:
     paths = [str(root.absolute() / name) for name in split["shards"]]
     places = (shards.Place(path, index) for path in paths for index in range(shards.count(path)))
     for place, row in zip(places, split["examples"], strict=True):
-        yield PackedRecord(
-            row["name"],
-            place,
-            row["checksum"],
-            Objects.of(**row["objects"]),
-            row["id"],
-            tuple(row["size"]),
-            row["text"],
-        )
+        name, objects, size = row["name"], Objects.of(**row["objects"]), tuple(row["size"])
+        yield PackedRecord(name, place, row["checksum"], objects, row["id"], size, row["text"])
 
 
 def write(dataset: Dataset, root: Path) -> None:
-    """The index is written last, so an interrupted pack is never taken for a data set."""
+    """Packs `dataset` into `root`. The index comes last, so a partial pack is never read."""
     root.mkdir(parents=True, exist_ok=True)
     splits = {name: _write_split(root, name, records) for name, records in dataset.splits.items()}
     first = next(record for records in dataset.splits.values() for record in records)
-    holds = [
-        name
-        for name, values in _arrays(first, first.load()).items()
-        if name != "image" or values.size
-    ]
+    arrays = _arrays(first, first.load())
+    holds = [name for name, values in arrays.items() if name != "image" or values.size]
     if any(row["objects"]["labels"] for split in splits.values() for row in split["examples"]):
         holds.append("objects")
     if first.load().text is not None:
         holds.append("text")
-    index = {
-        "format_version": FORMAT_VERSION,
-        "holds": holds,
-        "classes": dataset.classes,
-        "splits": splits,
-    }
-    (root / INDEX).write_text(json.dumps(index))
+    header = {"format_version": FORMAT_VERSION, "holds": holds, "classes": dataset.classes}
+    (root / INDEX).write_text(json.dumps(header | {"splits": splits}))
 
 
 def _write_split(root: Path, split: str, records: Sequence[Record]) -> dict[str, Any]:
@@ -181,11 +163,5 @@ def _pack(record: Record) -> tuple[bytes, dict[str, Any]]:
     np.savez(buffer, allow_pickle=False, **arrays)
     checksum = zlib.crc32(b"".join(array.tobytes() for array in arrays.values()))
     objects = {field: values.tolist() for field, values in vars(example.objects).items()}
-    return buffer.getvalue(), {
-        "name": record.name,
-        "id": example.image_id,
-        "size": example.image.shape[1::-1],
-        "text": example.text,
-        "checksum": checksum,
-        "objects": objects,
-    }
+    row = {"name": record.name, "id": example.image_id, "size": example.image.shape[1::-1]}
+    return buffer.getvalue(), row | {"text": example.text, "checksum": checksum, "objects": objects}

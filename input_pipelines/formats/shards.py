@@ -24,7 +24,7 @@ def count(path: str) -> int:
 
 @dataclasses.dataclass(frozen=True)
 class Place:
-    """One record of one shard."""
+    """The location of one record: its shard's path and its index there."""
 
     path: str
     index: int
@@ -33,6 +33,5 @@ class Place:
         try:
             return _reader(self.path).read([self.index])[0]
         except (RuntimeError, IndexError) as error:
-            raise DataError(
-                f"Record {self.index} of the shard {self.path} is damaged.", file=self.path
-            ) from error
+            message = f"Record {self.index} of the shard {self.path} is damaged."
+            raise DataError(message, file=self.path) from error

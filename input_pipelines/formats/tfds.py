@@ -33,9 +33,8 @@ def _library() -> Any:
     try:
         import tensorflow_datasets
     except ImportError as error:
-        raise DataError(
-            "Reading TensorFlow Datasets needs `pip install 'foveal[tfds]'`."
-        ) from error
+        message = "Reading TensorFlow Datasets needs `pip install 'foveal[tfds]'`."
+        raise DataError(message) from error
     return tensorflow_datasets
 
 
@@ -49,13 +48,12 @@ class TfdsRecord:
     name: str
     folder: str
     place: shards.Place
-    stamp: int  # Of the prepared set, whose shards never change without their description.
+    stamp: int  # A checksum of the sizes of the split's shards.
     coding: mask_records.MaskEncoding | None
 
     def _fields(self) -> dict[str, Any]:
-        parser = _library().core.example_parser.ExampleParserNp(
-            _features(self.folder).get_serialized_info()
-        )
+        spec = _features(self.folder).get_serialized_info()
+        parser = _library().core.example_parser.ExampleParserNp(spec)
         return parser.parse_example(self.place.read())
 
     def image_file(self) -> bytes:
@@ -83,7 +81,7 @@ def _as_bytes(value: Any) -> bytes:
 
 def _objects(fields: dict[str, Any], shape: tuple[int, ...]) -> Objects:
     found = fields.get("objects") or {"bbox": fields["head_bbox"], "label": [fields["label"]]}
-    # TFDS has (y0, x0, y1, x1) as shares of the image.
+    # TFDS has (y0, x0, y1, x1) normalised to 0..1.
     boxes = np.reshape(found["bbox"], (-1, 4))[:, [1, 0, 3, 2]] * np.array(shape[1::-1] * 2)
     extras = (found.get(key) for key in ("area", "is_crowd", "is_difficult"))
     objects = Objects.of(boxes, np.ravel(found["label"]), *extras)
@@ -94,27 +92,21 @@ def locate(name: str) -> Path:
     """The folder of the prepared set `name`, such as `coco/2017`. Downloads it if need be."""
     library, folder = _library(), os.environ.get("TFDS_DATA_DIR")  # It reads this only at import.
     with contextlib.suppress(library.core.DatasetNotFoundError):
-        return Path(
-            library.core.read_only_builder.builder_from_files(name, data_dir=folder).data_dir
-        )
+        builder = library.core.read_only_builder.builder_from_files(name, data_dir=folder)
+        return Path(builder.data_dir)
     try:
         builder = library.builder(name, data_dir=folder, file_format="array_record")
-        size = builder.info.download_size
-        print(
-            f"Downloading {name} ({size if size else 'size unknown'}) to {builder.data_dir}.",
-            file=sys.stderr,
-            flush=True,
-        )
+        size = builder.info.download_size or "size unknown"
+        print(f"Downloading {name} ({size}) to {builder.data_dir}.", file=sys.stderr, flush=True)
         builder.download_and_prepare()
     except Exception as error:  # Each data set's own code may raise anything.
-        raise DataError(
-            f"Could not get {SCHEME}{name}: {str(error).strip().splitlines()[0]}"
-        ) from error
+        message = f"Could not get {SCHEME}{name}: {str(error).strip().splitlines()[0]}"
+        raise DataError(message) from error
     return Path(builder.data_dir)
 
 
 def read(root: Path, masks: bool = False, names: tuple[str, ...] | None = None) -> Dataset | None:
-    """`masks` says whether the task needs class masks, whose classes are `names`, or else boxes."""
+    """Reads a prepared TFDS folder: class masks of the classes `names` if `masks`, else boxes."""
     if not (root / "dataset_info.json").is_file():
         return None
     try:
@@ -126,28 +118,22 @@ def read(root: Path, masks: bool = False, names: tuple[str, ...] | None = None) 
             f"{root} cannot be read by random access, which exact resuming needs. Prepare it in "
             "another TFDS_DATA_DIR, with `tfds build --file_format=array_record`."
         )
-    classes, coding = (
-        _mask_classes(info, root, names) if masks else (_box_classes(info, root), None)
-    )
+    classes, coding = _mask_classes(info, root, names) if masks else _box_classes(info, root)
     folder, splits = str(root.absolute()), {}
     for name, split in info.splits.items():
         if name == "test" and info.name in ("coco", "voc") and info.config_name != "2007":
             continue  # Its labels are not public.
         paths = [str(Path(folder, file)) for file in split.filenames]
-        places = [
-            shards.Place(path, index) for path in paths for index in range(shards.count(path))
-        ]
+        places = [shards.Place(path, i) for path in paths for i in range(shards.count(path))]
         stamp = zlib.crc32(repr([Path(path).stat().st_size for path in paths]).encode())
-        records = [
-            TfdsRecord(f"{name}/{i}", folder, place, stamp, coding)
-            for i, place in enumerate(places)
-        ]
         usual = split_named_in(name)
-        splits[usual if usual and usual not in splits else name] = records
+        splits[usual if usual and usual not in splits else name] = [
+            TfdsRecord(f"{name}/{i}", folder, x, stamp, coding) for i, x in enumerate(places)
+        ]
     return Dataset(info.full_name, "TensorFlow Datasets", classes, dict(splits))
 
 
-def _box_classes(info: Any, root: Path) -> tuple[Category, ...]:
+def _box_classes(info: Any, root: Path) -> tuple[tuple[Category, ...], None]:
     features = info.features
     if "objects" in features and {"bbox", "label"} <= features["objects"].keys():
         label = features["objects"]["label"]
@@ -156,22 +142,20 @@ def _box_classes(info: Any, root: Path) -> tuple[Category, ...]:
     else:
         label = None
     if label is None or "image" not in features or not getattr(label, "num_classes", None):
-        raise DataError(
-            f"{root} has no `image` with boxes and class labels, only {', '.join(features)}."
-        )
+        message = f"{root} has no `image` with boxes and class labels, only {', '.join(features)}."
+        raise DataError(message)
     if info.name == "coco" and label.num_classes == 80:
         ids = (number for number in range(1, 91) if number not in _UNUSED_COCO_IDS)
-        return tuple(map(Category, label.names, ids))
-    return numbered(label.names)
+        return tuple(map(Category, label.names, ids)), None
+    return numbered(label.names), None
 
 
 def _mask_classes(
     info: Any, root: Path, names: tuple[str, ...] | None
 ) -> tuple[tuple[Category, ...], mask_records.MaskEncoding]:
     if "image" not in info.features or not any(key in info.features for key in _MASK_KEYS):
-        raise DataError(
-            f"{root} has no `image` with a class mask, only {', '.join(info.features)}."
-        )
+        message = f"{root} has no `image` with a class mask, only {', '.join(info.features)}."
+        raise DataError(message)
     if names:
         return numbered(names), mask_records.plain_coding(len(names))
     if info.name != "oxford_iiit_pet":

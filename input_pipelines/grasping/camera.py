@@ -21,14 +21,13 @@ def read_intrinsics(path: Path) -> Intrinsics:
     except (TypeError, ValueError):
         fx = fy = cx = cy = one = 0
     if not (fx > 0 and fy > 0 and one == 1 and np.isfinite(fx + fy + cx + cy)):
-        raise DataError(
-            f"{path} is not a camera matrix [[fx, 0, cx], [0, fy, cy], [0, 0, 1]].", file=path
-        )
+        message = f"{path} is not a camera matrix [[fx, 0, cx], [0, fy, cy], [0, 0, 1]]."
+        raise DataError(message, file=path)
     return fx, fy, cx, cy
 
 
 def poses(grasps: np.ndarray, depth: np.ndarray, intrinsics: Intrinsics) -> np.ndarray:
-    """`[K, 5]` of x (right), y (down), z (ahead), the angle and the opening, in metres and radians.
+    """Gripper poses `[K, 5]`: x (right), y (down), z (ahead), angle, opening; metres and radians.
 
     `grasps [K, 5]` are parameters in pixels, and `depth [H, W]` is z in metres, without holes.
     """

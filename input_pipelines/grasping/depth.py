@@ -1,4 +1,4 @@
-"""Depth files, their holes, and the colour images that go with them."""
+"""Reading depth images, filling their holes, and finding the matching colour images."""
 
 import itertools
 import re
@@ -28,7 +28,7 @@ _COLOUR_NAMES = (
 
 
 def is_depth(path: Path) -> bool:
-    """From the file's header alone. A damaged one passes, so that reading it tells why."""
+    """Whether a file's header looks like depth. A damaged file passes, for `read` to report."""
     if path.suffix.lower() not in SUFFIXES:
         return False
     try:
@@ -36,7 +36,7 @@ def is_depth(path: Path) -> bool:
             return min(np.load(path, mmap_mode="r").shape[:2], default=0) >= 16
         with Image.open(path) as image:
             return image.mode.startswith(("I", "F"))
-    except (OSError, SyntaxError, ValueError, EOFError, Image.DecompressionBombError):
+    except images.PILLOW_ERRORS:
         return True
 
 
@@ -45,7 +45,7 @@ def read(path: Path) -> np.ndarray:
 
 
 def in_metres(values: np.ndarray, path: object) -> np.ndarray:
-    """float32 `[H, W]`, with 0 for each hole. Whole numbers are taken for millimetres."""
+    """Depth as float32 metres `[H, W]`, with 0 for holes. Integers are read as millimetres."""
     values = values[..., 0] if values.ndim == 3 and values.shape[2] == 1 else values
     if values.ndim != 2 or values.dtype.kind not in "fiu" or values.itemsize < 2:
         raise DataError(
@@ -58,21 +58,19 @@ def in_metres(values: np.ndarray, path: object) -> np.ndarray:
         return depth
     valid = (depth > 0) & (depth < np.inf)
     if not (readings := np.count_nonzero(valid)):
-        raise UnreadableError(
-            f"{path} has no depth reading: every pixel is zero, negative or NaN.", file=path
-        )
+        message = f"{path} has no depth reading: every pixel is zero, negative or NaN."
+        raise UnreadableError(message, file=path)
     if readings < depth.size:
         depth = np.where(valid, depth, 0)
-    in_millimetres = (
-        values.dtype.kind != "f" or 2 * np.count_nonzero(depth > _MAX_METRES) > readings
-    )
-    return depth / 1000 if in_millimetres else depth
+    if values.dtype.kind != "f" or 2 * np.count_nonzero(depth > _MAX_METRES) > readings:
+        return depth / 1000  # Millimetres.
+    return depth
 
 
 def _decode(file: bytes, path: Path) -> np.ndarray:
     if path.suffix.lower() == ".npy":
         return files.decode_array(file, path)
-    images.opened(file, path)  # Which refuses one that is too large.
+    images.opened(file, path)  # Raises if the image is too large.
     values = cv2.imdecode(np.frombuffer(file, np.uint8), cv2.IMREAD_UNCHANGED)
     if values is None:
         raise UnreadableError(f"{path} is damaged, or is not an image.", file=path)
@@ -86,14 +84,12 @@ def colour_beside(depth: Path) -> Path:
     for path in (Path(name + suffix) for name in names for suffix in files.IMAGE_SUFFIXES):
         if path.is_file():
             return path
-    raise DataError(
-        f"{depth} has no colour image. Name it like the depth file, with `rgb` for `depth`.",
-        file=depth,
-    )
+    message = f"{depth} has no colour image. Name it like the depth file, with `rgb` for `depth`."
+    raise DataError(message, file=depth)
 
 
 def example(name: str, depth: np.ndarray | None, colour: Path | None) -> Example:
-    """From depth, a colour file or both."""
+    """An `Example` from depth `[H, W]` in metres, a colour image's file, or both."""
     return joined(name, depth, images.read(colour) if colour else None)
 
 
@@ -102,21 +98,17 @@ def joined(name: str, depth: np.ndarray | None, image: np.ndarray | None) -> Exa
         assert depth is not None
         return Example(name, no_colour(depth), depth=depth)
     if depth is not None and depth.shape != image.shape[:2]:
-        raise DataError(
-            f"The image of {name} has the height and width {image.shape[:2]}, but its depth "
-            f"{depth.shape}.",
-            file=name,
-        )
+        sizes = f"the height and width {image.shape[:2]}, but its depth {depth.shape}"
+        raise DataError(f"The image of {name} has {sizes}.", file=name)
     return Example(name, image, depth=depth)
 
 
 def fill_holes(depth: np.ndarray) -> np.ndarray:
-    """Zeros take the depth around them, from ever coarser copies of the image."""
+    """Fills the zeros of `depth [H, W]` from their surroundings, using an image pyramid."""
     if depth.min() > 0 or depth.size == 1:
         return depth
     valid, half = depth > 0, [-(-side // 2) for side in depth.shape[::-1]]
-    sums, shares = (
-        cv2.resize(x, half, interpolation=cv2.INTER_AREA) for x in (depth, valid.astype(np.float32))
-    )
+    sums = cv2.resize(depth, half, interpolation=cv2.INTER_AREA)
+    shares = cv2.resize(valid.astype(np.float32), half, interpolation=cv2.INTER_AREA)
     coarse = fill_holes(sums / np.maximum(shares, 1e-9))
     return np.where(valid, depth, cv2.resize(coarse, depth.shape[::-1]))

@@ -14,7 +14,7 @@ _NEXT_CORNER = np.array([1, 2, 3, 0])
 
 
 def wrap(angle: Any) -> Any:
-    """Into -π/2 to π/2."""
+    """Wraps an angle in radians into [-π/2, π/2)."""
     return (angle + np.pi / 2) % np.pi - np.pi / 2
 
 
@@ -32,7 +32,7 @@ def corners(grasps: np.ndarray) -> np.ndarray:
 
 
 def warp(points: np.ndarray, matrix: np.ndarray) -> np.ndarray:
-    """Points `[..., 2]` under a matrix of `transforms`, which counts from pixel corners."""
+    """Applies an affine `matrix [2, 3]`, whose origin is a pixel corner, to points `[..., 2]`."""
     return (points + 0.5) @ matrix[:, :2].T + matrix[:, 2] - 0.5
 
 
@@ -44,7 +44,7 @@ def _spans(polygons: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarr
     x0, y0 = polygons.transpose(2, 1, 0)[..., None]
     x1, y1 = x0[_NEXT_CORNER], y0[_NEXT_CORNER]
     meets = (rows >= np.minimum(y0, y1) - _ON_EDGE) & (rows <= np.maximum(y0, y1) + _ON_EDGE)
-    # A level edge gives its start, and the next edge its end.
+    # A horizontal edge gives its start, and the next edge its end.
     x = x0 + (x1 - x0) * np.clip((rows - y0) / np.where(y0 == y1, np.inf, y1 - y0), 0, 1)
     first = np.maximum(np.ceil(np.where(meets, x, np.inf).min(0) - _ON_EDGE), 0)
     end = np.floor(np.where(meets, x, -np.inf).max(0) + _ON_EDGE) + 1
@@ -60,7 +60,7 @@ def _rows(polygons: np.ndarray, limit: float = np.inf) -> np.ndarray:
 
 
 def draw_targets(grasps: np.ndarray, size: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
-    """Maps `size` (height, width) of the angle and the opening, on each grasp's middle third.
+    """Angle and opening maps of `size` (height, width), set on each grasp's middle third.
 
     Both are 0 elsewhere. Later grasps cover earlier ones.
     """

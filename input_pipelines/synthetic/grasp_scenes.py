@@ -18,7 +18,7 @@ from input_pipelines.synthetic import scenes
 
 #: Pixels along a side, unless the config says otherwise.
 SIDE = 96
-# The first two are shares of the side, and the last is in metres.
+# The first two are fractions of the image's side, and the last is in metres.
 _MAX_OPENING, _CLEARANCE, _JAW_DEPTH = 0.25, 0.035, 0.008
 # Each object's rods, as the ends of their axes in the complex plane.
 _OBJECTS = (
@@ -69,7 +69,7 @@ _paint_once = functools.lru_cache(4096)(GraspScene.paint)
 def _arrange(
     rng: np.random.Generator, plane: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, list[_Rod]]:
-    """Heights above the table in metres, colours, and the rods that they show."""
+    """Places random objects. Returns the height map in metres, the colours and the rods."""
     heights, owner, rods = np.zeros(plane.shape, np.float32), np.zeros(plane.shape, int), []
     count = rng.integers(1, 5)
     for number in range(1, count + 1):
@@ -81,9 +81,8 @@ def _arrange(
         for start, end in _OBJECTS[0 if slab else rng.integers(len(_OBJECTS))]:
             rods.append(rod := _Rod(centre + pose * start, centre + pose * end, radius))
             local = (plane - complex(rod.start)) / complex(rod.end - rod.start)
-            away = np.abs(local - np.clip(local.real, 0, 1)) * float(
-                abs(rod.end - rod.start) / radius
-            )
+            length_in_radii = float(abs(rod.end - rod.start) / radius)
+            away = np.abs(local - np.clip(local.real, 0, 1)) * length_in_radii
             surface = top * np.maximum(1 - away**2, 0) ** float(roundness)
             owner[surface > heights] = number
             heights = np.maximum(heights, surface)
@@ -91,7 +90,7 @@ def _arrange(
 
 
 def _grasps(rods: list[_Rod], heights: np.ndarray) -> np.ndarray:
-    """Parameters `[G, 5]`, in shares of the side."""
+    """The feasible grasps as parameters `[G, 5]`, with lengths as fractions of the image's side."""
     found = [np.zeros((0, 5))]
     for start, end, radius in rods:
         if (opening := 2 * (radius + _CLEARANCE)) > _MAX_OPENING:

@@ -1,4 +1,4 @@
-"""Rendered lines of text in a set's own alphabet, for a set too small to learn from alone."""
+"""Rendering synthetic lines of text in a data set's alphabet, to enlarge a small data set."""
 
 import dataclasses
 import functools
@@ -19,7 +19,7 @@ _SIZE = 28
 
 
 def ink(text: str, font: Path, size: int, spacing: int = 0) -> np.ndarray:
-    """How much each pixel is covered, from 0 to 255, cropped to the text."""
+    """Renders `text` as a uint8 alpha mask `[H, W]`, cropped to the text."""
     if text.isascii():  # Other scripts may join or reorder their characters.
         glyphs = [_drawn(character, font, size) for character in text]
         starts = np.cumsum([0, *(max(1, advance + spacing) for _, advance in glyphs)])
@@ -48,13 +48,13 @@ def contrasting(rng: np.random.Generator, behind: np.ndarray, least: int) -> np.
     return colours[np.argmax(np.abs((colours - behind) @ GREY) >= least)]
 
 
-def paint(image: np.ndarray, cover: np.ndarray, colour: np.ndarray) -> np.ndarray:
-    return image + cover[..., None] * np.float32(1 / 255) * (colour.astype(np.float32) - image)
+def paint(image: np.ndarray, alpha: np.ndarray, colour: np.ndarray) -> np.ndarray:
+    return image + alpha[..., None] * np.float32(1 / 255) * (colour.astype(np.float32) - image)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Typesetter:
-    """Makes up texts like `models`, and draws each in a font that has its characters."""
+    """Makes up texts like the real ones in `models`, and renders each in a font that can."""
 
     models: Sequence[str]
     alphabet: str
@@ -64,10 +64,9 @@ class Typesetter:
         first, second = (self.models[i] for i in rng.integers(len(self.models), size=2))
         kind, cut = rng.random(), rng.integers(len(first)) + 1
         if kind < 0.12:
-            text = "".join(
-                self.alphabet[i] for i in rng.integers(len(self.alphabet), size=len(first))
-            )
-        else:  # Mostly spliced, so that it learns to read and not the words by heart.
+            indices = rng.integers(len(self.alphabet), size=len(first))
+            text = "".join(self.alphabet[i] for i in indices)
+        else:  # Mostly splice two texts, so that the network cannot memorise the words.
             text = first if kind < 0.45 else first[:cut] + second[::-1][: len(first) - cut][::-1]
             cased = (text, text.upper(), text.lower(), text.capitalize())[rng.integers(4)]
             text = cased if set(cased) <= set(self.alphabet) and len(cased) == len(text) else text
@@ -75,29 +74,27 @@ class Typesetter:
 
     def draw(self, text: str, rng: np.random.Generator) -> np.ndarray:
         able = [font for font, drawn in self.faces.items() if set(text) - {" "} <= drawn]
-        cover = ink(
-            text, able[rng.integers(len(able))], _SIZE, int(rng.choice([-2, -1, 0, 0, 1, 4]))
-        )
+        font = able[rng.integers(len(able))]
+        alpha = ink(text, font, _SIZE, spacing=int(rng.choice([-2, -1, 0, 0, 1, 4])))
         top, bottom, left, right = (2 + rng.exponential(2.5, 4)).astype(int)
-        cover = np.pad(cover, ((top, bottom), (left, right)))
+        alpha = np.pad(alpha, ((top, bottom), (left, right)))
         if rng.random() < 0.4:
-            cover = cv2.dilate(cover, np.ones(rng.integers(1, 4, 2), np.uint8))
+            alpha = cv2.dilate(alpha, np.ones(rng.integers(1, 4, 2), np.uint8))
         if rng.random() < 0.15:  # Along an arc.
-            x, y = np.meshgrid(*(np.arange(n, dtype=np.float32) for n in cover.shape[::-1]))
-            bend = rng.uniform(-0.7, 0.7) * len(cover) * np.square(2 * x / x.max() - 1)
+            x, y = np.meshgrid(*(np.arange(n, dtype=np.float32) for n in alpha.shape[::-1]))
+            bend = rng.uniform(-0.7, 0.7) * len(alpha) * np.square(2 * x / x.max() - 1)
             bend = (bend - bend.min()).astype(np.float32)
-            cover = cv2.remap(cover, x, y * (1 + bend.max() / len(cover)) - bend, cv2.INTER_LINEAR)
+            alpha = cv2.remap(alpha, x, y * (1 + bend.max() / len(alpha)) - bend, cv2.INTER_LINEAR)
         behind = rng.uniform(0, 255, 3)
         blotches = behind + rng.normal(0, rng.uniform(0, 22), (*rng.integers(2, 9, 2), 1))
-        image: np.ndarray = cv2.resize(blotches.astype(np.float32), cover.shape[::-1])
+        image: np.ndarray = cv2.resize(blotches.astype(np.float32), alpha.shape[::-1])
         if (effect := rng.random()) < 0.15:  # An outline,
-            image = paint(
-                image, cv2.dilate(cover, np.ones((3, 3), np.uint8)), rng.uniform(0, 255, 3)
-            )
+            outline = cv2.dilate(alpha, np.ones((3, 3), np.uint8))
+            image = paint(image, outline, rng.uniform(0, 255, 3))
         elif effect < 0.3:  # or a shadow.
-            image = paint(image, np.roll(cover, rng.integers(-2, 3, 2), (0, 1)), behind / 3)
-        image = paint(image, cover, contrasting(rng, behind, 50))
-        image += rng.uniform(0, 10) * rng.standard_normal((*cover.shape, 1), np.float32)
+            image = paint(image, np.roll(alpha, rng.integers(-2, 3, 2), (0, 1)), behind / 3)
+        image = paint(image, alpha, contrasting(rng, behind, 50))
+        image += rng.uniform(0, 10) * rng.standard_normal((*alpha.shape, 1), np.float32)
         return np.clip(image, 0, 255).astype(np.uint8)
 
 

@@ -20,8 +20,8 @@ from input_pipelines.example import Example, Objects, Record
 
 SHAPES = ("disc", "square", "triangle", "star", "ring", "cross")
 MAX_OBJECTS = 8
-_SPLIT_SIZES = {"train": 3000, "val": 200}
-_RADII = (0.07, 0.28)  # As shares of the scene's shorter side.
+_TRAIN_SIZE, _VAL_SIZE = 3000, 200
+_RADII = (0.07, 0.28)  # As fractions of the scene's shorter side.
 _MAX_TILT = math.radians(20)
 _MIN_VISIBLE = 0.7
 _SUBPIXEL_BITS = 4
@@ -37,22 +37,18 @@ def dataset(size: tuple[int, int], with_background: bool = False) -> Dataset:
 
 
 def generated(
-    scene: Callable[[int, int], Record],
-    class_names: Sequence[str] = (),
-    train: int = _SPLIT_SIZES["train"],
+    scene: Callable[[int, int], Record], class_names: Sequence[str] = (), train: int = _TRAIN_SIZE
 ) -> Dataset:
-    """A set of any kind of scene, each made from its split's number and its own."""
-    splits = {
-        name: [scene(split, index) for index in range(count)]
-        for split, (name, count) in enumerate((_SPLIT_SIZES | {"train": train}).items())
-    }
+    """A generated data set, whose records are `scene(split number, index)`."""
+    splits = {"train": [scene(0, index) for index in range(train)]}
+    splits["val"] = [scene(1, index) for index in range(_VAL_SIZE)]
     note = "No data.path was given, so the images are generated."
     return Dataset("generated scenes", "generated", numbered(class_names), dict(splits), (note,))
 
 
 @dataclasses.dataclass(frozen=True)
 class Generated(abc.ABC):
-    """A record whose example follows from two numbers."""
+    """A record whose example is generated from the seed (split, index)."""
 
     split: int
     index: int
@@ -81,36 +77,35 @@ class Scene(Generated):
 
     def load(self) -> Example:
         paint = _paint_once if math.prod(self.shape) <= _MAX_CACHED_PIXELS else _paint
-        image, owner, shapes = paint(self.split, self.index, self.shape)
-        boxes, masks = zip(
-            *(instance_masks.cut(owner == k + 1) for k in range(len(shapes))), strict=True
-        )
+        image, ids, shapes = paint(self.split, self.index, self.shape)
+        crops = [instance_masks.cut(ids == k + 1) for k in range(len(shapes))]
+        boxes, masks = zip(*crops, strict=True)
         labels = np.array(shapes) + self.with_background
         objects = Objects.of(boxes, labels, areas=[int(np.count_nonzero(x)) for x in masks])
-        mask = np.array([0, *labels], np.uint8)[owner] if self.with_background else None
+        mask = np.array([0, *labels], np.uint8)[ids] if self.with_background else None
         return Example(self.name, image.copy(), objects, mask, masks)
 
 
 def _paint(
     split: int, index: int, size: tuple[int, int]
 ) -> tuple[np.ndarray, np.ndarray, list[int]]:
-    """The image, each pixel's owner (0 for the ground, k for the k-th object) and their shapes."""
+    """Returns the image, its instance ids `[H, W]` (0 for the background) and the classes."""
     rng = np.random.default_rng([split, index])
-    image, owner = ground(rng, size), np.zeros(size, np.uint8)
+    image, ids = ground(rng, size), np.zeros(size, np.uint8)
     shapes: list[int] = []
     areas: list[int] = []
     least, most = _RADII
     radii = min(size) * least * (most / least) ** rng.random(rng.integers(1, MAX_OBJECTS + 1))
     for radius in sorted(radii, reverse=True):  # Large ones first, or they would bury the small.
         shape = int(rng.integers(len(SHAPES)))
-        if area := _place(rng, image, owner, SHAPES[shape], radius, areas):
+        if area := _place(rng, image, ids, SHAPES[shape], radius, areas):
             shapes.append(shape)
             areas.append(area)
-    return image, owner, shapes
+    return image, ids, shapes
 
 
 # On a laptop, painting a scene takes a third as long as training on it.
-_paint_once = functools.lru_cache(sum(_SPLIT_SIZES.values()))(_paint)
+_paint_once = functools.lru_cache(_TRAIN_SIZE + _VAL_SIZE)(_paint)
 
 
 def _colour(rng: np.random.Generator, saturation: tuple[int, int]) -> np.ndarray:
@@ -119,7 +114,7 @@ def _colour(rng: np.random.Generator, saturation: tuple[int, int]) -> np.ndarray
 
 
 def ground(rng: np.random.Generator, size: tuple[int, int]) -> np.ndarray:
-    """Soft clouds of muted colour with grain, scribbles and specks."""
+    """A background of `size` (height, width): muted clouds with grain, scribbles and specks."""
     clouds = _colour(rng, (0, 70)) * rng.uniform(0.6, 1.05, (4, 4, 1)) + rng.normal(0, 9, (4, 4, 3))
     smooth = cv2.resize(clouds.astype(np.float32), size[::-1], interpolation=cv2.INTER_CUBIC)
     image = np.clip(smooth + 12 * rng.random((*size, 1), np.float32), 0, 255).astype(np.uint8)
@@ -136,55 +131,49 @@ def ground(rng: np.random.Generator, size: tuple[int, int]) -> np.ndarray:
     return image
 
 
-def _outlines(shape: str) -> list[np.ndarray]:
-    """Closed curves as complex points within the unit circle; a second one is a hole."""
-
-    def regular(corners: int) -> np.ndarray:
-        return np.exp(2j * np.pi * np.arange(corners) / corners)
-
-    arm = np.array([0.95 - 0.3j, 0.95 + 0.3j, 0.3 + 0.3j])
-    return {
-        "disc": [0.9 * regular(40)],
-        "square": [regular(8)[1::2]],
-        "triangle": [regular(3)],
-        "star": [regular(10) * np.tile([1, 0.48], 5)],
-        "ring": [0.95 * regular(40), 0.52 * regular(40)],
-        "cross": [np.outer(regular(4), arm).ravel()],
-    }[shape]
+def _polygon(corners: int) -> np.ndarray:
+    return np.exp(2j * np.pi * np.arange(corners) / corners)
 
 
-_OUTLINES = {shape: _outlines(shape) for shape in SHAPES}
+# Closed curves as complex points within the unit circle. A second curve is a hole.
+_OUTLINES = {
+    "disc": [0.9 * _polygon(40)],
+    "square": [_polygon(8)[1::2]],
+    "triangle": [_polygon(3)],
+    "star": [_polygon(10) * np.tile([1, 0.48], 5)],
+    "ring": [0.95 * _polygon(40), 0.52 * _polygon(40)],
+    "cross": [np.outer(_polygon(4), [0.95 - 0.3j, 0.95 + 0.3j, 0.3 + 0.3j]).ravel()],
+}
 
 
 def _place(
     rng: np.random.Generator,
     image: np.ndarray,
-    owner: np.ndarray,
+    ids: np.ndarray,
     shape: str,
     radius: float,
     areas: list[int],
 ) -> int:
     """Paints a shape where it leaves the earlier ones visible. Returns its area, 0 if none fits."""
-    side = min(2 * int(radius) + 4, *owner.shape)
+    side = min(2 * int(radius) + 4, *ids.shape)
     turn = -1j * radius * np.exp(1j * rng.uniform(-_MAX_TILT, _MAX_TILT))
-    curves = [
-        (curve * turn + (1 + 1j) * side / 2) * 2**_SUBPIXEL_BITS for curve in _OUTLINES[shape]
-    ]
+    centre = (1 + 1j) * side / 2
+    curves = [(curve * turn + centre) * 2**_SUBPIXEL_BITS for curve in _OUTLINES[shape]]
     points = [np.stack([curve.real, curve.imag], -1).astype(np.int32) for curve in curves]
-    cover = np.zeros((side, side), np.uint8)
-    cv2.fillPoly(cover, points, 255, cv2.LINE_AA, _SUBPIXEL_BITS)
-    inside = cover > 127
-    visible = np.bincount(owner.ravel(), minlength=len(areas) + 1)[1:]
+    alpha = np.zeros((side, side), np.uint8)
+    cv2.fillPoly(alpha, points, 255, cv2.LINE_AA, _SUBPIXEL_BITS)
+    inside = alpha > 127
+    visible = np.bincount(ids.ravel(), minlength=len(areas) + 1)[1:]
     for _ in range(12):
-        top, left = (int(rng.integers(length - side + 1)) for length in owner.shape)
+        top, left = (int(rng.integers(length - side + 1)) for length in ids.shape)
         window = np.s_[top : top + side, left : left + side]
-        buried = np.bincount(owner[window][inside], minlength=len(areas) + 1)[1:]
-        if (visible - buried >= _MIN_VISIBLE * np.array(areas)).all():
-            opacity = cover[..., None] / np.float32(255)
+        occluded = np.bincount(ids[window][inside], minlength=len(areas) + 1)[1:]
+        if (visible - occluded >= _MIN_VISIBLE * np.array(areas)).all():
+            opacity = alpha[..., None] / np.float32(255)
             shadow = cv2.blur(np.roll(opacity, (1, 1), (0, 1)), (3, 3))[..., None]
             behind = image[window] * (1 - 0.45 * shadow)
             image[window] = behind + opacity * (_texture(rng, side) - behind)
-            owner[window][inside] = len(areas) + 1
+            ids[window][inside] = len(areas) + 1
             return int(inside.sum())
     return 0
 
@@ -202,7 +191,7 @@ def _texture(rng: np.random.Generator, side: int) -> np.ndarray:
 
 
 def blotches(size: tuple[int, int]) -> Example:
-    """An unlabelled input of `size` (height, width) with no two places alike, so without ties."""
+    """A random unlabelled example of `size` (height, width), varied enough that no scores tie."""
     rng, (height, width) = np.random.default_rng(0), size
     coarse = cv2.resize(rng.random((height // 8 + 1, width // 8 + 1, 3), np.float32), size[::-1])
     values = 0.9 * coarse + 0.1 * rng.random((*size, 3), np.float32)

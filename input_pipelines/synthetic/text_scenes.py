@@ -20,7 +20,7 @@ _TRAIN_SIZE = 15_000
 
 
 def dataset() -> Dataset:
-    """Scenes with two numbers, after a level of scenes with one."""
+    """A two-level curriculum: scenes with one number, then scenes with two."""
 
     def level(numbers: int, words: str) -> Dataset:
         scene = functools.partial(TextScene, numbers=numbers)
@@ -32,7 +32,7 @@ def dataset() -> Dataset:
 
 @dataclasses.dataclass(frozen=True)
 class TextScene(scenes.Generated):
-    """Its numbers lie at different heights, and are read from the top down."""
+    """A scene of numbers at different heights, which are read from the top down."""
 
     numbers: int
 
@@ -42,7 +42,7 @@ class TextScene(scenes.Generated):
 
     @property
     def text(self) -> str:
-        """From a hash, which is far quicker than seeding a generator for each scene in a set."""
+        """The scene's numbers, from a hash, which is far quicker than seeding a generator."""
         draws = struct.unpack("8I", hashlib.sha256(self.name.encode()).digest())[: self.numbers]
         return " ".join(f"{x // MAX_DIGITS:010}"[-1 - x % MAX_DIGITS :] for x in draws)
 

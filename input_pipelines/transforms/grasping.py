@@ -1,4 +1,4 @@
-"""Examples with grasps to fixed-shape samples."""
+"""Preprocessing and augmentation of grasp examples into fixed-shape samples."""
 
 import dataclasses
 
@@ -16,7 +16,7 @@ _MIN_SIDE = 8
 
 @dataclasses.dataclass(frozen=True)
 class GraspPreprocessor:
-    """The fields are the `data` keys."""
+    """Scales and crops an example, and draws its target maps. The fields are `data` keys."""
 
     channels: str
     size: tuple[int, int]
@@ -24,7 +24,7 @@ class GraspPreprocessor:
     short_side: int | None
 
     def gain(self, example: Example) -> float:
-        """The network's pixels for one of the image's."""
+        """The scale factor from image pixels to network pixels."""
         if self.scale or not self.short_side:
             return 1 / (self.scale or 1)
         return self.short_side / min(example.image.shape[:2])
@@ -68,7 +68,7 @@ def _middle(example: Example) -> np.ndarray:
 
 @dataclasses.dataclass(frozen=True)
 class GraspAugmentation:
-    """A random crop near the labels. The other fields are the `augment` keys."""
+    """A random crop near the labels, rotated, zoomed and flipped as the `augment` keys say."""
 
     preprocessor: GraspPreprocessor
     rotate: str
@@ -84,18 +84,14 @@ class GraspAugmentation:
             reach = self.shift * np.array(preprocessor.size[::-1]) / gain
             centre = rng.choice(labels(example)).mean(0) + rng.uniform(-reach, reach)
         turns = {"any": rng.uniform(0, 4), "quarter": int(rng.integers(4)), "off": 0}
-        matrix = warps.placement(
-            preprocessor.fitting(example, centre),
-            gain / rng.uniform(1 / self.zoom[1], 1 / self.zoom[0]),
-            preprocessor.size,
-            flip=(rng.random() < self.flip, False),
-            turn=turns[self.rotate] * np.pi / 2,
-        )
+        centre = preprocessor.fitting(example, centre)
+        gain /= rng.uniform(1 / self.zoom[1], 1 / self.zoom[0])
+        flip, turn = (rng.random() < self.flip, False), turns[self.rotate] * np.pi / 2
+        matrix = warps.placement(centre, gain, preprocessor.size, flip=flip, turn=turn)
         sample = preprocessor.sample(example, matrix, preprocessor.size)
         if self.depth_noise and "depth" in sample:
-            # Without it, a network takes the faintest ridge in a table for an object.
+            # Without this noise, a network takes the faintest ridge in a table for an object.
             waves = rng.normal(0, self.depth_noise, (4, 4)).astype(np.float32)
-            sample["depth"] += cv2.resize(
-                waves, preprocessor.size[::-1], interpolation=cv2.INTER_CUBIC
-            )
+            size = preprocessor.size[::-1]
+            sample["depth"] += cv2.resize(waves, size, interpolation=cv2.INTER_CUBIC)
         return sample

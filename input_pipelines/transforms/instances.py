@@ -1,4 +1,4 @@
-"""Examples with instance masks to fixed-shape samples."""
+"""Preprocessing and augmentation of instance-mask examples into fixed-shape samples."""
 
 import dataclasses
 
@@ -24,7 +24,7 @@ class InstancePreprocessor:
     mask_size: int
 
     def fit(self, example: Example) -> tuple[float, tuple[int, int]]:
-        """The magnification at which the image just fits, and the canvas's (height, width)."""
+        """The scale at which the image just fits the canvas, and the canvas's (height, width)."""
         size, (height, width) = self.size, example.image.shape[:2]
         if self.by_orientation:
             size = (max(size), min(size)) if height > width else (min(size), max(size))
@@ -34,9 +34,9 @@ class InstancePreprocessor:
     def sample(
         self, example: Example, zoom: float = 1, pan: tuple[float, ...] = (0, 0), flip: bool = False
     ) -> Sample:
-        """`pan` is the share, along x and y, of the overhang that falls off at the left and top.
+        """Makes a sample. `pan` (x, y) is the fraction of any overhang cut at the left and top.
 
-        The keys are `image`, and the fields of FCIS's `Truth` with `extent` and `scale`.
+        Its keys are `image [H, W, 3]`, `extent`, `scale` and the fields of FCIS's `GroundTruth`.
         """
         scale, canvas = self.fit(example)
         scale *= zoom
@@ -59,7 +59,7 @@ class InstancePreprocessor:
         kept = np.flatnonzero(seen > 0)
         slots = self.slots + 1
         if len(kept) > self.slots:
-            # A spare slot keeps those that do not fit from being trained as background.
+            # One crowd box covers the objects without a slot, or they would train as background.
             kept, rest = kept[:slots], kept[self.slots :]
             boxes[rest[0]] = np.r_[boxes[rest, :2].min(0), boxes[rest, 2:].max(0)]
             crowd[rest[0]] = True
@@ -68,12 +68,8 @@ class InstancePreprocessor:
             assert example.instances is not None
             small = warps.resize(example.instances[index] * np.uint8(255), masks.shape[1:])
             masks[slot] = cv2.flip(small, 1) if matrix[0, 0] < 0 else small
-        fields = {
-            "boxes": boxes.astype(np.float32),
-            "frames": frames.astype(np.float32),
-            "labels": example.objects.labels,
-            "crowd": crowd,
-        }
+        fields = {"boxes": boxes.astype(np.float32), "frames": frames.astype(np.float32)}
+        fields |= {"labels": example.objects.labels, "crowd": crowd}
         return {n: detection.padded(x[kept], slots) for n, x in fields.items()} | {"masks": masks}
 
 
@@ -88,9 +84,8 @@ class InstanceAugmentation:
 
     def __call__(self, example: Example, rng: np.random.Generator) -> Sample:
         zoom = np.exp(rng.uniform(*np.log(self.zoom)))
-        sample = self.preprocessor.sample(
-            example, zoom, tuple(rng.random(2)), rng.random() < self.flip
-        )
+        pan, flip = tuple(rng.random(2)), rng.random() < self.flip
+        sample = self.preprocessor.sample(example, zoom, pan, flip)
         sample["image"] = colours.jitter_colour(sample["image"], rng, self.colour)
         if len(example.objects) > self.preprocessor.slots:
             detection.report_overflow(example.name, len(example.objects), self.preprocessor.slots)
@@ -98,7 +93,7 @@ class InstanceAugmentation:
 
 
 def as_example(sample: Sample) -> Example:
-    """A sample's objects as the network gets them, to look at."""
+    """Turns a sample back into an `Example`, to draw what the network is trained on."""
     used = np.flatnonzero((sample["boxes"][:, 2:] > sample["boxes"][:, :2]).all(-1))
     cut = []
     for mask, frame in zip(sample["masks"][used], sample["frames"][used], strict=True):

@@ -1,4 +1,4 @@
-"""Examples with text to fixed-shape samples."""
+"""Preprocessing and augmentation of text examples into fixed-shape samples."""
 
 import dataclasses
 
@@ -25,7 +25,7 @@ class TextPreprocessor:
 
 @dataclasses.dataclass(frozen=True)
 class TextAugmentation:
-    """The other fields are the `augment` keys."""
+    """A random warp, blur and colour change, with strengths from the `augment` keys."""
 
     preprocessor: TextPreprocessor
     warp: float
@@ -48,7 +48,7 @@ class TextAugmentation:
         return sample | {"image": image}
 
     def _rippled(self, image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """Bends the strokes, which makes many typefaces out of a few."""
+        """Elastic distortion: it bends the strokes, which makes many typefaces out of a few."""
         height, width = self.preprocessor.size
         strength = rng.uniform(0, 0.3) * self.warp * height
         coarse = rng.normal(0, strength, (3, 3 * width // height + 1, 2)).astype(np.float32)
@@ -57,14 +57,11 @@ class TextAugmentation:
         return cv2.remap(image, places, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
 
     def _matrix(self, rng: np.random.Generator) -> np.ndarray:
-        """Mostly shrinks, and moves little along the line, so that no character leaves the view."""
+        """A random affine matrix `[2, 3]` that mostly shrinks, so no character leaves the image."""
         extent = np.array(self.preprocessor.size[::-1])
         narrow, lean, slope, flat, right, down = self.warp * rng.uniform(-1, 1, 6)
-        linear = np.array(
-            [
-                [1 - abs(narrow), 2 * lean],
-                [slope * 1.5 * extent[1] / extent[0], 1 - flat - self.warp / 2],
-            ]
-        )
+        x_row = [1 - abs(narrow), 2 * lean]
+        y_row = [slope * 1.5 * extent[1] / extent[0], 1 - flat - self.warp / 2]
+        linear = np.array([x_row, y_row])
         shift = extent * (right * abs(narrow) / self.warp / 2, down / 2)
         return np.column_stack([linear, extent / 2 + shift - linear @ extent / 2])

@@ -1,4 +1,4 @@
-"""Between text and labels `[regions, length]`, in which 0 is the blank."""
+"""Converting between text and integer labels `[regions, length]`, in which 0 is the blank."""
 
 import dataclasses
 import functools
@@ -20,14 +20,14 @@ def runs_leftwards(text: str) -> bool:
 
 
 def as_seen(text: str) -> str:
-    """From reading order to left-to-right order, and back. Numbers and Latin words keep theirs."""
+    """Reverses right-to-left text into visual order, or back. Numbers and Latin keep theirs."""
     if not runs_leftwards(text):
         return text
     return re.sub(r"[\dA-Za-z]+", lambda run: run[0][::-1], text[::-1])
 
 
 def ctc_steps(text: str) -> int:
-    """CTC needs a step for each character, and a blank between two that are alike."""
+    """The fewest CTC steps for `text`: one per character, and a blank between repeats."""
     return len(text) + sum(a == b for a, b in itertools.pairwise(text))
 
 
@@ -43,7 +43,7 @@ class Tokenizer:
         return {character: label for label, character in enumerate(self.alphabet, start=1)}
 
     def encode(self, text: str) -> np.ndarray:
-        """Leaves out what does not fit, which only a validation image can have."""
+        """Labels `[regions, length]`, less unknown or excess characters (only in validation)."""
         labels = np.zeros((self.regions, self.length), np.int32)
         for row, region in zip(labels, split(text, self.unit), strict=False):
             known = [self._labels[c] for c in as_seen(region) if c in self._labels][: self.length]

@@ -1,4 +1,4 @@
-"""Holding out a share of a grasp set, by image or by whole objects."""
+"""Splitting a grasp data set into train and validation, image-wise or object-wise."""
 
 import math
 import re
@@ -10,7 +10,7 @@ from input_pipelines.example import Record
 
 
 def _object_in(record: Record) -> str | None:
-    """Only Jacquard's names tell."""
+    """The id of the object in a record, which only Jacquard's file names give."""
     match = re.search(r"(?:^|/)\d+_([^/]+)_grasps\.txt$", record.name)
     return match[1] if match else None
 
@@ -18,7 +18,7 @@ def _object_in(record: Record) -> str | None:
 def hold_out(records: Sequence[Record], share: float, rotate: float, by: str | None) -> HeldOut:
     """Sorts by name, moves the first `rotate` to the end, and trains on the first `share`.
 
-    `by` is `image`, `object`, or None for objects if there are several to tell apart.
+    `by` is `image`, `object`, or None to split by object if the names give several objects.
     """
     objects = [_object_in(record) or "" for record in records]
     told_apart = all(objects) and len(set(objects)) > 1
@@ -30,8 +30,7 @@ def hold_out(records: Sequence[Record], share: float, rotate: float, by: str | N
     # The margin keeps 0.29 * 100 from rounding down to 28.
     moved, kept = (math.floor(part * len(order) + 1e-9) for part in (rotate, share))
     held = set((order[moved:] + order[:moved])[min(max(kept, 1), len(order) - 1) :])
-    return HeldOut(
-        [record for record, key in zip(records, keys, strict=True) if key not in held],
-        [record for record, key in zip(records, keys, strict=True) if key in held],
-        f"all that show {len(held)} of {len(order)} objects" if by_object else "adjacent by name",
-    )
+    train = [record for record, key in zip(records, keys, strict=True) if key not in held]
+    val = [record for record, key in zip(records, keys, strict=True) if key in held]
+    how = f"all that show {len(held)} of {len(order)} objects" if by_object else "adjacent by name"
+    return HeldOut(train, val, how)

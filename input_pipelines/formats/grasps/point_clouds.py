@@ -12,7 +12,7 @@ _SIZE = (480, 640)
 
 
 def depth_of(cloud: Path) -> np.ndarray:
-    """Inpainted metres `[480, 640]`. They are cached, since this takes about a second."""
+    """A point cloud as inpainted depth `[480, 640]` in metres; cached, as it takes a second."""
     return cache.array("depth", cloud, lambda path: inpaint(ranges(path)))
 
 
@@ -22,21 +22,19 @@ def ranges(cloud: Path) -> np.ndarray:
     try:
         points = np.array([row for row in rows if not row[0].isalpha()], float).reshape(-1, 5)
     except ValueError as error:
-        raise DataError(
-            f"{cloud} is not a point cloud of `x y z rgb index`: {error}.", file=cloud
-        ) from error
+        message = f"{cloud} is not a point cloud of `x y z rgb index`: {error}."
+        raise DataError(message, file=cloud) from error
     points = points[np.isfinite(points[:, [0, 1, 2, 4]]).all(1)]
     depth, index = np.zeros(_SIZE, np.float32), points[:, 4].astype(int)
     if not len(index) or index.min() < 0 or index.max() >= depth.size:
-        raise DataError(
-            f"{cloud} needs rows of `x y z rgb index`, for an image of 640x480.", file=cloud
-        )
+        message = f"{cloud} needs rows of `x y z rgb index`, for an image of 640x480."
+        raise DataError(message, file=cloud)
     depth.flat[index] = np.linalg.norm(points[:, :3], axis=1) / 1000
     return depth
 
 
 def inpaint(depth: np.ndarray) -> np.ndarray:
-    """OpenCV fills neither the outermost pixels nor values above 1 well."""
+    """Fills zeros in `depth`. It pads and scales, as OpenCV is poor at borders and above 1."""
     padded, largest = np.pad(depth, 1, "reflect"), depth.max() or 1
     holes = (padded == 0).astype(np.uint8)
     return cv2.inpaint(padded / largest, holes, 1, cv2.INPAINT_NS)[1:-1, 1:-1] * largest

@@ -1,4 +1,4 @@
-"""One view's files."""
+"""The record of one grasp example: its label, depth and colour files."""
 
 import dataclasses
 import functools
@@ -13,9 +13,6 @@ from input_pipelines.example import Example
 from input_pipelines.formats.grasps import point_clouds
 from input_pipelines.grasping import depth
 
-# Decoding a depth file can take as long as training on it, and this many fit in memory.
-_MAX_REMEMBERED = 64
-
 
 @dataclasses.dataclass(frozen=True)
 class GraspRecord:
@@ -24,7 +21,7 @@ class GraspRecord:
     read_labels: Callable[[Path], np.ndarray]
     depth_path: Path | None
     colour_path: Path | None
-    remember: bool = False
+    remember: bool = False  # Keep the decoded example in memory.
 
     @property
     def has_point_cloud(self) -> bool:
@@ -49,9 +46,3 @@ class GraspRecord:
     def digest(self, max_bytes: int) -> int:
         paths = (self.label_path, self.depth_path, self.colour_path)
         return zlib.crc32(repr([files.file_digest(p, max_bytes) for p in paths if p]).encode())
-
-
-def with_memory(records: list[GraspRecord]) -> list[GraspRecord]:
-    """The records of a tiny set keep what they have read."""
-    remember = len(records) <= _MAX_REMEMBERED
-    return [dataclasses.replace(record, remember=remember) for record in records]

@@ -1,4 +1,4 @@
-"""Files that name a set's classes, and may give their colours."""
+"""Files such as `labels.txt` that name a data set's classes, and may give their colours."""
 
 import re
 from pathlib import Path
@@ -20,7 +20,7 @@ _HEADER = re.compile(r"\W*(name|class|label)\w*\W+r(ed)?\W+g(reen)?\W+b(lue)?\W*
 
 class Named(NamedTuple):
     name: str
-    colour: int | None = None  # As `read_values` gives it.
+    colour: int | None = None  # Packed as `COLOUR | 0xRRGGBB`.
 
 
 def find(root: Path) -> list[Named] | None:
@@ -31,9 +31,7 @@ def find(root: Path) -> list[Named] | None:
         return None
     lines = [line for line in files.read_lines(path) if line and not line.startswith("#")]
     # LabelMe lists `__ignore__` first, and gives it no index.
-    classes = [
-        _parse(line) for line in lines if line != "__ignore__" and not _HEADER.fullmatch(line)
-    ]
+    classes = [_parse(x) for x in lines if x != "__ignore__" and not _HEADER.fullmatch(x)]
     names = [named.name for named in classes]
     if twice := [name for name in names if names.count(name) > 1]:
         raise DataError(f"{path} lists the class {twice[0]!r} twice.", file=path)

@@ -28,11 +28,7 @@ def read_lists(path: Path, names: Sequence[str] | None = None) -> Dataset | None
     pairs = []
     for listing in candidates:
         split = UNSPLIT if listing == path else split_named_in(listing.stem)
-        if (
-            split
-            and listing.suffix.lower() in (".txt", ".csv", ".tsv", ".lst")
-            and listing.is_file()
-        ):
+        if split and listing.suffix.lower() in files.LIST_SUFFIXES and listing.is_file():
             pairs += _listed(listing, split, root)
     return dataset_of(root, "list files", pairs, survey(root, pairs, names)) if pairs else None
 
@@ -47,9 +43,8 @@ def _listed(listing: Path, split: str, root: Path) -> list[Pair]:
         if match is None:
             if number == min(lines) and not re.search(_ENDING, lines[number], re.IGNORECASE):
                 continue  # A header.
-            raise DataError(
-                f"{listing}, line {number}: expected an image's path and its mask's.", file=listing
-            )
+            message = f"{listing}, line {number}: expected an image's path and its mask's."
+            raise DataError(message, file=listing)
         image, mask = (root / part.replace("\\", "/") for part in match.groups())
         pairs.append(Pair(split, image, mask))
     return pairs
@@ -59,14 +54,13 @@ def read_folders(root: Path, names: Sequence[str] | None = None) -> Dataset | No
     pairs, problems = find_pairs(root)
     if not pairs:
         return None
-    dataset = dataset_of(
-        root, "paired folders", pairs, survey(root, pairs, names), summary(problems)
-    )
+    meaning = survey(root, pairs, names)
+    dataset = dataset_of(root, "paired folders", pairs, meaning, summary(problems))
     return dataclasses.replace(dataset, problems=problems)
 
 
 def find_pairs(root: Path) -> tuple[list[Pair], tuple[DataIssue, ...]]:
-    """The pairs, and what has no partner.
+    """Pairs images with masks by name. Returns the pairs, and an issue for each unpaired file.
 
     Masks lie in a folder such as `masks` or `trainannot`, or are named like `a_mask.png`.
     """
@@ -80,21 +74,18 @@ def find_pairs(root: Path) -> tuple[list[Pair], tuple[DataIssue, ...]]:
                 masks[name].append(file)
         else:
             images.append(file)
-    pairs, lonely = [], []
+    pairs, unmasked = [], []
     for image in images:
         split = _split_of(image, root)
         # Splits often number their files alike, and a test split may have no masks.
-        if namesakes := [m for m in masks[image.stem] if _split_of(m, root) in (split, UNSPLIT)]:
-            pairs.append(Pair(split, image, _nearest(image, namesakes, root)))
+        if candidates := [m for m in masks[image.stem] if _split_of(m, root) in (split, UNSPLIT)]:
+            pairs.append(Pair(split, image, _nearest(image, candidates, root)))
         else:
-            lonely.append(image)
+            unmasked.append(image)
     spare = sorted({m for ms in masks.values() for m in ms} - {p.mask for p in pairs})
-    problems = [
-        DataIssue(str(x), "Skipped images without a mask", "Add one of its name.") for x in lonely
-    ]
-    problems += [
-        DataIssue(str(x), "Skipped masks without an image", "Add one of its name.") for x in spare
-    ]
+    advice = "Add one of its name."
+    problems = [DataIssue(str(x), "Skipped images without a mask", advice) for x in unmasked]
+    problems += [DataIssue(str(x), "Skipped masks without an image", advice) for x in spare]
     return pairs, tuple(problems)
 
 
@@ -103,7 +94,7 @@ def _split_of(file: Path, root: Path) -> str:
     return split_named_in(*(_MASK_WORD.sub(" ", folder) for folder in folders)) or UNSPLIT
 
 
-def _nearest(image: Path, namesakes: list[Path], root: Path) -> Path:
+def _nearest(image: Path, candidates: list[Path], root: Path) -> Path:
     """The mask whose folders are most like the image's, as `val/masks` is like `val/images`."""
 
     def words(file: Path) -> set[str]:
@@ -112,10 +103,8 @@ def _nearest(image: Path, namesakes: list[Path], root: Path) -> Path:
     def likeness(mask: Path) -> tuple[int, bool]:
         return len(words(mask) & words(image)), mask.stem == image.stem
 
-    best, *others = sorted(namesakes, key=likeness, reverse=True)
+    best, *others = sorted(candidates, key=likeness, reverse=True)
     if others and likeness(others[0]) == likeness(best):
-        raise DataError(
-            f"Both {best} and {others[0]} could be the mask of {image}. Use a list file.",
-            file=image,
-        )
+        message = f"Both {best} and {others[0]} could be the mask of {image}. Use a list file."
+        raise DataError(message, file=image)
     return best

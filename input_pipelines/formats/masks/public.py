@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from input_pipelines.dataset import UNSPLIT, Category, Dataset, numbered, split_named_in
+from input_pipelines.dataset import UNSPLIT, Category, Dataset, numbered
 from input_pipelines.disk import files
 from input_pipelines.errors import DataError
 from input_pipelines.example import IGNORE
@@ -26,62 +26,49 @@ _CITYSCAPES_LAST_ID, _ADE_CLASSES = 33, 150
 
 
 def holding(root: Path, marker: str) -> Path | None:
-    """`root`, or the folder up to two levels down, that holds `marker`. Of VOC's, the latest."""
+    """The folder, `root` or up to two levels down, that holds `marker`. The latest year wins."""
     marker = re.sub("[a-zA-Z]", lambda letter: f"[{letter[0].lower()}{letter[0].upper()}]", marker)
-    found = [
-        *root.glob(marker),
-        *sorted(root.glob(f"*/{marker}"))[::-1],
-        *sorted(root.glob(f"*/*/{marker}"))[::-1],
-    ]
+    found = list(root.glob(marker))
+    for depth in ("*", "*/*"):
+        found += sorted(root.glob(f"{depth}/{marker}"), reverse=True)
     return found[0].parents[marker.count("/")] if found else None
 
 
+def _by_stem(folder: Path, suffixes: tuple[str, ...]) -> dict[str, Path]:
+    return {file.stem: file for file in files.find_files(folder, suffixes)}
+
+
 def read_voc(path: Path, names: tuple[str, ...] | None = None) -> Dataset | None:
-    """`aug.txt` adds the split `trainaug`. An export in this layout names its own classes."""
+    """Reads the VOC layout. `aug.txt` adds `trainaug`; only the original gets VOC's classes."""
     if (root := holding(path, "SegmentationClass")) is None:
         return None
-    images = {
-        file.stem: file
-        for file in files.find_files(files.child(root, "JPEGImages"), files.IMAGE_SUFFIXES)
-    }
-    lists = {
-        file.stem: file
-        for file in files.find_files(files.child(root, "ImageSets/Segmentation"), [".txt"])
-    }
+    images = _by_stem(files.child(root, "JPEGImages"), files.IMAGE_SUFFIXES)
+    lists = _by_stem(files.child(root, "ImageSets/Segmentation"), (".txt",))
 
     def pair(split: str, stem: str, folder: str, place: Path) -> Pair:
         mask = files.child(root, folder) / f"{stem}.png"
         if stem not in images or not mask.is_file():
-            raise DataError(
-                f"{place}: {stem} needs an image in JPEGImages and a mask in {folder}.", file=place
-            )
+            message = f"{place}: {stem} needs an image in JPEGImages and a mask in {folder}."
+            raise DataError(message, file=place)
         return Pair(split, images[stem], mask)
 
     def listed(split: str, name: str, folder: str = "SegmentationClass") -> list[Pair]:
         # Some copies list both paths where the original has the bare name.
-        stems = (
-            line if line in images else Path(line.split()[0]).stem
-            for line in files.read_lines(lists[name])
-            if line
-        )
+        lines = filter(None, files.read_lines(lists[name]))
+        stems = (line if line in images else Path(line.split()[0]).stem for line in lines)
         return [pair(split, stem, folder, lists[name]) for stem in stems]
 
-    pairs = [
-        p for name in ("train", "val", "trainval") if name in lists for p in listed(name, name)
-    ]
+    pairs = [p for x in ("train", "val", "trainval") if x in lists for p in listed(x, x)]
     if not pairs:
         masks = files.find_files(files.child(root, "SegmentationClass"), [".png"])
         pairs = [pair(UNSPLIT, mask.stem, "SegmentationClass", mask) for mask in masks]
     if {"train", "aug"} <= lists.keys():
         pairs += listed("trainaug", "train") + listed("trainaug", "aug", "SegmentationClassAug")
-    original = (
-        all(re.fullmatch(r"20\d\d_\d{6}", p.image.stem) for p in pairs) or root.name == "VOC2007"
-    )
-    if names or class_files.find(root) or not original:
+    has_voc_names = all(re.fullmatch(r"20\d\d_\d{6}", p.image.stem) for p in pairs)
+    if names or class_files.find(root) or not (has_voc_names or root.name == "VOC2007"):
         return dataset_of(root, "Pascal VOC", pairs, survey.survey(root, pairs, names))
-    return dataset_of(
-        root, "Pascal VOC", pairs, Meaning(numbered(VOC_CLASSES), plain_coding(len(VOC_CLASSES)))
-    )
+    meaning = Meaning(numbered(VOC_CLASSES), plain_coding(len(VOC_CLASSES)))
+    return dataset_of(root, "Pascal VOC", pairs, meaning)
 
 
 def read_cityscapes(path: Path, names: tuple[str, ...] | None = None) -> Dataset | None:
@@ -94,20 +81,15 @@ def read_cityscapes(path: Path, names: tuple[str, ...] | None = None) -> Dataset
             if (image := root / "leftImg8bit" / split / mask.parent.name / name).is_file():
                 pairs.append(Pair(split, image, mask))
             else:
-                orphans.append(mask)
+                orphans.append(mask.name)
     if not pairs:
         raise DataError(f"{root} has no `*{ending}` in gtFine with its image in leftImg8bit.")
     classes = _renamed(tuple(Category(*item) for item in _CITYSCAPES_IDS.items()), names, root)
     labels = dict.fromkeys([*range(_CITYSCAPES_LAST_ID + 1), IGNORE], IGNORE)
     labels |= {category.id: label for label, category in enumerate(classes)}
-    notes = (
-        [f"Skipped masks without an image: {len(orphans)}, the first {orphans[0].name}."]
-        if orphans
-        else []
-    )
-    return dataset_of(
-        root, "Cityscapes", pairs, Meaning(classes, MaskEncoding(labels, "ids from 0 to 33")), notes
-    )
+    notes = [f"Skipped masks without an image: {len(orphans)}, the first {x}." for x in orphans[:1]]
+    meaning = Meaning(classes, MaskEncoding(labels, "ids from 0 to 33"))
+    return dataset_of(root, "Cityscapes", pairs, meaning, notes)
 
 
 def read_ade20k(path: Path, names: tuple[str, ...] | None = None) -> Dataset | None:
@@ -115,12 +97,8 @@ def read_ade20k(path: Path, names: tuple[str, ...] | None = None) -> Dataset | N
     if root is None or not any((root / "annotations/training").glob("ADE_*.png")):
         return None
     pairs = [
-        Pair(
-            split_named_in(folder) or UNSPLIT,
-            image,
-            root / "annotations" / folder / f"{image.stem}.png",
-        )
-        for folder in ("training", "validation")
+        Pair(split, image, root / "annotations" / folder / f"{image.stem}.png")
+        for split, folder in (("train", "training"), ("val", "validation"))
         for image in files.find_files(root / "images" / folder, files.IMAGE_SUFFIXES)
     ]
     known = {}
@@ -130,20 +108,16 @@ def read_ade20k(path: Path, names: tuple[str, ...] | None = None) -> Dataset | N
     ids = range(1, _ADE_CLASSES + 1)
     classes = _renamed(tuple(Category(known.get(id, f"class_{id}"), id) for id in ids), names, root)
     labels = {0: IGNORE, IGNORE: IGNORE} | {id: id - 1 for id in ids}
-    return dataset_of(
-        root, "ADE20K", pairs, Meaning(classes, MaskEncoding(labels, "values from 0 to 150"))
-    )
+    meaning = Meaning(classes, MaskEncoding(labels, "values from 0 to 150"))
+    return dataset_of(root, "ADE20K", pairs, meaning)
 
 
 def _renamed(
     classes: tuple[Category, ...], names: tuple[str, ...] | None, root: Path
 ) -> tuple[Category, ...]:
-    if names and len(names) != len(classes):
-        raise DataError(
-            f"data.classes has {len(names)} names, but {root} has {len(classes)} classes."
-        )
-    return (
-        tuple(c._replace(name=name) for c, name in zip(classes, names, strict=True))
-        if names
-        else classes
-    )
+    if not names:
+        return classes
+    if len(names) != len(classes):
+        message = f"data.classes has {len(names)} names, but {root} has {len(classes)} classes."
+        raise DataError(message)
+    return tuple(c._replace(name=name) for c, name in zip(classes, names, strict=True))

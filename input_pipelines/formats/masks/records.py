@@ -1,4 +1,4 @@
-"""Reading a mask file, and turning what it stores into classes."""
+"""Reading mask files, and mapping their stored values to class labels."""
 
 import dataclasses
 import functools
@@ -24,7 +24,7 @@ def describe_value(value: int) -> str:
 
 
 def read_values(path: Path) -> np.ndarray:
-    """`[H, W]`: the indices of a palette or grey file, or `COLOUR` plus each pixel's colour."""
+    """A mask's values `[H, W]`: palette or grey indices, or else `COLOUR | 0xRRGGBB`."""
     return decode_values(files.read_bytes(path), path)
 
 
@@ -38,9 +38,8 @@ def decode_values(data: bytes, path: Path) -> np.ndarray:
     try:
         image.load()
     except images.PILLOW_ERRORS as error:
-        raise UnreadableError(
-            f"The mask {path} is damaged, or is not an image.", file=path
-        ) from error
+        message = f"The mask {path} is damaged, or is not an image."
+        raise UnreadableError(message, file=path) from error
     if image.format == "JPEG":
         return _from_jpeg(np.asarray(image.convert("L")), path)
     if image.mode in ("1", "LA"):
@@ -53,18 +52,17 @@ def decode_values(data: bytes, path: Path) -> np.ndarray:
 
 def _from_jpeg(grey: np.ndarray, path: Path) -> np.ndarray:
     if ((grey > 48) & (grey < 207)).mean() > 0.02 or 0 < grey.max() < 128:
-        raise DataError(
-            f"{path} is a JPEG, which blurs class values. Export the masks as PNG.", file=path
-        )
+        message = f"{path} is a JPEG, which blurs class values. Export the masks as PNG."
+        raise DataError(message, file=path)
     return np.where(grey > 127, 255, 0).astype(np.uint8)
 
 
 @dataclasses.dataclass(frozen=True)
 class MaskEncoding:
-    """The label, or `IGNORE`, for each value that a set's masks may store."""
+    """Maps each value that a data set's masks may store to a class label or `IGNORE`."""
 
     labels: dict[int, int]
-    expected: str  # For the message about any other value.
+    expected: str  # Describes the valid values, for error messages.
 
     def decode(self, values: np.ndarray, path: Path) -> np.ndarray:
         if values.dtype == np.uint8:
@@ -75,7 +73,7 @@ class MaskEncoding:
             stored, places = np.unique(values, return_inverse=True)
             labels = self._table(stored.tolist())[places].reshape(values.shape)
         if labels.max() == _UNKNOWN:
-            self.refuse(np.unique(values[labels == _UNKNOWN]).tolist(), path)
+            self.require_known(np.unique(values).tolist(), path)
         return labels.astype(np.uint8)
 
     @functools.cached_property
@@ -94,21 +92,16 @@ class MaskEncoding:
         return self.labels.get(value, _UNKNOWN)
 
     def require_known(self, values: list[int], path: Path) -> None:
-        if unknown := [value for value in values if self.label_of(value) == _UNKNOWN]:
-            self.refuse(unknown, path)
-
-    def refuse(self, values: list[int], path: Path) -> None:
-        shown = ", ".join(map(describe_value, values[:8])) + (", ..." if len(values) > 8 else "")
-        raise DataError(
-            f"The mask {path} holds {shown}, but should hold {self.expected}.", file=path
-        )
+        if bad := [value for value in values if self.label_of(value) == _UNKNOWN]:
+            shown = ", ".join(map(describe_value, bad[:8])) + (", ..." if len(bad) > 8 else "")
+            message = f"The mask {path} holds {shown}, but should hold {self.expected}."
+            raise DataError(message, file=path)
 
 
 def plain_coding(classes: int) -> MaskEncoding:
     labels = {label: label for label in range(classes)} | {IGNORE: IGNORE}
-    return MaskEncoding(
-        labels, f"classes from 0 to {classes - 1}, or {IGNORE} for pixels to ignore"
-    )
+    expected = f"classes from 0 to {classes - 1}, or {IGNORE} for pixels to ignore"
+    return MaskEncoding(labels, expected)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -131,7 +124,7 @@ class MaskRecord:
 
 
 def image_under(path: Path, mask_path: Path, mask: np.ndarray) -> np.ndarray:
-    """The image that a mask was drawn on, which may have been turned by its EXIF tag or not."""
+    """Reads a mask's image, with or without EXIF rotation, whichever matches the mask's size."""
     file = files.read_bytes(path)
     try:
         return images.decode(file, path, mask.shape[::-1])
@@ -144,10 +137,8 @@ def image_under(path: Path, mask_path: Path, mask: np.ndarray) -> np.ndarray:
 def require_same_size(
     image: Path, size: tuple[int, ...], mask: Path, mask_size: tuple[int, ...]
 ) -> None:
-    """Sizes are (width, height)."""
+    """Raises unless an image and its mask have the same (width, height)."""
     if size != mask_size:
-        raise DataError(
-            f"The mask {mask} is {mask_size[0]}x{mask_size[1]}, but its image {image} is "
-            f"{size[0]}x{size[1]}. Save them at one size.",
-            file=mask,
-        )
+        found, wanted = (f"{width}x{height}" for width, height in (mask_size, size))
+        message = f"The mask {mask} is {found}, but its image {image} is {wanted}."
+        raise DataError(f"{message} Save them at one size.", file=mask)

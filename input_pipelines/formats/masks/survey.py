@@ -43,7 +43,7 @@ def dataset_of(
 
 
 def survey(root: Path, pairs: Sequence[Pair], names: Sequence[str] | None) -> Meaning:
-    """`names` come from the config; without them, a file in `root` may give them."""
+    """Infers the masks' classes and encoding. `names` override any class file in `root`."""
     named = [Named(name) for name in names] if names else class_files.find(root)
     contents = _contents(root, pairs)
     if not named and _look_like_instances(contents):
@@ -53,9 +53,8 @@ def survey(root: Path, pairs: Sequence[Pair], names: Sequence[str] | None) -> Me
         )
     values = {value for content in contents for value in content}
     colours = {value for value in values if value >= COLOUR}
-    if any(value != COLOUR | (value & 255) * 0x010101 for value in colours) or (
-        colours and named and colours <= {entry.colour for entry in named}
-    ):
+    all_grey = all(value == COLOUR | (value & 255) * 0x010101 for value in colours)
+    if not all_grey or (colours and named and colours <= {entry.colour for entry in named}):
         meaning = _as_colours(root, sorted(colours), named)
     else:
         indices = sorted({value & 255 if value >= COLOUR else value for value in values})
@@ -71,20 +70,20 @@ def survey(root: Path, pairs: Sequence[Pair], names: Sequence[str] | None) -> Me
 
 
 def _contents(root: Path, pairs: Sequence[Pair]) -> list[list[int]]:
-    """The values in each mask."""
+    """The distinct values in each mask, cached on disk."""
     memo = cache.Memo("masks", str(root.absolute()))
 
     def values_of(mask: Path) -> list[int]:
         try:
             return memo(cache.stamp(mask), lambda: _values_in(mask))
-        except UnreadableError:  # The scan names and skips it.
+        except UnreadableError:  # Data validation reports and skips it later.
             return []
 
     with ThreadPoolExecutor(8) as pool:
         contents = list(pool.map(values_of, (pair.mask for pair in pairs)))
     memo.save()
     if not any(contents):
-        _values_in(pairs[0].mask)
+        _values_in(pairs[0].mask)  # No mask is readable, so raise the first one's error.
     return contents
 
 
@@ -116,9 +115,8 @@ def _as_colours(root: Path, colours: list[int], named: list[Named] | None) -> Me
     real = [entry for entry in named if entry.name.lower() not in _VOID_NAMES]
     labels = {entry.colour or 0: real.index(entry) if entry in real else IGNORE for entry in named}
     note = "The void colour is ignored." if len(real) < len(named) else ""
-    return Meaning(
-        numbered([entry.name for entry in real]), MaskEncoding(labels, "the listed colours"), note
-    )
+    classes = numbered([entry.name for entry in real])
+    return Meaning(classes, MaskEncoding(labels, "the listed colours"), note)
 
 
 def _as_indices(root: Path, values: list[int], names: list[str]) -> Meaning:
@@ -138,16 +136,13 @@ def _as_indices(root: Path, values: list[int], names: list[str]) -> Meaning:
     if used == list(range(1, count + 1)):
         classes = tuple(Category(name, index) for index, name in enumerate(names, start=1))
         labels = {category.id: label for label, category in enumerate(classes)} | {IGNORE: IGNORE}
-        return Meaning(
-            classes, MaskEncoding(labels, f"1 to {count}"), "The masks count classes from 1."
-        )
+        note = "The masks count classes from 1."
+        return Meaning(classes, MaskEncoding(labels, f"1 to {count}"), note)
     coding = records.plain_coding(count)
     notes = [f"The masks' value {count}, one past the last class, is ignored."] * (count in used)
     notes += [f"No mask holds 0, which stands for {names[0]}."] * (0 not in used)
-    note = " ".join(notes)
-    return Meaning(
-        numbered(names), MaskEncoding(coding.labels | {count: IGNORE}, coding.expected), note
-    )
+    coding = MaskEncoding(coding.labels | {count: IGNORE}, coding.expected)
+    return Meaning(numbered(names), coding, " ".join(notes))
 
 
 def _unnamed(root: Path, used: list[int]) -> Meaning:

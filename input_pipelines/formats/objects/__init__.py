@@ -1,1 +1,1 @@
-"""Readers of labelled objects. Each format serves every task that its labels can."""
+"""Readers of object annotations, for detection and, given outlines, for segmentation."""

@@ -1,4 +1,4 @@
-"""The checks that every format's objects go through, on their way into a `Table`."""
+"""Validation of every format's objects, on their way into an `AnnotationTable`."""
 
 import contextlib
 import dataclasses
@@ -8,16 +8,15 @@ from pathlib import Path
 from typing import NamedTuple
 
 from input_pipelines.disk import limits
-from input_pipelines.errors import UNLABELLED, DataError, DataIssue
+from input_pipelines.errors import CLIPPED, UNLABELLED, DataError, DataIssue
 
 # A box may pass its image's edge by this many pixels, as rounding often makes it.
 _SLACK = 1
-_MAX_REFUSALS = 1000
-CUT = "Cut boxes to their image"
+_MAX_ERRORS = 1000
 
 
 class ObjectAnnotation(NamedTuple):
-    """One object."""
+    """One labelled object, as a reader parsed it."""
 
     name: str | None  # Its class. None marks an area to ignore.
     box: Sequence[float]  # (x0, y0, x1, y1) in pixels.
@@ -29,7 +28,7 @@ class ObjectAnnotation(NamedTuple):
 
 @dataclasses.dataclass
 class ImageAnnotation:
-    """One image."""
+    """One image with its labelled objects."""
 
     name: str
     path: Path
@@ -39,34 +38,28 @@ class ImageAnnotation:
     items: list[ObjectAnnotation] = dataclasses.field(default_factory=list)
 
 
-def class_name(value: object, file: Path) -> str:
-    if not isinstance(value, str | int) or not (name := str(value).strip()):
-        raise DataError(f"{file} has a class whose name is empty, or is not text.", file=file)
-    return name
-
-
 class Collector:
-    """Mends or drops faulty objects, and keeps a `DataIssue` for each."""
+    """Gathers annotations. It fixes or drops faulty objects, with a `DataIssue` for each."""
 
     def __init__(self) -> None:
         self.annotations: list[ImageAnnotation] = []
-        self.classes: dict[str, int] = {}  # Their ids. Left empty, the names are numbered.
+        self.classes: dict[str, int] = {}  # Name to id. If empty, sorted names are numbered.
         self.problems: list[DataIssue] = []
         self.refusals: list[DataError] = []
 
     @contextlib.contextmanager
     def deferring_errors(self, file: Path) -> Iterator[None]:
-        """Keeps a `DataError` for the end, so that the user hears of them all at once."""
+        """Collects a `DataError` instead of raising it, so that all are reported together."""
         try:
             yield
         except DataError as error:
             error.file = error.file or str(file)
             self.refusals.append(error)
-            if len(self.refusals) >= _MAX_REFUSALS:
+            if len(self.refusals) >= _MAX_ERRORS:
                 raise DataError.of(self.refusals) from error
 
     def note_unlabelled(self, images: Iterable[Path], labels: str) -> None:
-        """Lists the images in the labelled ones' folders that no annotation has."""
+        """Notes each image that has no annotation but shares a folder with one that has."""
         used = {annotation.path for annotation in self.annotations}
         folders = {path.parent for path in used}
         for image in images:
@@ -79,7 +72,7 @@ class Collector:
     def add(
         self, annotation: ImageAnnotation, item: ObjectAnnotation, file: Path, place: str
     ) -> None:
-        """`place` is the object's line or id in `file`."""
+        """Validates `item` and adds it to `annotation`. `place` is its line or id in `file`."""
         x0, y0, x1, y1 = given = item.box
         if not math.isfinite(x0 + y0 + x1 + y1) or x0 == x1 or y0 == y1:
             self.note(file, "Skipped boxes that have no size", f"{place}: redraw or delete it.")
@@ -93,11 +86,9 @@ class Collector:
             self.note(file, "Skipped boxes that lie outside their image", advice)
             return
         if min(x0, y0, width - x1, height - y1) < -_SLACK:
-            self.note(file, CUT, f"{place}: nothing to do.")
+            self.note(file, CLIPPED, f"{place}: nothing to do.")
             x0, y0, x1, y1 = max(x0, 0), max(y0, 0), min(x1, width), min(y1, height)
         if len(annotation.items) == limits.OBJECTS:
-            raise DataError(
-                f"{file}: {annotation.name} is past the limit of {limits.OBJECTS:,} objects.",
-                file=file,
-            )
+            message = f"{file}: {annotation.name} is past the limit of {limits.OBJECTS:,} objects."
+            raise DataError(message, file=file)
         annotation.items.append(ObjectAnnotation(item.name, (x0, y0, x1, y1), *item[2:]))

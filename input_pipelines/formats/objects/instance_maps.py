@@ -1,12 +1,12 @@
-"""Objects numbered in a map: SBD's `.mat` files, VOC's object PNGs, and users' own PNGs."""
+"""Instance-id maps: SBD's `.mat` files, VOC's object PNGs, and users' own PNGs."""
 
 import collections
 import dataclasses
 import io
 import zlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
 import cv2
 import numpy as np
@@ -31,28 +31,25 @@ class MapRecord:
     ids_path: Path
     classes_path: Path | None = None  # A class map with the background at 0. None is one class.
     coding: MaskEncoding | None = None
-    blobs: bool = False  # The map only tells objects from the background.
+    blobs: bool = False  # The map is binary, so each connected component is an object.
 
     def load(self) -> Example:
-        ids = _plain(_read(self.ids_path))
+        ids = _as_ids(_read(self.ids_path))
         image = records.image_under(self.path, self.ids_path, ids)
         if self.blobs:
             ids = cv2.connectedComponents((ids > ids.max() / 2).view(np.uint8))[1]
-        # In a map that counts this far, 255 is an object like any other.
+        # 255 means "ignore", unless the ids reach 254 and so it is just the next object.
         cut = instance_masks.cut_each(ids, void=None if (ids == IGNORE - 1).any() else IGNORE)
         labels = [0] * len(cut)
         if self.classes_path and self.coding:
             classes = self.coding.decode(_read(self.classes_path), self.classes_path)
-            records.require_same_size(
-                self.path, ids.shape[::-1], self.classes_path, classes.shape[::-1]
-            )
+            size, classes_size = ids.shape[::-1], classes.shape[::-1]
+            records.require_same_size(self.path, size, self.classes_path, classes_size)
             under = (classes[y0:y1, x0:x1][mask] for (x0, y0, x1, y1), mask in cut)
             labels = [int(values[values > 0].min(initial=IGNORE)) - 1 for values in under]
             if IGNORE - 1 in labels:
-                raise DataError(
-                    f"An object of {self.ids_path} has no class in {self.classes_path}.",
-                    file=self.ids_path,
-                )
+                message = f"An object of {self.ids_path} has no class in {self.classes_path}."
+                raise DataError(message, file=self.ids_path)
         masks = [mask for _, mask in cut]
         objects = Objects.of([box for box, _ in cut], labels, [mask.sum() for mask in masks])
         return Example(self.name, image, objects, instances=masks)
@@ -61,9 +58,8 @@ class MapRecord:
         return images.size(self.path)
 
     def image_file(self) -> bytes:
-        return images.as_file(
-            files.read_bytes(self.path), self.path, _read(self.ids_path).shape[::-1]
-        )
+        data = files.read_bytes(self.path)
+        return images.as_file(data, self.path, _read(self.ids_path).shape[::-1])
 
     def digest(self, max_bytes: int) -> int:
         paths = (self.path, self.ids_path, self.classes_path)
@@ -74,26 +70,25 @@ def _read(path: Path) -> np.ndarray:
     return _read_mat(path) if path.suffix == ".mat" else records.read_values(path)
 
 
-def _plain(values: np.ndarray) -> np.ndarray:
-    """Grey saved as RGB is grey, and other colours are numbers."""
+def _as_ids(values: np.ndarray) -> np.ndarray:
+    """Instance ids from mask values: the grey level if all are grey, or else 0xRRGGBB."""
     if values.max() < COLOUR:
         return values
     grey = values & 255
     return grey if (values == COLOUR | grey * 0x010101).all() else values - COLOUR
 
 
-def _two_valued(maps: Sequence[Path]) -> bool:
-    """Whether each of a sample is one value on black, give or take a blurred border."""
+def _are_binary(maps: Sequence[Path]) -> bool:
+    """Whether a sample of the maps all hold one value on black, allowing for blurred borders."""
     tops = set()
     for path in maps[:: len(maps) // 32 + 1]:
         try:
-            values = _plain(records.read_values(path))
-        except UnreadableError:  # The scan names and skips it.
+            values = _as_ids(records.read_values(path))
+        except UnreadableError:  # Data validation reports and skips it later.
             continue
         if (filled := values[values > 0]).size:
-            blurred = (
-                filled.max() == IGNORE and len(np.unique(filled)) > 2 and np.median(filled) > 200
-            )
+            blurred = filled.max() == IGNORE and len(np.unique(filled)) > 2
+            blurred = blurred and np.median(filled) > 200
             tops.add(int(filled.max()) if blurred or filled.min() == filled.max() else None)
     return len(tops) == 1 and None not in tops
 
@@ -105,9 +100,8 @@ def _read_mat(path: Path) -> np.ndarray:
     try:
         return scipy.io.loadmat(io.BytesIO(data))[f"GT{path.parent.name}"]["Segmentation"][0, 0]
     except Exception as error:  # SciPy's reader raises many kinds.
-        raise UnreadableError(
-            f"{path} has no readable GT{path.parent.name}.Segmentation.", file=path
-        ) from error
+        message = f"{path} has no readable GT{path.parent.name}.Segmentation."
+        raise UnreadableError(message, file=path) from error
 
 
 def read_sbd(path: Path) -> Dataset | None:
@@ -123,10 +117,8 @@ def read_sbd(path: Path) -> Dataset | None:
     coding = records.plain_coding(len(public.VOC_CLASSES))
 
     def record(stem: str) -> MapRecord:
-        maps = (root / folder / f"{stem}.mat" for folder in ("inst", "cls"))
-        return MapRecord(
-            f"img/{stem}.jpg", root / "img" / f"{stem}.jpg", next(maps), next(maps), coding
-        )
+        ids, classes = (root / folder / f"{stem}.mat" for folder in ("inst", "cls"))
+        return MapRecord(f"img/{stem}.jpg", root / "img" / f"{stem}.jpg", ids, classes, coding)
 
     splits = {name: list(map(record, x)) for name, x in (chosen or {UNSPLIT: stems}).items()}
     notes = (_SBD_SPLIT,) if chosen and not benchmark else ()
@@ -146,20 +138,14 @@ def read_voc(path: Path) -> Dataset | None:
     labels = {value: order.index(x) if x in order else x for value, x in own.labels.items()}
     coding, folder = MaskEncoding(labels, own.expected), files.child(root, "SegmentationObject")
 
-    def with_objects(masked: Iterable[records.MaskRecord]) -> list[MapRecord]:
-        return [
-            MapRecord(r.name, r.path, folder / r.mask_path.name, r.mask_path, coding)
-            for r in masked
-        ]
+    def with_objects(record: Any) -> MapRecord:
+        ids_path = folder / record.mask_path.name
+        return MapRecord(record.name, record.path, ids_path, record.mask_path, coding)
 
-    splits = {
-        name: with_objects(cast(Iterable[records.MaskRecord], split))
-        for name, split in classes.splits.items()
-        if name != "trainaug"  # Its further images have class masks only.
-    }
-    return dataclasses.replace(
-        classes, classes=tuple(classes.classes[x] for x in order[1:]), splits=dict(splits)
-    )
+    # The extra images of `trainaug` have class masks only.
+    splits = {k: list(map(with_objects, x)) for k, x in classes.splits.items() if k != "trainaug"}
+    things = tuple(classes.classes[x] for x in order[1:])
+    return dataclasses.replace(classes, classes=things, splits=dict(splits))
 
 
 def read_folders(root: Path, class_name: str) -> Dataset | None:
@@ -170,21 +156,15 @@ def read_folders(root: Path, class_name: str) -> Dataset | None:
     if len(class_files.find(root) or ()) > 2:
         raise DataError(f"{root} names the classes in its masks, and they tell no objects apart.")
     listed = _listed_splits(root, [pair.image for pair in pairs])
-    splits, blobs = collections.defaultdict(list), _two_valued([pair.mask for pair in pairs])
+    splits, blobs = collections.defaultdict(list), _are_binary([pair.mask for pair in pairs])
     for split, image, ids in pairs:
         record = MapRecord(image.relative_to(root).as_posix(), image, ids, blobs=blobs)
         for name in listed.get(image, [split]):
             splits[name].append(record)
     each = "blob" if blobs else "value"
     note = f"Each {each} in a mask is read as one object of the class {class_name!r}."
-    return Dataset(
-        str(root),
-        "instance maps",
-        numbered([class_name]),
-        dict(splits),
-        (*summary(problems), note),
-        problems=problems,
-    )
+    classes, notes = numbered([class_name]), (*summary(problems), note)
+    return Dataset(str(root), "instance maps", classes, dict(splits), notes, problems=problems)
 
 
 def _listed_splits(root: Path, images: Sequence[Path]) -> dict[Path, list[str]]:
@@ -197,8 +177,7 @@ def _listed_splits(root: Path, images: Sequence[Path]) -> dict[Path, list[str]]:
             if not line:
                 continue
             if (image := known.get(line) or known.get(line.split()[0])) is None:
-                raise DataError(
-                    f"{listing}, line {number}: there is no image {line} with a mask.", file=listing
-                )
+                message = f"{listing}, line {number}: there is no image {line} with a mask."
+                raise DataError(message, file=listing)
             splits[image].append(split)
     return splits

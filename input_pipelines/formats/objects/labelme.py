@@ -10,14 +10,9 @@ import numpy as np
 
 from input_pipelines.dataset import UNSPLIT, Dataset, split_named_in
 from input_pipelines.disk import files
-from input_pipelines.errors import DataError
+from input_pipelines.errors import DataError, parsing
 from input_pipelines.formats.objects import outlines, records
-from input_pipelines.formats.objects.collector import (
-    Collector,
-    ImageAnnotation,
-    ObjectAnnotation,
-    class_name,
-)
+from input_pipelines.formats.objects.collector import Collector, ImageAnnotation, ObjectAnnotation
 from input_pipelines.formats.objects.table import AnnotationTable
 
 _KEYS = re.compile(rb'"(shapes|imagePath|imageData)"\s*:')
@@ -36,30 +31,21 @@ def read(path: Path, masks: bool = False) -> Dataset | None:
 
 
 def _collect(root: Path, labels: list[Path], found: list[Path]) -> Collector:
-    collector, namesakes = Collector(), collections.defaultdict(list)
+    collector, by_stem = Collector(), collections.defaultdict(list)
     for path in found:
         if path.suffix.lower() != ".json":
-            namesakes[path.stem].append(path)
+            by_stem[path.stem].append(path)
     for file in labels:
-        with collector.deferring_errors(file):
-            try:
-                _add_file(collector, root, file, namesakes)
-            except DataError:
-                raise
-            except (KeyError, TypeError, ValueError, AttributeError, OverflowError) as error:
-                raise DataError(
-                    f"{file} has a missing or malformed LabelMe field: {error}.", file=file
-                ) from error
-    collector.note_unlabelled((x for alike in namesakes.values() for x in alike), "shapes for it")
+        with collector.deferring_errors(file), parsing(file, "LabelMe"):
+            _add_file(collector, root, file, by_stem)
+    collector.note_unlabelled((x for alike in by_stem.values() for x in alike), "shapes for it")
     return collector
 
 
-def _add_file(
-    collector: Collector, root: Path, file: Path, namesakes: dict[str, list[Path]]
-) -> None:
+def _add_file(collector: Collector, root: Path, file: Path, by_stem: dict[str, list[Path]]) -> None:
     document = files.read_json(file)
-    if (image := _image_of(file, document, namesakes)) is None:
-        collector.note(file, "Skipped labels without an image", "Mend its `imagePath`.")
+    if (image := _image_of(file, document, by_stem)) is None:
+        collector.note(file, "Skipped labels without an image", "Fix its `imagePath`.")
         return
     name = file.relative_to(root)
     size = files.declared_size(document.get("imageWidth"), document.get("imageHeight"))
@@ -69,11 +55,9 @@ def _add_file(
     collector.annotations.append(annotation)
 
 
-def _image_of(
-    file: Path, document: dict[str, Any], namesakes: dict[str, list[Path]]
-) -> Path | None:
-    # Renaming or copying a file leaves its `imagePath` behind, so a namesake beside it goes first.
-    if beside := [x for x in namesakes.get(file.stem, ()) if x.parent == file.parent]:
+def _image_of(file: Path, document: dict[str, Any], by_stem: dict[str, list[Path]]) -> Path | None:
+    # `imagePath` goes stale when files are renamed, so prefer an image of the same name beside it.
+    if beside := [x for x in by_stem.get(file.stem, ()) if x.parent == file.parent]:
         return beside[0]
     given = str(document.get("imagePath") or "").replace("\\", "/")
     named = Path(os.path.normpath(file.parent / given))
@@ -81,7 +65,7 @@ def _image_of(
         return named
     if document.get("imageData"):
         return file
-    candidates = namesakes.get(file.stem) or namesakes.get(named.stem)
+    candidates = by_stem.get(file.stem) or by_stem.get(named.stem)
     return files.nearest(file, candidates) if candidates else None
 
 
@@ -92,11 +76,10 @@ def _add_shapes(
     groups = collections.defaultdict(list)
     for number, shape in enumerate(shapes, start=1):
         kind = (shape.get("shape_type") or "polygon").strip().lower()
-        label = class_name(shape["label"], file)
+        label = files.class_name(shape["label"], file)
         if kind not in _KINDS:
-            raise DataError(
-                f"{file}, shape {number}: LabelMe has no shape_type {kind!r}.", file=file
-            )
+            message = f"{file}, shape {number}: LabelMe has no shape_type {kind!r}."
+            raise DataError(message, file=file)
         points = np.array(shape["points"], np.float64).reshape(-1, 2)
         if kind not in _KINDS[:3] or len(points) < 2:
             advice = f"shape {number}: draw a polygon, a rectangle or a circle."
@@ -110,7 +93,6 @@ def _add_shapes(
         corners = np.concatenate([points for _, _, points in parts])
         outline = outlines.of_polygons(points for _, kind, points in parts if kind != "rectangle")
         box = [*corners.min(0).tolist(), *corners.max(0).tolist()]
-        item = ObjectAnnotation(
-            None if label in ("__ignore__", "_background_") else label, box, outline
-        )
+        name = None if label in ("__ignore__", "_background_") else label
+        item = ObjectAnnotation(name, box, outline)
         collector.add(annotation, item, file, f"shape {parts[0][0]}")

@@ -1,4 +1,4 @@
-"""A row of a `AnnotationTable` as an example with boxes, instance masks or a class mask."""
+"""A row of an `AnnotationTable` as an example with boxes, instance masks or a class mask."""
 
 import base64
 import dataclasses
@@ -59,26 +59,22 @@ class BoxRecord:
 @dataclasses.dataclass(frozen=True, slots=True)
 class InstanceRecord(BoxRecord):
     def load(self) -> Example:
-        """An object without an outline becomes a crowd that fills its box."""
+        """Loads the example with masks. An object without an outline becomes a box-shaped crowd."""
         example, drawn = BoxRecord.load(self), self.table.outlines(self.row)
         objects, size, cut = example.objects, example.image.shape[:2], []
         for outline, (x0, y0, x1, y1) in zip(drawn, objects.boxes, strict=True):
             outline = outline or outlines.of_polygons([[x0, y0, x1, y0, x1, y1, x0, y1]])
             cut.append(instance_masks.cut(outlines.to_mask(outline, size, self._file()[0])))
-        objects = dataclasses.replace(
-            objects,
-            boxes=np.array([box for box, _ in cut], np.float64).reshape(-1, 4),
-            crowd=objects.crowd | np.array([not outline for outline in drawn], bool),
-        )
-        return dataclasses.replace(
-            example,
-            objects=objects.select(np.array([mask.size > 0 for _, mask in cut], bool)),
-            instances=[mask for _, mask in cut if mask.size],
-        )
+        boxes = np.array([box for box, _ in cut], np.float64).reshape(-1, 4)
+        crowd = objects.crowd | np.array([not outline for outline in drawn], bool)
+        objects = dataclasses.replace(objects, boxes=boxes, crowd=crowd)
+        objects = objects.select(np.array([mask.size > 0 for _, mask in cut], bool))
+        masks = [mask for _, mask in cut if mask.size]
+        return dataclasses.replace(example, objects=objects, instances=masks)
 
 
 class _Painted(RecordWrapper):
-    """Smaller objects cover larger ones, as a window does its wall. Crowds are ignored."""
+    """Paints instances into a class mask, smaller over larger. Crowds become ignored pixels."""
 
     def load(self) -> Example:
         example = self.record.load()
@@ -92,13 +88,12 @@ class _Painted(RecordWrapper):
 
 
 def as_class_masks(dataset: Dataset | None) -> Dataset | None:
-    """From a set with instances. The background becomes class 0."""
+    """Turns an instance data set into a semantic one, with the background as class 0."""
     if dataset is None:
         return None
     if len(dataset.classes) >= IGNORE:
-        raise DataError(
-            f"{dataset.source} has more than the {IGNORE - 1} classes that a mask holds."
-        )
+        message = f"{dataset.source} has more than the {IGNORE - 1} classes that a mask holds."
+        raise DataError(message)
     # Masks are written in the user's ids, so those move up only if the background needs their 0.
     shift = int(any(category.id == 0 for category in dataset.classes))
     name = "_background_" if "background" in dict(dataset.classes) else "background"
@@ -108,7 +103,7 @@ def as_class_masks(dataset: Dataset | None) -> Dataset | None:
 
 
 def dataset_of(source: Path, kind: str, table: AnnotationTable, masks: bool) -> Dataset:
-    """`masks` says whether the task needs each object's mask, or just its box."""
+    """Builds a `Dataset` from a table, with instance masks if `masks`, or else only boxes."""
     about, make = table.about(), InstanceRecord if masks else BoxRecord
     problems = tuple(DataIssue(*problem) for problem in about["problems"])
     notes, lacking = summary(problems), about["without_outline"]

@@ -1,4 +1,4 @@
-"""All the labels of a set, in a few flat arrays.
+"""All the object labels of a data set, in a few flat arrays.
 
 A large table is kept in the cache and mapped into memory. So it reopens at once, and the loader's
 workers share one copy.
@@ -29,11 +29,9 @@ class AnnotationTable:
         self._arrays, self._folder = arrays, folder
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return (
-            (AnnotationTable.open, (self._folder,))
-            if self._folder
-            else (AnnotationTable, (self._arrays,))
-        )
+        if self._folder:
+            return AnnotationTable.open, (self._folder,)
+        return AnnotationTable, (self._arrays,)
 
     @classmethod
     def open(cls, folder: Path) -> "AnnotationTable":
@@ -43,7 +41,7 @@ class AnnotationTable:
     def cached(
         cls, root: Path, sources: Sequence[Path], collect: Callable[[], Collector]
     ) -> "AnnotationTable":
-        """`sources` are all the files that `collect` depends on."""
+        """The table of `collect()`, from the cache unless one of the files `sources` changed."""
         folder = cache.place("labels", [str(root.absolute()), *map(cache.stamp, sources)])
         with contextlib.suppress(OSError, ValueError, EOFError):
             if (table := cls.open(folder))._finds_images():
@@ -59,16 +57,16 @@ class AnnotationTable:
         return cls.open(folder) if kept else cls(arrays)
 
     def _finds_images(self) -> bool:
-        """Whether they still lie where they did."""
+        """Whether the images are still at the cached paths, judging by the first ten."""
         rows = len(self._arrays["row_ends"]) - 1
         return any(os.path.exists(self.image(row)[1]) for row in range(min(rows, 10)))
 
     def about(self) -> dict[str, Any]:
-        """`classes`, `splits` as lists of rows, `problems`, `objects` and `without_outline`."""
+        """Metadata: `classes`, `splits` (of rows), `problems`, `objects`, `without_outline`."""
         return json.loads(self._arrays["about"].tobytes())
 
     def image(self, row: int) -> list[Any]:
-        """Its name, path, declared (width, height) and id."""
+        """The name, path, declared (width, height) and id of the image in `row`."""
         start, end = self._arrays["row_ends"][row : row + 2]
         return json.loads(self._arrays["rows"][start:end].tobytes())
 
@@ -103,10 +101,8 @@ def _arrays(collected: Collector) -> dict[str, np.ndarray]:
         "objects": len(items),
         "without_outline": sum(not item.outline for item in items),
     }
-    rows = [
-        json.dumps([x.name, str(x.path.absolute()), x.size, x.image_id]).encode()
-        for x in annotations
-    ]
+    fields = ([x.name, str(x.path.absolute()), x.size, x.image_id] for x in annotations)
+    rows = [json.dumps(row).encode() for row in fields]
     outlines = [item.outline for item in items]
     return {
         "about": np.frombuffer(json.dumps(about).encode(), np.uint8),

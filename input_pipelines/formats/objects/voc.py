@@ -38,27 +38,21 @@ def _collect(root: Path, found: list[Path]) -> Collector:
     if listed := _listed_splits(list(annotations), collector):
         for path, annotation in annotations.items():
             annotation.splits = listed.get(path, [UNSPLIT])
-    collector.annotations = [
-        annotation for path, annotation in annotations.items() if annotation.path != path
-    ]
+    collector.annotations = [x for path, x in annotations.items() if x.path != path]
     collector.note_unlabelled((x for alike in images.values() for x in alike), "labels for it")
     return collector
 
 
 def _annotation(
-    collector: Collector, root: Path, path: Path, xml: Element, namesakes: list[Path]
+    collector: Collector, root: Path, path: Path, xml: Element, candidates: list[Path]
 ) -> ImageAnnotation:
-    """Its `path` is the XML file's if there is no image."""
+    """Parses one XML file. If it has no image, the result's `path` is the XML file's own."""
 
     def split_of(file: Path) -> str | None:
         return split_named_in(*file.relative_to(root).parent.parts)
 
     # Splits often number their files alike.
-    own = [
-        x
-        for x in namesakes
-        if None in (split_of(x), split_of(path)) or split_of(x) == split_of(path)
-    ]
+    own = [x for x in candidates if not split_of(path) or split_of(x) in (None, split_of(path))]
     image = files.nearest(path, own or [path])
     size = files.declared_size(*map(xml.findtext, ("size/width", "size/height")))
     split = split_of(image) or split_of(path) or UNSPLIT
@@ -77,9 +71,8 @@ def _parse(path: Path) -> Element:
         declared = re.match(rb"""<\?xml[^>]*encoding=["']([\w-]+)""", data)
         return ElementTree.fromstring(data.decode(declared[1].decode()) if declared else data)
     except DefusedXmlException as error:
-        raise DataError(
-            f"{path} declares XML entities, which are never expanded.", file=path
-        ) from error
+        message = f"{path} declares XML entities, which are never expanded."
+        raise DataError(message, file=path) from error
     except DataError:
         raise
     except (ParseError, ValueError, LookupError) as error:
@@ -95,10 +88,9 @@ def _add(
     try:
         x0, y0, x1, y1 = map(float, texts)
     except ValueError as error:
-        raise DataError(
-            f"{path}: the <bndbox> of {place} needs four numbers, and has {texts}.", file=path
-        ) from error
-    # VOC counts pixels from 1 and includes both ends. Equal ends are a slip of the mouse.
+        message = f"{path}: the <bndbox> of {place} needs four numbers, and has {texts}."
+        raise DataError(message, file=path) from error
+    # VOC counts pixels from 1 and includes both ends. Equal ends stay an empty box.
     box = (x0 - (x0 < x1), y0 - (y0 < y1), x1 - (x1 < x0), y1 - (y1 < y0))
     difficult = item.findtext("difficult", "").strip().lower() in ("1", "true")
     collector.add(annotation, ObjectAnnotation(name, box, difficult=difficult), path, place)

@@ -1,4 +1,4 @@
-"""YOLO: a text file of boxes or polygons per image, in shares of its size, and `data.yaml`."""
+"""YOLO: a text file of boxes or polygons per image, normalised to 0..1, and `data.yaml`."""
 
 import contextlib
 import functools
@@ -17,27 +17,27 @@ from input_pipelines.formats.objects.table import AnnotationTable
 _ROLES = {"images", "image", "imgs", "img", "jpegimages", "labels", "label", "annotations"}
 _NAME_FILES = ("classes.txt", "obj.names", "classes.names", "labels.txt", "_darknet.labels")
 _FIRST_LINE = re.compile(rb"\W*(#.*\s+)*\d+(\.0*)?([ \t]+[-+.,\deE]+){4}")
-# A share may pass 1 a little where an object leaves the image. Much more means pixels.
-_MAX_SHARE = 2
+# A coordinate may pass 1 a little where an object leaves the image. Much more means pixels.
+_MAX_COORDINATE = 2
+_Names = dict[int, str]  # Class names by index.
 
 
 def read(path: Path, masks: bool = False) -> Dataset | None:
-    """`path` is a folder, or its YAML file."""
+    """Reads a YOLO data set. `path` is its folder or its YAML file."""
     if path.is_file() and path.suffix.lower() not in (".yaml", ".yml"):
         return None
     config, config_file = yolo_config.find([path]) if path.is_file() else ({}, path)
     root = yolo_config.base(config, config_file) if path.is_file() else path
     found = files.find_files(root, [".txt", ".names", ".labels", *files.IMAGE_SUFFIXES])
-    found = [file for file in found if file.relative_to(root).parts[0] != "runs"]  # Its plots.
+    found = [file for file in found if file.relative_to(root).parts[0] != "runs"]  # YOLO's output.
     texts = {_key(root, file): file for file in found if file.suffix.lower() == ".txt"}
     pairs = {x: texts.get(_key(root, x)) for x in found if x.suffix.lower() in files.IMAGE_SUFFIXES}
     if not any(_FIRST_LINE.match(files.head(label)) for label in pairs.values() if label):
         return None
     above = sorted(root.absolute().parent.glob("data.y*ml"))
     configs = [path] if path.is_file() else files.near(root, [".yaml", ".yml"]) + above
-    table = AnnotationTable.cached(
-        path, [*found, *configs], lambda: _collect(root, found, pairs, configs)
-    )
+    sources = [*found, *configs]
+    table = AnnotationTable.cached(path, sources, lambda: _collect(root, found, pairs, configs))
     return records.dataset_of(path, "YOLO", table, masks)
 
 
@@ -48,8 +48,8 @@ def _collect(
     name_files = [path for path in found if path.name.lower() in _NAME_FILES]
 
     @functools.cache
-    def names_for(folder: Path) -> dict[int, str]:
-        """LabelImg keeps a list in each folder, and their orders may differ."""
+    def names_for(folder: Path) -> _Names:
+        """Class names for a label folder. LabelImg keeps a list in each, in any order."""
         names = yolo_config.names(config, file)
         if name_files and not names:
             lines = files.read_lines(files.nearest(folder / "labels", name_files))
@@ -59,22 +59,16 @@ def _collect(
             collector.classes.setdefault(name, max(taken) + 1 if index in taken else index)
         return names
 
-    listed = yolo_config.splits(config, yolo_config.base(config, file)) or yolo_config.splits(
-        yolo_config.darknet_lists(root), root
-    )
+    listed = yolo_config.splits(config, yolo_config.base(config, file))
+    listed = listed or yolo_config.splits(yolo_config.darknet_lists(root), root)
     for image, label in pairs.items():
-        splits = [
-            split for place in (image, *image.parents) for split in listed.get(place.absolute(), ())
-        ]
-        by_folder = None if listed else split_named_in(*image.relative_to(root).parent.parts)
-        annotation = ImageAnnotation(
-            image.relative_to(root).as_posix(),
-            image,
-            None,
-            list(dict.fromkeys(splits)) or [by_folder or UNSPLIT],
-        )
+        name = image.relative_to(root)
+        splits = [x for place in (image, *image.parents) for x in listed.get(place.absolute(), ())]
+        by_folder = None if listed else split_named_in(*name.parent.parts)
+        splits = list(dict.fromkeys(splits)) or [by_folder or UNSPLIT]
+        annotation = ImageAnnotation(name.as_posix(), image, None, splits)
         collector.annotations.append(annotation)
-        with contextlib.suppress(UnreadableError):  # The scan names and skips it.
+        with contextlib.suppress(UnreadableError):  # Data validation reports and skips it later.
             annotation.size = images.size(image)
         if label and annotation.size:
             _add_lines(collector, annotation, label, names_for(label.parent), "kpt_shape" in config)
@@ -83,38 +77,28 @@ def _collect(
 
 
 def _note_unpaired(collector: Collector, found: list[Path], pairs: dict[Path, Path | None]) -> None:
-    """A split without any label file is left out, or its score would be 0."""
-    labelled = {
-        split
-        for annotation in collector.annotations
-        if pairs[annotation.path]
-        for split in annotation.splits
-    }
+    """Notes unpaired files, and drops splits without any label file, which would score 0."""
+    labelled = {split for x in collector.annotations if pairs[x.path] for split in x.splits}
     for annotation in collector.annotations:
         annotation.splits = [split for split in annotation.splits if split in labelled]
         if pairs[annotation.path] is None:
             kind = "Taken for background, having no label file" if annotation.splits else UNLABELLED
-            collector.note(
-                annotation.path, kind, f"If it has objects, add {annotation.path.stem}.txt."
-            )
+            advice = f"If it has objects, add {annotation.path.stem}.txt."
+            collector.note(annotation.path, kind, advice)
     for label in sorted(set(found) - set(pairs) - set(pairs.values())):
         if _FIRST_LINE.match(files.head(label)):
             collector.note(label, "Skipped labels without an image", "Add an image of its name.")
 
 
 def _key(root: Path, file: Path) -> tuple[str, ...]:
-    """What an image and its labels have in common, whether they lie together or apart."""
+    """The key that pairs an image with its labels: its path less `images`, `labels` and suffix."""
     folders = (part.lower() for part in file.relative_to(root).parent.parts)
     own = (part for part in folders if part not in _ROLES)
     return (*("val" if part in ("valid", "validation") else part for part in own), file.stem)
 
 
 def _add_lines(
-    collector: Collector,
-    annotation: ImageAnnotation,
-    label: Path,
-    names: dict[int, str],
-    keypoints: bool,
+    collector: Collector, annotation: ImageAnnotation, label: Path, names: _Names, keypoints: bool
 ) -> None:
     assert annotation.size is not None
     for number, line in enumerate(files.read_lines(label), start=1):
@@ -127,7 +111,7 @@ def _add_lines(
 
 
 def _item(
-    words: list[str], names: dict[int, str], size: tuple[int, int], place: str
+    words: list[str], names: _Names, size: tuple[int, int], place: str
 ) -> tuple[int, ObjectAnnotation]:
     try:
         index, *values = map(float, words)
@@ -140,18 +124,14 @@ def _item(
             f"and found {' '.join(words)[:60]!r}."
         )
     if names and index not in names:
-        raise DataError(
-            f"{place}: there is no class {index:.0f}, only {min(names)} to {max(names)}."
-        )
-    if np.abs(points).max() > _MAX_SHARE:
-        raise DataError(
-            f"{place}: YOLO's coordinates are shares from 0 to 1, and these look like pixels."
-        )
+        message = f"{place}: there is no class {index:.0f}, only {min(names)} to {max(names)}."
+        raise DataError(message)
+    if np.abs(points).max() > _MAX_COORDINATE:
+        message = f"{place}: YOLO's coordinates run from 0 to 1, and these look like pixels."
+        raise DataError(message)
     points, name = points * size, names.get(int(index), f"class_{index:.0f}")
     if len(points) == 2:
-        box = [*(points[0] - points[1] / 2), *(points[0] + points[1] / 2)]
-        return int(index), ObjectAnnotation(name, [float(x) for x in box])
-    box = [*points.min(0), *points.max(0)]
-    return int(index), ObjectAnnotation(
-        name, [float(x) for x in box], outlines.of_polygons([points])
-    )
+        box = [float(x) for x in (*(points[0] - points[1] / 2), *(points[0] + points[1] / 2))]
+        return int(index), ObjectAnnotation(name, box)
+    box = [float(x) for x in (*points.min(0), *points.max(0))]
+    return int(index), ObjectAnnotation(name, box, outlines.of_polygons([points]))

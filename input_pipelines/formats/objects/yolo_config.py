@@ -9,13 +9,12 @@ import yaml
 from input_pipelines.dataset import split_named_in
 from input_pipelines.disk import files
 from input_pipelines.errors import DataError
-from input_pipelines.formats.objects.collector import class_name
 
 _MAX_BYTES = 2**20
 
 
 def find(candidates: list[Path]) -> tuple[dict[str, Any], Path]:
-    """The first that names classes, and its file."""
+    """The first YAML file among `candidates` that has `names`: its content and its path."""
     for file in sorted(candidates, key=lambda file: file.stem != "data"):
         if "names" not in (text := files.read_text(file, _MAX_BYTES)):
             continue
@@ -30,7 +29,7 @@ def find(candidates: list[Path]) -> tuple[dict[str, Any], Path]:
 
 
 def base(config: dict[str, Any], file: Path) -> Path:
-    """The folder that its paths begin in. `path` often holds only on the author's machine."""
+    """The root of the config's paths: its `path` if that exists here, or else its own folder."""
     given = config.get("path")
     folder = Path(os.path.normpath(file.parent / given)) if isinstance(given, str) else file.parent
     return folder if os.path.isdir(folder) else file.parent
@@ -42,14 +41,13 @@ def names(config: dict[str, Any], file: Path) -> dict[int, str]:
     if not isinstance(given, dict) or not all(
         str(number).isdecimal() and isinstance(name, str) for number, name in given.items()
     ):
-        raise DataError(
-            f"{file}: `names` must be a list, or a mapping from numbers to names.", file=file
-        )
-    return {int(number): class_name(name, file) for number, name in given.items()}
+        message = f"{file}: `names` must be a list, or a mapping from numbers to names."
+        raise DataError(message, file=file)
+    return {int(number): files.class_name(name, file) for number, name in given.items()}
 
 
 def darknet_lists(root: Path) -> dict[str, Any]:
-    """Files such as `train.txt`, as a config would name them."""
+    """Darknet's list files, such as `train.txt`, by split, in the form of a YAML config."""
     return {split_named_in(file.stem) or "": file.name for file in sorted(root.glob("*.txt"))}
 
 
@@ -58,11 +56,10 @@ def splits(config: dict[str, Any], folder: Path) -> dict[Path, list[str]]:
     found: dict[Path, list[str]] = {}
 
     def located(entry: str) -> list[Path]:
-        """Its beginning may be dropped, but not the part that tells it from another split's."""
+        """Finds `entry` in `folder`, dropping leading folders but never the split's own."""
         parts = [x for x in entry.replace("\\", "/").split("/") if x not in ("", ".", "..")]
-        last = max(
-            (i for i, x in enumerate(parts[:-1]) if split_named_in(x)), default=len(parts) - 1
-        )
+        splits_at = [i for i, part in enumerate(parts[:-1]) if split_named_in(part)]
+        last = max(splits_at, default=len(parts) - 1)
         tails = (files.child(folder.absolute(), "/".join(parts[i:])) for i in range(last + 1))
         return [path for path in tails if os.path.exists(path)][:1]
 
@@ -70,12 +67,9 @@ def splits(config: dict[str, Any], folder: Path) -> dict[Path, list[str]]:
         entries = config.get(split, [])
         for entry in entries if isinstance(entries, list) else [entries]:
             for path in located(entry) if isinstance(entry, str) else ():
-                is_list = path.suffix.lower() == ".txt"
-                listed = (
-                    [x for line in files.read_lines(path) for x in located(line)]
-                    if is_list
-                    else [path]
-                )
+                listed = [path]
+                if path.suffix.lower() == ".txt":
+                    listed = [x for line in files.read_lines(path) for x in located(line)]
                 for place in listed:
                     found.setdefault(place, []).append(split)
     return found

@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from google.protobuf import empty_pb2, message, unknown_fields
+from google.protobuf import empty_pb2, unknown_fields
+from google.protobuf.message import DecodeError
 
 from input_pipelines.dataset import UNSPLIT, Dataset, split_named_in
 from input_pipelines.disk import cache, images
@@ -63,9 +64,8 @@ def _index(shard: Path) -> np.ndarray:
         while header := file.read(_HEADER.size):
             length = _HEADER.unpack(header)[0] if len(header) == _HEADER.size else size
             if (offset := file.tell()) + length + _FOOTER > size:
-                raise DataError(
-                    f"{shard} is cut short, or is not an uncompressed TFRecord file.", file=shard
-                )
+                message = f"{shard} is cut short, or is not an uncompressed TFRecord file."
+                raise DataError(message, file=shard)
             text = _feature(file.read(length + _FOOTER)[:length], b"image/text", shard)
             rows.append((offset, length, tidy(text.decode(errors="replace"))))
     return np.array(rows, str).reshape(-1, 3)
@@ -73,9 +73,8 @@ def _index(shard: Path) -> np.ndarray:
 
 def _fields(data: bytes) -> list[Any]:
     """The values in a protocol buffer, in order."""
-    return [
-        field.data for field in unknown_fields.UnknownFieldSet(empty_pb2.Empty.FromString(data))
-    ]
+    parsed = empty_pb2.Empty.FromString(data)
+    return [field.data for field in unknown_fields.UnknownFieldSet(parsed)]
 
 
 def _feature(example: bytes, key: bytes, shard: Path) -> bytes:
@@ -83,7 +82,6 @@ def _feature(example: bytes, key: bytes, shard: Path) -> bytes:
     try:
         features = dict(map(_fields, _fields(_fields(example)[0])))
         return _fields(_fields(features[key])[0])[0]
-    except (message.DecodeError, LookupError, TypeError, ValueError) as error:
-        raise DataError(
-            f"{shard} has a record without a readable {key.decode()}.", file=shard
-        ) from error
+    except (DecodeError, LookupError, TypeError, ValueError) as error:
+        message = f"{shard} has a record without a readable {key.decode()}."
+        raise DataError(message, file=shard) from error

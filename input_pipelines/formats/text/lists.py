@@ -14,31 +14,29 @@ from input_pipelines.errors import DataError
 from input_pipelines.formats.text import tables
 from input_pipelines.formats.text.records import TextRecord, alphabet, dataset_of, tidy
 
-_LIST_SUFFIXES = (".txt", ".csv", ".tsv", ".lst")
 _ENDING = "|".join(map(re.escape, files.IMAGE_SUFFIXES))
 # The image's suffix marks the end of its path, so paths may hold spaces.
 _LINE = re.compile(rf'"?(?P<path>.+?(?:{_ENDING}))"?(?:(?P<separator>[\s,;])(?P<text>.*))?', re.I)
-# Oxford's synthetic words are listed by their number, and spelt in their files' names.
+# MJSynth's lists give a word's number, and the word itself is in the file's name.
 _SYNTHETIC_WORD = re.compile(r"/\d+_([^_/]+)_(\d+)\.jpg$")
 _SEE_HEADER = re.compile(r"(\d+)\t(\d+)")
 
 
 def read(path: Path, char_map: str | None = None) -> Dataset | None:
-    """`path` is a list, a folder of lists, or a curriculum. `char_map` is for SEE's own files."""
+    """Reads a list, a folder of lists or a curriculum. `char_map` is for SEE's own files."""
     if path.suffix.lower() == ".json" and path.is_file():
         return _curriculum(path, char_map)
-    listings = [path] if path.is_file() else files.near(path, _LIST_SUFFIXES)
+    listings = [path] if path.is_file() else files.near(path, files.LIST_SUFFIXES)
     splits: dict[str, list[TextRecord]] = collections.defaultdict(list)
     kind = "text lists"
     for listing in listings:
-        if listing.suffix.lower() in _LIST_SUFFIXES:
-            root = path.parent if listing == path else path
-            words = (
-                () if listing == path else (listing.stem, *listing.relative_to(path).parent.parts)
-            )
+        if listing.suffix.lower() in files.LIST_SUFFIXES:
+            root, words = path.parent, list[str]()
+            if listing != path:
+                root, words = path, [listing.stem, *listing.relative_to(path).parent.parts]
             if found := _listed(listing, root, char_map):
                 splits[split_named_in(*words) or UNSPLIT] += found
-                kind = "SEE" if _is_sees(listing) else kind
+                kind = "SEE" if _is_see_format(listing) else kind
     return dataset_of(path, kind, splits) if splits else None
 
 
@@ -47,20 +45,19 @@ def _listed(listing: Path, root: Path, char_map: str | None) -> list[TextRecord]
         return []
     if not re.search(_ENDING.encode(), files.head(listing), re.I):
         return []
-    is_table = listing.suffix.lower() in (".csv", ".tsv") and not _is_sees(listing)
+    is_table = listing.suffix.lower() in (".csv", ".tsv") and not _is_see_format(listing)
     records = []
     for number, path, text in tables.rows(listing) if is_table else _lines(listing, char_map):
         if odd := re.search(r"[\x00-\x08\x0e-\x1f\x7f]", text):
-            raise DataError(
-                f"{listing}, line {number}: the text has the control code {odd[0]!r}.", file=listing
-            )
+            message = f"{listing}, line {number}: the text has the control code {odd[0]!r}."
+            raise DataError(message, file=listing)
         image = _find(path.replace("\\", "/"), listing)
         name = image.relative_to(root).as_posix() if image.is_relative_to(root) else path
         records.append(TextRecord(name, image, tidy(text)))
     return records
 
 
-def _is_sees(listing: Path) -> bool:
+def _is_see_format(listing: Path) -> bool:
     return bool(re.match(rb"\W*\d+\t\d+\s", files.head(listing)))
 
 
@@ -85,9 +82,8 @@ def _lines(listing: Path, char_map: str | None) -> Iterator[tuple[int, str, str]
             text = word[1]
         elif match["separator"] in (",", ";", "\t"):
             if len(fields := _fields(text, match["separator"])) > 1:
-                raise DataError(
-                    f"{place}: too many columns. Quote a text with commas.", file=listing
-                )
+                message = f"{place}: too many columns. Quote a text with commas."
+                raise DataError(message, file=listing)
             text = "".join(fields)
         yield number, match["path"], text
 
@@ -103,11 +99,11 @@ def _find(name: str, listing: Path) -> Path:
     for folder in ("", "images", listing.stem):
         if os.path.isfile(image := files.child(listing.parent, folder) / name):
             return image
-    return listing.parent / name  # The scan names and skips it.
+    return listing.parent / name  # Data validation reports and skips it later.
 
 
 class _CharMap(dict[str, str]):
-    """From class index to character. It is read at its first use, as not every list needs one."""
+    """SEE's map from class index to character, loaded lazily as not every list needs one."""
 
     def __init__(self, listing: Path, given: str | None) -> None:
         self.listing, self._given = listing, given
@@ -116,19 +112,15 @@ class _CharMap(dict[str, str]):
         if not self:
             folders = (self.listing.parent, self.listing.parent.parent)
             near = (file for folder in folders for file in sorted(folder.glob("*char*map*.json")))
-            if (
-                file := Path(self._given).expanduser() if self._given else next(near, None)
-            ) is None:
-                raise DataError(
-                    f"{self.listing} holds class indices. Set data.char_map=FILE.",
-                    file=self.listing,
-                )
+            file = Path(self._given).expanduser() if self._given else next(near, None)
+            if file is None:
+                message = f"{self.listing} holds class indices. Set data.char_map=FILE."
+                raise DataError(message, file=self.listing)
             try:
                 self.update({k: chr(x) for k, x in files.read_json(file).items()})
             except (ValueError, TypeError, AttributeError, OverflowError) as error:
-                raise DataError(
-                    f"{file} must map class indices to code points: {error}", file=file
-                ) from error
+                message = f"{file} must map class indices to code points: {error}"
+                raise DataError(message, file=file) from error
             self["0"] = ""
         if index not in self:
             raise KeyError(index)
@@ -141,16 +133,13 @@ def _see_text(
     if len(fields) == 1 < regions * length:
         return fields[0]
     if len(fields) != regions * length:
-        raise DataError(
-            f"{place}: expected {regions * length} labels, and found {len(fields)}.",
-            file=characters.listing,
-        )
+        message = f"{place}: expected {regions * length} labels, and found {len(fields)}."
+        raise DataError(message, file=characters.listing)
     try:
         text = [characters[field] for field in fields]
     except KeyError as error:
-        raise DataError(
-            f"{place}: the char map has no class {error}.", file=characters.listing
-        ) from error
+        message = f"{place}: the char map has no class {error}."
+        raise DataError(message, file=characters.listing) from error
     words = ("".join(text[start : start + length]) for start in range(0, len(text), length))
     return (" " if length > 1 else "").join(words)
 
@@ -158,23 +147,17 @@ def _see_text(
 def _curriculum(file: Path, char_map: str | None) -> Dataset:
     try:
         levels = [
-            {
-                split: file.parent / level[key]
-                for split, key in (("train", "train"), ("val", "validation"))
-            }
+            {"train": file.parent / level["train"], "val": file.parent / level["validation"]}
             for level in files.read_json(file)
         ]
         if not levels:
             raise ValueError
     except (ValueError, KeyError, TypeError) as error:
-        raise DataError(
-            f"{file} must list levels, each with a `train` and a `validation` file.", file=file
-        ) from error
-    sets = [
-        dataset_of(
-            level["train"], "SEE", {n: _listed(x, file.parent, char_map) for n, x in level.items()}
-        )
-        for level in levels
-    ]
+        message = f"{file} must list levels, each with a `train` and a `validation` file."
+        raise DataError(message, file=file) from error
+    sets = []
+    for level in levels:
+        splits = {name: _listed(listing, file.parent, char_map) for name, listing in level.items()}
+        sets.append(dataset_of(level["train"], "SEE", splits))
     classes = alphabet(category.name for level in sets for category in level.classes)
     return dataclasses.replace(sets[-1], classes=classes, easier=tuple(sets[:-1]))

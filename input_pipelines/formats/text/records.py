@@ -29,7 +29,7 @@ class TextRecord:
 
 
 def tidy(text: str) -> str:
-    """An accented letter becomes one character, and a run of white space one space."""
+    """Normalises text to Unicode NFC, and collapses each run of white space to one space."""
     return " ".join(unicodedata.normalize("NFC", text).split())
 
 

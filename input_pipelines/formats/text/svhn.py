@@ -12,16 +12,14 @@ from input_pipelines.formats.text.records import TextRecord, dataset_of
 
 
 def read(root: Path, extra: bool = False) -> Dataset | None:
-    """The folder `extra` takes minutes to index, so it is read only if that is asked for."""
+    """Reads SVHN. The folder `extra` takes minutes to index, so it is read only on request."""
     splits = {}
     for file in sorted([*root.glob("digitStruct*.mat"), *root.glob("*/digitStruct*.mat")]):
         folder = file.parent.relative_to(root)
         if folder.name != "extra" or extra:
             rows = cache.array("svhn", file, transcriptions).tolist()
-            splits[split_named_in(folder.name) or folder.name or UNSPLIT] = [
-                TextRecord((folder / name).as_posix(), file.parent / name, text)
-                for name, text in rows
-            ]
+            records = [TextRecord((folder / x).as_posix(), file.parent / x, y) for x, y in rows]
+            splits[split_named_in(folder.name) or folder.name or UNSPLIT] = records
     return dataset_of(root, "SVHN", splits) if splits else None
 
 
@@ -42,7 +40,6 @@ def transcriptions(file: Path) -> np.ndarray:
                 for name, box in zip(names, boxes, strict=True)
             ]
     except (OSError, KeyError, ValueError, TypeError) as error:
-        raise DataError(
-            f"{file} is not SVHN's digitStruct in MATLAB 7.3 form: {error}", file=file
-        ) from error
+        message = f"{file} is not SVHN's digitStruct in MATLAB 7.3 form: {error}"
+        raise DataError(message, file=file) from error
     return np.array(rows, str).reshape(-1, 2)

@@ -37,21 +37,16 @@ def _picked(
     image = next(column for column, cell in enumerate(table[0][1]) if _is_image(cell))
     for number, row in table:
         if any(row[width:]):
-            raise DataError(
-                f"{listing}, line {number}: too many columns. Quote a text with commas.",
-                file=listing,
-            )
+            message = f"{listing}, line {number}: too many columns. Quote a text with commas."
+            raise DataError(message, file=listing)
         row += [""] * width
         if not _is_image(row[image]):
-            raise DataError(
-                f"{listing}, line {number}: expected an image's path and its text.", file=listing
-            )
+            message = f"{listing}, line {number}: expected an image's path and its text."
+            raise DataError(message, file=listing)
     used = [c for c in range(width) if c != image and any(row[c] for _, row in table)]
     if len(used) > 1:
         used = [c for c in used if c < len(titles) and _TEXT_TITLE.search(titles[c])]
         if len(used) != 1:
-            raise DataError(
-                f"{listing} has several columns. Give that of the texts the title `text`.",
-                file=listing,
-            )
+            message = f"{listing} has several columns. Give that of the texts the title `text`."
+            raise DataError(message, file=listing)
     return [(number, row[image], row[used[0]]) for number, row in table] if used else []
