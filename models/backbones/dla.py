@@ -1,4 +1,4 @@
-"""Deep Layer Aggregation trunks (Yu et al., 2018)."""
+"""Deep Layer Aggregation (DLA) backbones (Yu et al., 2018)."""
 
 from typing import NamedTuple
 
@@ -41,7 +41,7 @@ class DLABlock(nn.Module):
 
 
 class Tree(nn.Module):
-    """Two blocks or two smaller trees in a row, whose results meet `extras` in the last root.
+    """Two blocks or subtrees in a row. The last root node aggregates their outputs and `extras`.
 
     The original also builds a shortcut for each tree deeper than 1, and never uses it.
     """
@@ -55,17 +55,15 @@ class Tree(nn.Module):
     def __call__(self, x: jax.Array, extras: list[jax.Array]) -> jax.Array:
         if self.depth > 1:
             first = Tree(self.design, self.depth - 1, self.width, self.stride, name="tree1")(x, [])
-            return Tree(self.design, self.depth - 1, self.width, 1, name="tree2")(
-                first, [*extras, first]
-            )
+            subtree = Tree(self.design, self.depth - 1, self.width, 1, name="tree2")
+            return subtree(first, [*extras, first])
         shortcut = max_pool(x, size=2, stride=2) if self.stride > 1 else x
         if x.shape[-1] != self.width:
             shortcut = ConvNorm(self.width, 1, relu=False, name="shortcut")(shortcut)
         first = DLABlock(self.width, self.stride, self.design.bottleneck, name="tree1")(x, shortcut)
         second = DLABlock(self.width, 1, self.design.bottleneck, name="tree2")(first, first)
-        root = ConvNorm(self.width, 1, relu=False, name="root")(
-            jnp.concatenate([second, first, *extras], -1)
-        )
+        children = jnp.concatenate([second, first, *extras], -1)
+        root = ConvNorm(self.width, 1, relu=False, name="root")(children)
         return nn.relu(root + second if self.design.residual_root else root)
 
 

@@ -1,4 +1,4 @@
-"""ResNet trunks, by default with the stride on the 3x3 convolution, as timm's weights expect."""
+"""ResNet backbones, by default with the stride on the 3x3 convolution, as timm's weights expect."""
 
 import flax.linen as nn
 import jax
@@ -58,7 +58,7 @@ class ResNet(nn.Module):
         variant: A key of `RESNETS`.
         width: Channels of the first stage. ImageNet weights need 64.
         remat: Recompute each block in the backward pass, to save memory.
-        max_stride: Stages that would pass it dilate their convolutions instead of striding.
+        max_stride: The output stride. Later stages dilate their convolutions instead of striding.
         vd: PaddleSeg's form: three small convolutions as the stem, pooling in the strided
             shortcuts, and a dilation that doubles from block to block in the last stage.
         stages: How many of the four to build, and so how many maps to return.

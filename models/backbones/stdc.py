@@ -1,4 +1,4 @@
-"""STDC trunks (Fan et al., "Rethinking BiSeNet for Real-time Semantic Segmentation", 2021)."""
+"""STDC backbones (Fan et al., "Rethinking BiSeNet for Real-time Semantic Segmentation", 2021)."""
 
 import flax.linen as nn
 import jax

@@ -1,4 +1,4 @@
-"""Anchors, overlaps, box coding and NMS."""
+"""Anchors, IoU, box coding and the proposals' NMS. Test-time NMS is `trainers.inference.nms`."""
 
 import itertools
 import math
@@ -15,7 +15,7 @@ _MAX_LOG_GROWTH = math.log(1000)
 def anchors(
     cells: tuple[int, ...], stride: int, sizes: Sequence[float], ratios: Sequence[float]
 ) -> np.ndarray:
-    """`[rows * columns * ratios * sizes, 4]`, in that order. A ratio is height over width."""
+    """Anchor boxes `[rows * columns * ratios * sizes, 4]`. A ratio is height over width."""
     sides = np.array([(z / r**0.5, z * r**0.5) for r, z in itertools.product(ratios, sizes)])
     centres = stride * (np.indices(cells)[::-1].reshape(2, -1).T[:, None] + 0.5)
     corners = np.concatenate([centres - sides / 2, centres + sides / 2], -1)
@@ -47,12 +47,12 @@ def overlaps(first: jax.Array, second: jax.Array) -> jax.Array:
 
 
 def clip(boxes: jax.Array, extent: jax.Array) -> jax.Array:
-    """To an image of `extent` (width, height)."""
+    """Clips boxes `[..., 4]` to an image of `extent` (width, height)."""
     return jnp.clip(boxes, 0, jnp.tile(extent, 2))
 
 
 def encode(boxes: jax.Array, references: jax.Array) -> jax.Array:
-    """Offsets (dx, dy, dw, dh). They are finite for empty boxes too."""
+    """Offsets (dx, dy, dw, dh) from `references` to `boxes`, finite even for empty boxes."""
     own, unit = (jnp.maximum(sides(x), 1e-3) for x in (boxes, references))
     shift = boxes[..., :2] + own / 2 - references[..., :2] - unit / 2
     return jnp.concatenate([shift / unit, jnp.log(own / unit)], -1)
@@ -68,9 +68,9 @@ def decode(offsets: jax.Array, references: jax.Array) -> jax.Array:
 def nms(
     boxes: jax.Array, alive: jax.Array, threshold: float, count: int
 ) -> tuple[jax.Array, jax.Array]:
-    """Of `boxes [N, 4]`, best first: the indices `[count]` of those kept, and which are real.
+    """NMS of score-sorted `boxes [N, 4]`. Returns kept indices `[count]` and their validity.
 
-    A box goes if it overlaps a kept one by `threshold` or more.
+    Only boxes marked in `alive [N]` take part. One is dropped at an IoU of `threshold` or more.
     """
 
     def keep_best(alive: jax.Array, _: None) -> tuple[jax.Array, tuple[jax.Array, jax.Array]]:

@@ -1,4 +1,4 @@
-"""The five losses of one image."""
+"""FCIS's losses for one image: RPN class and box, and RoI class, box and mask."""
 
 import dataclasses
 
@@ -16,7 +16,7 @@ _MASK_WEIGHT = 10
 
 @dataclasses.dataclass(frozen=True)
 class Loss:
-    """The fields after the first are the `loss` keys."""
+    """Samples anchors and RoIs, and computes their losses. Later fields are the `loss` keys."""
 
     proposer: Proposer
     anchors: int = 256
@@ -27,7 +27,7 @@ class Loss:
 
     def __call__(self, maps: ScoreMaps, truth: GroundTruth, key: jax.Array) -> dict[str, jax.Array]:
         anchor_key, region_key = jax.random.split(key)
-        return self._of_anchors(maps, truth, anchor_key) | self._of_regions(maps, truth, region_key)
+        return self._rpn(maps, truth, anchor_key) | self._roi(maps, truth, region_key)
 
     def usable_anchors(self, maps: ScoreMaps) -> jax.Array:
         if not self.whole_anchors:
@@ -35,31 +35,26 @@ class Loss:
         anchors = self.proposer.anchors(maps)
         return (anchors == boxes.clip(anchors, maps.extent)).all(-1)
 
-    def _of_anchors(
-        self, maps: ScoreMaps, truth: GroundTruth, key: jax.Array
-    ) -> dict[str, jax.Array]:
+    def _rpn(self, maps: ScoreMaps, truth: GroundTruth, key: jax.Array) -> dict[str, jax.Array]:
         anchors = self.proposer.anchors(maps)
-        everyone = targets.assign_anchors(anchors, self.usable_anchors(maps), truth)
-        drawn, (labels, matches) = targets.draw(everyone, key, self.anchors, self.anchors // 2)
-        wanted = boxes.encode(truth.boxes[matches], anchors[drawn])
-        return anchor_losses(maps.anchor_logits[drawn], maps.anchor_offsets[drawn], labels, wanted)
+        assigned = targets.assign_anchors(anchors, self.usable_anchors(maps), truth)
+        sampled, (labels, matches) = targets.draw(assigned, key, self.anchors, self.anchors // 2)
+        wanted = boxes.encode(truth.boxes[matches], anchors[sampled])
+        logits, offsets = maps.anchor_logits[sampled], maps.anchor_offsets[sampled]
+        return anchor_losses(logits, offsets, labels, wanted)
 
-    def _of_regions(
-        self, maps: ScoreMaps, truth: GroundTruth, key: jax.Array
-    ) -> dict[str, jax.Array]:
+    def _roi(self, maps: ScoreMaps, truth: GroundTruth, key: jax.Array) -> dict[str, jax.Array]:
         proposals, valid = self.proposer(maps)
         regions = jnp.concatenate([proposals, truth.boxes])
         usable = jnp.concatenate([valid, truth.valid])
-        everyone = targets.assign_regions(regions, usable, truth, self.background_from)
+        assigned = targets.assign_regions(regions, usable, truth, self.background_from)
         most = max(1, round(self.regions * self.object_share))
-        drawn, (labels, matches) = targets.draw(everyone, key, self.regions, most)
-        regions = regions[drawn]
-        return region_losses(
-            read_out(maps, regions, self.proposer.stride, labels),
-            labels,
-            boxes.encode(truth.boxes[matches], regions) / OFFSET_UNITS,
-            targets.mask_targets(regions[:most], matches[:most], truth),
-        )
+        sampled, (labels, matches) = targets.draw(assigned, key, self.regions, most)
+        regions = regions[sampled]
+        read = read_out(maps, regions, self.proposer.stride, labels)
+        offsets = boxes.encode(truth.boxes[matches], regions) / OFFSET_UNITS
+        masks = targets.mask_targets(regions[:most], matches[:most], truth)
+        return region_losses(read, labels, offsets, masks)
 
 
 def anchor_losses(
@@ -74,7 +69,7 @@ def anchor_losses(
 def region_losses(
     read: ReadOut, labels: jax.Array, offsets: jax.Array, masks: jax.Array
 ) -> dict[str, jax.Array]:
-    """`masks` may end after the last object among the regions."""
+    """RoI losses. Foreground RoIs come first, and `masks` need only cover those."""
     bins = optax.sigmoid_binary_cross_entropy(read.masks[: len(masks)], masks).mean((1, 2))
     return {
         "roi_loc": _per_sample(_smooth_l1(read.offsets - offsets, sigma=1), labels > 0, labels),
@@ -93,5 +88,5 @@ def _classification(logits: jax.Array, labels: jax.Array) -> jax.Array:
 
 
 def _per_sample(errors: jax.Array, counted: jax.Array, labels: jax.Array) -> jax.Array:
-    """The sum of the `counted`, over the number of objects and background together."""
+    """Sums the `counted` errors, and divides by the number of samples that are not ignored."""
     return jnp.where(counted, errors, 0).sum() / jnp.maximum((labels != IGNORED).sum(), 1)

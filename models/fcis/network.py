@@ -16,14 +16,14 @@ from models.layers.ops import at_least_float32
 
 
 class ScoreMaps(NamedTuple):
-    """For a batch of N, on h by w cells with A anchors in all."""
+    """FCIS's outputs for N images, on a grid of h by w cells with A anchors in all."""
 
     anchor_logits: jax.Array  # [N, A, 2] for background and object.
     anchor_offsets: jax.Array  # [N, A, 4]
     class_maps: jax.Array  # [N, h, w, 7, 7, 2 * (1 + classes)], as pairs of outside and inside.
     box_maps: jax.Array  # [N, h, w, 7, 7, 4]
     extent: jax.Array  # [N, 2] the (width, height) of the image within its padding.
-    scale: jax.Array  # [N] the network's pixels for one of the original's.
+    scale: jax.Array  # [N] the scale factor from the original image to the network's input.
 
 
 class FCIS(nn.Module):
@@ -39,7 +39,7 @@ class FCIS(nn.Module):
 
     @nn.compact
     def __call__(self, images: jax.Array, extent: jax.Array, scale: jax.Array) -> ScoreMaps:
-        """`images [N, H, W, 3]` are RGB in 0..255. The other two are passed on."""
+        """`images [N, H, W, 3]` are RGB in 0..255. `extent` and `scale` pass through."""
         conv = functools.partial(Conv, kernel_init=nn.initializers.normal(0.01))
 
         def read(name: str, x: jax.Array, *shape: int) -> jax.Array:
@@ -52,12 +52,9 @@ class FCIS(nn.Module):
             last = jnp.concatenate([middle, resize(last, middle.shape[1:3])], -1)
         trunk = nn.relu(conv(self.proposal_width, name="proposal_trunk")(middle))
         reduced = nn.relu(conv(self.head_width, 1, name="reduce")(last))
-        return ScoreMaps(
-            read("anchor_logits", trunk, self.anchors_per_cell, 2).reshape(len(images), -1, 2),
-            read("anchor_offsets", trunk, self.anchors_per_cell, 4).reshape(len(images), -1, 4),
-            read("class_maps", reduced, GROUPS, GROUPS, 2 * (1 + self.classes)),
-            # The original has offsets for the background too, which nothing reads.
-            read("box_maps", reduced, 2, GROUPS, GROUPS, 4)[:, :, :, 1],
-            extent,
-            scale,
-        )
+        logits = read("anchor_logits", trunk, self.anchors_per_cell, 2).reshape(len(images), -1, 2)
+        deltas = read("anchor_offsets", trunk, self.anchors_per_cell, 4).reshape(len(images), -1, 4)
+        class_maps = read("class_maps", reduced, GROUPS, GROUPS, 2 * (1 + self.classes))
+        # The original has offsets for the background too, which nothing reads.
+        box_maps = read("box_maps", reduced, 2, GROUPS, GROUPS, 4)[:, :, :, 1]
+        return ScoreMaps(logits, deltas, class_maps, box_maps, extent, scale)

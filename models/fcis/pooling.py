@@ -1,4 +1,4 @@
-"""Position-sensitive average pooling.
+"""Position-sensitive RoI (PSRoI) average pooling.
 
 A region is cut into 21 by 21 bins, and each 3 by 3 group of them reads maps of its own. On a CPU a
 bin is fastest to read from an integral image. Its mean is also a product of the maps with row and
@@ -14,7 +14,7 @@ import numpy as np
 from models.layers.ops import is_tuned
 
 GROUPS, BINS = 7, 21
-# Per image. Past this, regions are pooled in parts, or many classes would need gigabytes.
+# Per image. Past this, RoIs are pooled in chunks, or many classes would need gigabytes.
 _MAX_STRIP_VALUES = 2**25
 
 
@@ -26,7 +26,7 @@ def _bin_edges(start: jax.Array, end: jax.Array, cells: jax.Array) -> tuple[jax.
 
 
 def _weights(maps: jax.Array, regions: jax.Array, cells: jax.Array) -> list[jax.Array]:
-    """`[R, 7, 3, h]` and `[R, 7, 3, w]`: one over its length inside a bin, and 0 outside."""
+    """Averaging weights of each bin's rows `[R, 7, 3, h]` and columns `[R, 7, 3, w]`."""
     weights = []
     for axis, side in zip((1, 0), maps.shape[:2], strict=True):
         first, end = _bin_edges(regions[:, axis], regions[:, axis + 2], cells[axis])
@@ -37,7 +37,7 @@ def _weights(maps: jax.Array, regions: jax.Array, cells: jax.Array) -> list[jax.
 
 
 def pool(maps: jax.Array, regions: jax.Array, cells: jax.Array) -> jax.Array:
-    """`maps [h, w, 7, 7, D]` to `[R, 21, 21, D]`.
+    """PSRoI pooling of `maps [h, w, 7, 7, D]` to `[R, 21, 21, D]`.
 
     `regions [R, 4]` are measured in cells, and `cells` is the (width, height) that holds the image.
     """

@@ -1,4 +1,4 @@
-"""Proposing regions, and reading a class, a mask and a better box out of each."""
+"""Region proposals (RPN decoding), and each RoI's class, mask and refined box."""
 
 import dataclasses
 from typing import NamedTuple
@@ -13,7 +13,7 @@ from models.layers.ops import top_k_indices
 
 #: The box head's offsets are in these units.
 OFFSET_UNITS = np.array([0.2, 0.2, 0.5, 0.5], np.float32)
-_PROPOSAL_OVERLAP = 0.7
+_PROPOSAL_NMS_IOU = 0.7
 
 
 class ReadOut(NamedTuple):
@@ -36,9 +36,9 @@ class Proposer:
     stride: int
     sizes: tuple[float, ...]
     ratios: tuple[float, ...]
-    candidates: int = 6000  # Before NMS,
-    count: int = 300  # and after.
-    min_side: float = 16  # In the original's pixels.
+    candidates: int = 6000  # Proposals kept before NMS.
+    count: int = 300  # Proposals kept after NMS.
+    min_side: float = 16  # In the original image's pixels.
 
     def anchors(self, maps: ScoreMaps) -> jax.Array:
         cells = maps.class_maps.shape[:2]
@@ -51,21 +51,21 @@ class Proposer:
         return (jnp.round(corners) < maps.extent).all(-1)
 
     def __call__(self, maps: ScoreMaps) -> tuple[jax.Array, jax.Array]:
-        """Boxes `[count, 4]`, and which of them are real. No gradient passes through them."""
+        """Proposals `[count, 4]` and their validity `[count]`. No gradient passes through them."""
         maps = jax.lax.stop_gradient(maps)
         found = boxes.clip(boxes.decode(maps.anchor_offsets, self.anchors(maps)), maps.extent)
         usable = self.on_image(maps) & (boxes.sides(found) >= self.min_side * maps.scale).all(-1)
         # By the raw logit, as the original does.
         scores = jnp.where(usable, maps.anchor_logits[:, 1], -jnp.inf)
         best = top_k_indices(scores, min(self.candidates, len(scores)))
-        kept, valid = boxes.nms(found[best], usable[best], _PROPOSAL_OVERLAP, self.count)
+        kept, valid = boxes.nms(found[best], usable[best], _PROPOSAL_NMS_IOU, self.count)
         return found[best[kept]], valid
 
 
 def read_out(
     maps: ScoreMaps, regions: jax.Array, stride: int, labels: jax.Array | None = None
 ) -> ReadOut:
-    """The masks are those of `labels [R]`, where 0 is the background, or else of the best class."""
+    """Pools RoIs `[R, 4]`. Masks are for `labels [R]` (0 is background), or the best class."""
     places = (regions / stride, jnp.ceil(maps.extent / stride))
     pooled = pooling.pool(maps.class_maps, *places)
     outside, inside = pooled[..., 0::2], pooled[..., 1::2]
@@ -76,15 +76,13 @@ def read_out(
 
 
 def decode(maps: ScoreMaps, proposer: Proposer, refine: bool, min_side: float) -> Regions:
-    """With `refine`, the second iteration: each region's corrected box is read out as well."""
+    """One image's RoIs with classes and masks. `refine` adds each RoI's regressed box as an RoI."""
     regions, valid = proposer(maps)
     read = read_out(maps, regions, proposer.stride)
     if refine:
-        better = boxes.clip(boxes.decode(read.offsets * OFFSET_UNITS, regions), maps.extent)
-        regions, valid, read = jax.tree.map(
-            lambda *both: jnp.concatenate(both),
-            (regions, valid, read),
-            (better, valid, read_out(maps, better, proposer.stride)),
-        )
+        refined = boxes.clip(boxes.decode(read.offsets * OFFSET_UNITS, regions), maps.extent)
+        first = regions, valid, read
+        second = refined, valid, read_out(maps, refined, proposer.stride)
+        regions, valid, read = jax.tree.map(lambda *both: jnp.concatenate(both), first, second)
     valid &= (boxes.sides(regions) >= min_side).all(-1)
     return Regions(regions, valid, jax.nn.softmax(read.logits), jax.nn.sigmoid(read.masks))

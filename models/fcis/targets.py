@@ -1,4 +1,4 @@
-"""Which anchors and regions are objects, which are background, and a random draw of each."""
+"""Training targets: assigning anchors and RoIs to objects or background, and sampling them."""
 
 from typing import NamedTuple
 
@@ -11,7 +11,7 @@ from models.layers.ops import top_k_indices
 
 IGNORED = -1
 _MASK_THRESHOLD = 0.4
-# Overlaps this close count as a tie, since XLA may round one number in two ways.
+# IoUs this close count as a tie, since XLA may round one number in two ways.
 _TIE = 1e-6
 
 
@@ -42,19 +42,19 @@ class Assignment(NamedTuple):
 
 
 def assign_anchors(anchors: jax.Array, usable: jax.Array, truth: GroundTruth) -> Assignment:
-    """Every object has the label 1. Each gets its best anchors, however little they overlap."""
+    """RPN labels: 1 at IoU >= 0.7 or for an object's best anchors, 0 below 0.3, else ignored."""
     overlaps = truth.overlaps(anchors) * usable[:, None]
     best = overlaps.max(1)
-    is_champion = ((overlaps >= overlaps.max(0) * (1 - _TIE)) & (overlaps > 0)).any(1)
+    is_best_anchor = ((overlaps >= overlaps.max(0) * (1 - _TIE)) & (overlaps > 0)).any(1)
     background = usable & (best < 0.3) & ~truth.in_crowd(anchors)
-    labels = jnp.where((best >= 0.7) | is_champion, 1, jnp.where(background, 0, IGNORED))
+    labels = jnp.where((best >= 0.7) | is_best_anchor, 1, jnp.where(background, 0, IGNORED))
     return Assignment(labels, overlaps.argmax(1))
 
 
 def assign_regions(
     regions: jax.Array, usable: jax.Array, truth: GroundTruth, floor: float
 ) -> Assignment:
-    """The background overlaps an object by `floor` up to a half. Without objects, it all does."""
+    """RoI labels: the class at IoU >= 0.5; background from IoU `floor`, or in an empty image."""
     overlaps = truth.overlaps(regions)
     best, matches = overlaps.max(1), overlaps.argmax(1)
     background = ((best >= floor) | ~truth.valid.any()) & ~truth.in_crowd(regions)
@@ -65,26 +65,25 @@ def assign_regions(
 def draw(
     assignment: Assignment, key: jax.Array, slots: int, most_objects: int
 ) -> tuple[jax.Array, Assignment]:
-    """Fills `slots` at random, the objects first. Returns the indices, and their assignment.
+    """Samples `slots` items at random, foreground first. Returns their indices and assignment.
 
-    An item's lot depends on its index alone, so unused items at the end change nothing.
+    An item's random priority depends on its index alone, so padding at the end changes nothing.
     """
     labels = assignment.labels
-    lots = jax.random.uniform(key, labels.shape, jnp.float32)
+    priority = jax.random.uniform(key, labels.shape, jnp.float32)
 
-    def luckiest(eligible: jax.Array, count: int) -> tuple[jax.Array, jax.Array]:
-        padded = jnp.pad(jnp.where(eligible, 1 + lots, 0), (0, max(0, count - len(lots))))
+    def sample(eligible: jax.Array, count: int) -> tuple[jax.Array, jax.Array]:
+        padded = jnp.pad(jnp.where(eligible, 1 + priority, 0), (0, max(0, count - len(priority))))
         return top_k_indices(padded, count), jnp.minimum(eligible.sum(), count)
 
-    objects, object_count = luckiest(labels > 0, most_objects)
-    others, other_count = luckiest(labels == 0, slots)
+    objects, object_count = sample(labels > 0, most_objects)
+    others, other_count = sample(labels == 0, slots)
     slot = jnp.arange(slots)
     source = jnp.where(slot < object_count, slot, most_objects + slot - object_count)
     filled = slot < object_count + other_count
     indices = jnp.where(filled, jnp.concatenate([objects, others])[source], 0)
-    return indices, Assignment(
-        jnp.where(filled, labels[indices], IGNORED), assignment.matches[indices]
-    )
+    sampled = jnp.where(filled, labels[indices], IGNORED)
+    return indices, Assignment(sampled, assignment.matches[indices])
 
 
 def mask_targets(regions: jax.Array, matches: jax.Array, truth: GroundTruth) -> jax.Array:

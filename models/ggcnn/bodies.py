@@ -1,6 +1,6 @@
 """Networks from `[N, H, W, C]` to `[N, H, W, 4]`: quality, cos 2θ, sin 2θ and opening.
 
-Each needs sides that its `multiple` divides.
+The input's height and width must be multiples of the network's `multiple`.
 """
 
 import functools
@@ -11,27 +11,19 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from models.layers import (
-    BatchNorm,
-    Conv,
-    ConvNorm,
-    ConvTranspose,
-    LearntUpsample,
-    max_pool,
-    resize,
-)
+from models.layers import BatchNorm, Conv, ConvNorm, ConvTranspose, LearntUpsample, max_pool, resize
 
 _HEADS = ("quality", "cos", "sin", "opening")
-_START: dict[str, Any] = {
+_INIT: dict[str, Any] = {
     "kernel_init": nn.initializers.xavier_uniform(),
     "bias_init": nn.initializers.zeros,
 }
-_conv: Callable[..., nn.Module] = functools.partial(Conv, **_START)
-_conv_transpose: Callable[..., nn.Module] = functools.partial(ConvTranspose, extra=1, **_START)
+_conv: Callable[..., nn.Module] = functools.partial(Conv, **_INIT)
+_conv_transpose: Callable[..., nn.Module] = functools.partial(ConvTranspose, extra=1, **_INIT)
 
 
 class GGCNN(nn.Module):
-    """Morrison, Corke and Leitner, 2018."""
+    """GG-CNN (Morrison, Corke and Leitner, 2018)."""
 
     multiple: ClassVar[int] = 12
     width: int = 32
@@ -47,7 +39,7 @@ class GGCNN(nn.Module):
 
 
 class GGCNN2(nn.Module):
-    """The same authors' second network, with dilated convolutions."""
+    """GG-CNN2, by the same authors, with dilated convolutions."""
 
     multiple: ClassVar[int] = 4
     width: int = 16
@@ -93,7 +85,7 @@ class GGCNN3(nn.Module):
 
 
 class GRConvNet(nn.Module):
-    """Kumra, Joshi and Sahin, 2020: their third variant."""
+    """GR-ConvNet, variant 3 (Kumra, Joshi and Sahin, 2020)."""
 
     multiple: ClassVar[int] = 4
     width: int = 32

@@ -1,4 +1,4 @@
-"""From the four maps to ranked grasps."""
+"""Decoding the quality, angle and opening maps into ranked grasps."""
 
 import functools
 import math
@@ -14,12 +14,12 @@ from models.layers import repeat_edges
 
 
 class GraspPeaks(NamedTuple):
-    """`[N, K]` each, best first. Slots that no peak fills have a quality of minus infinity."""
+    """K grasps per image, best first, each field `[N, K]`. Unused slots have quality -inf."""
 
     x: jax.Array  # The column and the row.
     y: jax.Array
     angle: jax.Array  # Radians from -π/2 to π/2, anticlockwise on screen.
-    opening: jax.Array  # As a share of the largest.
+    opening: jax.Array  # As a fraction of the maximum opening.
     quality: jax.Array
 
 
@@ -37,18 +37,16 @@ def decode(maps: GraspMaps, count: int, sigma: float, distance: int, border: int
     is_peak = (quality == _window_max(quality, distance)) & inside
     is_peak &= quality > quality.min((1, 2), keepdims=True)
     # Spare candidates make up for those that tie with a neighbour.
-    scores, places = lax.top_k(
-        jnp.where(is_peak, quality, -jnp.inf).reshape(n, -1), min(4 * count, height * width)
-    )
+    peaks = jnp.where(is_peak, quality, -jnp.inf).reshape(n, -1)
+    scores, places = lax.top_k(peaks, min(4 * count, height * width))
     cells = jnp.stack(jnp.divmod(places, width), -1)
     near = jnp.abs(cells[:, :, None] - cells[:, None]).max(-1) < distance
     tied = (near & np.tri(scores.shape[1], k=-1, dtype=bool)).any(-1)
     scores, kept = lax.top_k(jnp.where(tied, -jnp.inf, scores), count)
     y, x = jnp.divmod(jnp.take_along_axis(places, kept, 1), width)
     cos, sin = (_blurred_at(values, y, x, sigma) for values in (maps.cos, maps.sin))
-    return GraspPeaks(
-        x, y, jnp.arctan2(sin, cos) / 2, _blurred_at(maps.opening, y, x, sigma / 2), scores
-    )
+    angle = jnp.arctan2(sin, cos) / 2
+    return GraspPeaks(x, y, angle, _blurred_at(maps.opening, y, x, sigma / 2), scores)
 
 
 def _gaussian(sigma: float) -> np.ndarray:
@@ -68,7 +66,7 @@ def blur(x: jax.Array, sigma: float) -> jax.Array:
 
 
 def _blurred_at(values: jax.Array, y: jax.Array, x: jax.Array, sigma: float) -> jax.Array:
-    """`blur` at the places `[N, K]` alone."""
+    """The values of `blur(values, sigma)` at the pixels `y`, `x [N, K]` only."""
     weights = _gaussian(sigma)
     steps = np.arange(len(weights)) - len(weights) // 2
     rows = jnp.clip(y[..., None, None] + steps[:, None], 0, values.shape[1] - 1)
@@ -80,13 +78,11 @@ def _blurred_at(values: jax.Array, y: jax.Array, x: jax.Array, sigma: float) -> 
 
 
 def _window_max(x: jax.Array, radius: int) -> jax.Array:
-    """Each pass doubles the window, so a wide one takes few."""
+    """Maximum filter of `x [N, H, W]`. Each pass doubles the window, so a wide one takes few."""
     for axis in (1, 2):
         x, covered = repeat_edges(x, axis, radius, radius), 1
         while step := min(covered, 2 * radius + 1 - covered):
-            ends = (
-                lax.slice_in_dim(x, 0, -step, axis=axis),
-                lax.slice_in_dim(x, step, None, axis=axis),
-            )
-            x, covered = jnp.maximum(*ends), covered + step
+            head = lax.slice_in_dim(x, 0, -step, axis=axis)
+            tail = lax.slice_in_dim(x, step, None, axis=axis)
+            x, covered = jnp.maximum(head, tail), covered + step
     return x

@@ -1,4 +1,4 @@
-"""The four target maps, and three ways to compare a prediction with them."""
+"""The four grasp target maps, and three losses. Each loss returns one scalar per map."""
 
 from collections.abc import Callable
 
@@ -10,25 +10,24 @@ from models.ggcnn.network import GraspMaps
 
 
 def make_targets(angle: jax.Array, opening: jax.Array, max_opening: float) -> GraspMaps:
-    """From maps of the angle in radians and the opening in pixels, both 0 off the grasps."""
+    """Targets from maps `[N, H, W]` of angle (radians) and opening (pixels), 0 off the grasps."""
     share = jnp.minimum(opening / max_opening, 1)
-    return GraspMaps(
-        (opening > 0).astype(share.dtype), jnp.cos(2 * angle), jnp.sin(2 * angle), share
-    )
+    quality = (opening > 0).astype(share.dtype)
+    return GraspMaps(quality, jnp.cos(2 * angle), jnp.sin(2 * angle), share)
 
 
 def squared(maps: GraspMaps, targets: GraspMaps) -> GraspMaps:
-    """GG-CNN's: over all pixels alike."""
+    """GG-CNN's loss: the mean squared error over all pixels."""
     return GraspMaps(*(jnp.square(x - y).mean() for x, y in zip(maps, targets, strict=True)))
 
 
 def smooth_l1(maps: GraspMaps, targets: GraspMaps) -> GraspMaps:
-    """GR-ConvNet's."""
+    """GR-ConvNet's loss: smooth L1 over all pixels."""
     return GraspMaps(*(optax.huber_loss(x, y).mean() for x, y in zip(maps, targets, strict=True)))
 
 
 def masked(maps: GraspMaps, targets: GraspMaps) -> GraspMaps:
-    """Quality is a logit, and the rest is learnt on the grasps alone.
+    """Cross-entropy on the quality logit; angle and opening are regressed only on the grasps.
 
     Most pixels are background, where the other losses spend the network on predicting zeros.
     """

@@ -1,4 +1,4 @@
-"""From depth and colour of any size to the four grasp maps."""
+"""The grasp network: from depth and colour images of any size to the four grasp maps."""
 
 from typing import NamedTuple
 
@@ -14,12 +14,12 @@ _PLANE_SAMPLES = 24  # Along each side.
 
 
 class GraspMaps(NamedTuple):
-    """Each `[N, H, W]`. The angle θ is anticlockwise on screen."""
+    """Per-pixel grasp predictions, each `[N, H, W]`. The angle θ is anticlockwise on screen."""
 
     quality: jax.Array
-    cos: jax.Array  # Of 2θ, since a gripper turned by a half is the same.
+    cos: jax.Array  # Of 2θ, since a grasp turned by 180 degrees is the same grasp.
     sin: jax.Array
-    opening: jax.Array  # As a share of the largest.
+    opening: jax.Array  # As a fraction of the maximum opening.
 
 
 def above_table(depth: jax.Array) -> jax.Array:
@@ -43,7 +43,7 @@ class GraspNetwork(nn.Module):
     """Normalises its inputs, and pads them to a size that the body takes."""
 
     body: nn.Module
-    remove_table: bool = False  # Or else the mean, as the originals do.
+    remove_table: bool = False  # Subtract the table's plane, not the mean depth as published.
     depth_gain: float = 1.0
     dtype: DTypeLike = jnp.float32
 

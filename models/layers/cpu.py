@@ -1,4 +1,4 @@
-"""Equals of the operations in `stock`, written around the slow paths of XLA on CPU."""
+"""Faster CPU equivalents of the operations in `stock`, which avoid XLA's slow paths."""
 
 import functools
 from collections.abc import Callable
@@ -20,7 +20,7 @@ _NEIGHBOURS = 4  # Outputs that share a patch in `single_channel_conv`.
 
 
 def _taps(x: jax.Array, window: Window, fill: float = 0.0) -> list[jax.Array]:
-    """What each cell of the window sees as it slides: `size**2` maps, in row-major order."""
+    """The input under each kernel position (tap): `size**2` shifted maps, in row-major order."""
     rows, columns = ((window.positions(side) - 1) * window.stride + 1 for side in x.shape[1:3])
     border = (window.padding,) * 2
     x = jnp.pad(x, ((0, 0), border, border, (0, 0)), constant_values=fill)
@@ -38,13 +38,12 @@ def _shifted(x: jax.Array, window: Window, axis: int) -> jax.Array:
     span = (window.positions(x.shape[axis]) - 1) * window.stride + 1
     x = jnp.pad(x, [(window.padding * (index == axis),) * 2 for index in range(4)])
     starts = range(0, window.size * window.dilation, window.dilation)
-    return jnp.concatenate(
-        [lax.slice_in_dim(x, i, i + span, window.stride, axis) for i in starts], -1
-    )
+    taps = [lax.slice_in_dim(x, i, i + span, window.stride, axis) for i in starts]
+    return jnp.concatenate(taps, -1)
 
 
 def _patches(x: jax.Array, window: Window) -> jax.Array:
-    """`[N, rows, columns, size * size * C]`, in the order of a kernel's first three axes."""
+    """im2col: `[N, rows, columns, size * size * C]`, ordered like a kernel's first three axes."""
     return _shifted(_shifted(x, window, 2), window, 1)
 
 
@@ -54,12 +53,12 @@ def matmul(x: jax.Array, matrix: jax.Array) -> jax.Array:
 
 
 def _summed_products(x: jax.Array, y: jax.Array) -> jax.Array:
-    """`[channels of x, channels of y]`, over all cells."""
+    """The outer product `[channels of x, channels of y]`, summed over batch and positions."""
     return x.reshape(-1, x.shape[-1]).T @ y.reshape(-1, y.shape[-1])
 
 
 def _kernel_gradient(x: jax.Array, grad: jax.Array, window: Window) -> jax.Array:
-    """XLA computes this as a convolution with an image-sized kernel, 2 to 100 times slower.
+    """A convolution's kernel gradient. XLA's, with an image-sized kernel, is 2-100 times slower.
 
     Here it is one matmul. The window's rows come from shifting `x` and its columns from shifting
     `grad`, so each is copied `size` times, where patches copy `x` `size**2` times. A stride or few
@@ -71,9 +70,8 @@ def _kernel_gradient(x: jax.Array, grad: jax.Array, window: Window) -> jax.Array
         return _summed_products(_patches(x, window), grad).reshape(size, size, channels, features)
     starts = range(-padding, size * dilation - padding, dilation)
     spare, zero = x.shape[2] - grad.shape[2], jnp.zeros((), grad.dtype)
-    by_column = [
-        lax.pad(grad, zero, [_NO_PAD, _NO_PAD, (s, spare - s, 0), _NO_PAD]) for s in starts
-    ]
+    pads = ([_NO_PAD, _NO_PAD, (s, spare - s, 0), _NO_PAD] for s in starts)
+    by_column = [lax.pad(grad, zero, pad) for pad in pads]
     products = _summed_products(_shifted(x, window, 1), jnp.concatenate(by_column, -1))
     return products.reshape(size, channels, size, features).swapaxes(1, 2)
 
@@ -103,7 +101,7 @@ conv.defvjp(lambda x, kernel, window: (conv(x, kernel, window), (x, kernel)), _c
 
 
 def single_channel_conv(x: jax.Array, kernel: jax.Array, padding: int) -> jax.Array:
-    """Unstrided. A patch serves several neighbouring outputs, so far fewer are cut."""
+    """Unstrided convolution of a one-channel input. Neighbouring outputs share an im2col patch."""
     (n, _, width, _), size, features = x.shape, len(kernel), kernel.shape[-1]
     columns = Window(size, padding=padding).positions(width)
     groups, taps = -(-columns // _NEIGHBOURS), -(-(size - 1) // _NEIGHBOURS) + 1
@@ -118,7 +116,7 @@ def single_channel_conv(x: jax.Array, kernel: jax.Array, padding: int) -> jax.Ar
 
 
 def narrow_conv(x: jax.Array, kernel: jax.Array, window: Window) -> jax.Array:
-    """For too few outputs to fill a vector: all taps in one matmul, then shifted."""
+    """Convolution to very few channels: one matmul for all taps, then a sum of shifted maps."""
     products = matmul(x, jnp.moveaxis(kernel, 2, 0).reshape(x.shape[-1], -1))
     parts = jnp.split(products, window.size**2, -1)
     return functools.reduce(jnp.add, [_taps(part, window)[i] for i, part in enumerate(parts)])
@@ -131,7 +129,7 @@ def patch_conv(x: jax.Array, kernel: jax.Array, padding: int) -> jax.Array:
 def conv_transpose(
     x: jax.Array, kernel: jax.Array, window: Window, extra: int, inner: Unstrided
 ) -> jax.Array:
-    """One `inner` convolution for all places within a stride, so no inserted zero is multiplied."""
+    """Transposed convolution as one sub-pixel `inner` convolution, with no zeros inserted."""
     size, stride, padding, _ = window
     taps, (features, channels) = -(-size // stride), kernel.shape[2:]
     spare = (0, taps * stride - size)
@@ -147,7 +145,7 @@ def conv_transpose(
 
 
 def resample_axis(x: jax.Array, weights: np.ndarray, axis: int) -> jax.Array:
-    """Weights that are nearly all 0 are applied by looking up the cells of the others."""
+    """`stock.resample_axis` for sparse `weights`, by gathering the inputs with non-zero weight."""
 
     def by_lookups(weights: np.ndarray, x: jax.Array) -> jax.Array:
         cells = np.argsort(weights == 0, 1, kind="stable")[:, : np.count_nonzero(weights, 1).max()]
@@ -166,22 +164,21 @@ def resample_axis(x: jax.Array, weights: np.ndarray, axis: int) -> jax.Array:
 def _spread(taps: list[jax.Array], window: Window, shape: tuple[int, ...]) -> jax.Array:
     """The transpose of `_taps`: adds each map back onto the cells of `shape` that it was cut from.
 
-    Cells that are a stride apart are summed densely and then interleaved, because XLA is slow to
+    Cells that are a stride apart are summed densely and then merged, because XLA is slow to
     pad between elements.
     """
     stride = window.stride
     rows, columns = (-(-side // stride) for side in shape[1:3])
     zero = jnp.zeros((), taps[0].dtype)
-    phases = [
-        [jnp.zeros((shape[0], rows, columns, shape[3]), zero.dtype)] * stride for _ in range(stride)
-    ]
+    blank = jnp.zeros((shape[0], rows, columns, shape[3]), zero.dtype)
+    phases = [[blank] * stride for _ in range(stride)]
     for index, tap in enumerate(taps):
         top, row = divmod(index // window.size * window.dilation - window.padding, stride)
         left, column = divmod(index % window.size * window.dilation - window.padding, stride)
         down, across = (top, rows - tap.shape[1] - top, 0), (left, columns - tap.shape[2] - left, 0)
         phases[row][column] += lax.pad(tap, zero, [(0, 0, 0), down, across, (0, 0, 0)])
-    woven = jnp.stack([jnp.stack(row, axis=3) for row in phases], axis=2)
-    return woven.reshape(shape[0], rows * stride, columns * stride, -1)[:, : shape[1], : shape[2]]
+    merged = jnp.stack([jnp.stack(row, axis=3) for row in phases], axis=2)
+    return merged.reshape(shape[0], rows * stride, columns * stride, -1)[:, : shape[1], : shape[2]]
 
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(2,))
@@ -218,16 +215,16 @@ def _max_pool(x: jax.Array, window: Window, shape: tuple[int, ...]) -> jax.Array
 
 def _max_pool_forward(x: jax.Array, window: Window, shape: tuple[int, ...]) -> Pair:
     y, *others = _taps(x, window, -jnp.inf)
-    winner = jnp.zeros(y.shape, jnp.int32)
+    argmax = jnp.zeros(y.shape, jnp.int32)
     for index, tap in enumerate(others, start=1):
-        winner, y = jnp.where(tap > y, index, winner), jnp.maximum(y, tap)
-    return y, winner
+        argmax, y = jnp.where(tap > y, index, argmax), jnp.maximum(y, tap)
+    return y, argmax
 
 
 def _max_pool_backward(
-    window: Window, shape: tuple[int, ...], winner: jax.Array, grad: jax.Array
+    window: Window, shape: tuple[int, ...], argmax: jax.Array, grad: jax.Array
 ) -> tuple[jax.Array]:
-    taps = [jnp.where(winner == index, grad, 0) for index in range(window.size**2)]
+    taps = [jnp.where(argmax == index, grad, 0) for index in range(window.size**2)]
     return (_spread(taps, window, shape),)
 
 

@@ -37,10 +37,8 @@ def deformable_conv(
         weight = masks * inside * shares[..., 0] * shares[..., 1]
         row, column = jnp.moveaxis(corner.astype(jnp.int32), -1, 0)
         index = jnp.where(inside, row * width + column, 0)
-        values = jax.vmap(lambda image, at: image.at[at].get(mode="promise_in_bounds"))(
-            cells, index
-        )
-        sampled += values * weight[..., None].astype(x.dtype)
+        gather = jax.vmap(lambda image, at: image.at[at].get(mode="promise_in_bounds"))
+        sampled += gather(cells, index) * weight[..., None].astype(x.dtype)
     return sampled.reshape(n, height, width, -1) @ kernel.reshape(9 * channels, -1)
 
 
@@ -53,9 +51,8 @@ class DeformableConvNorm(nn.Module):
     def __call__(self, x: jax.Array) -> jax.Array:
         moves = Conv(27, kernel_init=nn.initializers.zeros, name="moves")(x)
         offsets, masks = moves[..., :18].reshape(*x.shape[:3], 9, 2), nn.sigmoid(moves[..., 18:])
-        kernel = self.param(
-            "kernel", fan_in_uniform, (3, 3, x.shape[-1], self.features), jnp.float32
-        )
+        shape = (3, 3, x.shape[-1], self.features)
+        kernel = self.param("kernel", fan_in_uniform, shape, jnp.float32)
         bias = self.param("bias", nn.initializers.zeros, (self.features,), jnp.float32)
         y = deformable_conv(x, offsets, masks, kernel.astype(x.dtype)) + bias.astype(x.dtype)
         return nn.relu(BatchNorm(name="norm")(y))

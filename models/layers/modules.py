@@ -1,4 +1,4 @@
-"""Convolutions with their parameters."""
+"""Convolution layers as Flax modules."""
 
 import flax.linen as nn
 import jax
@@ -9,7 +9,7 @@ from models.layers import ops
 from models.layers.norm import BatchNorm
 from models.layers.stock import Window
 
-#: Uniform within 1 / sqrt(fan in), which the published recipes start from.
+#: Uniform within 1 / sqrt(fan in), PyTorch's default, as in the published recipes.
 fan_in_uniform = nn.initializers.variance_scaling(1 / 3, "fan_in", "uniform")
 
 
@@ -45,7 +45,7 @@ class ConvTranspose(nn.Module):
     size: int = 4
     stride: int = 2
     padding: int = 1
-    extra: int = 0  # Further rows and columns at the far ends.
+    extra: int = 0  # Output padding: more rows at the bottom and columns at the right.
     kernel_init: Initializer = fan_in_uniform
     bias_init: Initializer | None = None  # None leaves the bias out.
 

@@ -39,14 +39,14 @@ class BatchNorm(nn.Module):
         mean = self.variable("batch_stats", "mean", jnp.zeros, shape, jnp.float32)
         var = self.variable("batch_stats", "var", jnp.ones, shape, jnp.float32)
         wide = ops.at_least_float32(x)
-        learning = self.is_mutable_collection("batch_stats") and not self.is_initializing()
-        if learning and not self.has_variable("frozen", "mean"):
+        training = self.is_mutable_collection("batch_stats") and not self.is_initializing()
+        if training and not self.has_variable("frozen", "mean"):
             axes = tuple(range(x.ndim - 1))
-            centre = wide.mean(axes)
-            spread = jnp.maximum(jnp.square(wide).mean(axes) - jnp.square(centre), 0)
-            mean.value += (1 - self.momentum) * (centre - mean.value)
-            var.value += (1 - self.momentum) * (spread - var.value)
+            mu = wide.mean(axes)
+            sigma2 = jnp.maximum(jnp.square(wide).mean(axes) - jnp.square(mu), 0)
+            mean.value += (1 - self.momentum) * (mu - mean.value)
+            var.value += (1 - self.momentum) * (sigma2 - var.value)
         else:
-            centre, spread = mean.value, var.value
-        gain = scale * jax.lax.rsqrt(spread + self.epsilon)
-        return ((wide - centre) * gain + bias).astype(x.dtype)
+            mu, sigma2 = mean.value, var.value
+        gain = scale * jax.lax.rsqrt(sigma2 + self.epsilon)
+        return ((wide - mu) * gain + bias).astype(x.dtype)

@@ -1,7 +1,7 @@
 """The one place that picks an implementation of each operation for the backend.
 
 Accelerators get XLA's stock operations. On CPU several of those, or their gradients, are many times
-slower than they need be, so equal ones from `cpu` and `winograd` stand in.
+slower than they need be, so equivalents from `cpu` and `winograd` stand in.
 """
 
 import contextlib
@@ -20,13 +20,13 @@ _ALLOW_TUNED = contextvars.ContextVar("allow_tuned", default=True)
 _PORTABLE = contextvars.ContextVar("portable", default=False)
 # Below these channels and cells, Winograd's transforms cost more than the products that they save.
 _WINOGRAD_3X3, _WINOGRAD_5X5, _WINOGRAD_TRANSPOSED = (32, 128), (16, 2048), (64, 512)
-_SMALL_TILE_MAX_CELLS = 512  # With so few, transforming the kernel is most of the work.
+_SMALL_TILE_MAX_CELLS = 512  # Up to this, transforming the kernel is most of the work.
 _LOOKUP_MIN_CELLS = 16
 
 
 @contextlib.contextmanager
 def tuned_layers(allowed: bool) -> Iterator[None]:
-    """Allows or forbids the tuned operations in whatever is traced inside the block."""
+    """Allows or forbids the CPU-tuned operations in whatever is traced inside the block."""
     token = _ALLOW_TUNED.set(allowed and _ALLOW_TUNED.get())
     try:
         yield
@@ -46,7 +46,7 @@ def portable_layers() -> Iterator[None]:
 
 
 def is_tuned() -> bool:
-    """Whether the forms for CPUs are in use."""
+    """Whether the CPU-tuned operations are in use."""
     return _ALLOW_TUNED.get() and jax.default_backend() == "cpu"
 
 
@@ -99,7 +99,7 @@ def conv_transpose(x: jax.Array, kernel: jax.Array, window: Window, extra: int =
 
 
 def resample_axis(x: jax.Array, weights: np.ndarray, axis: int) -> jax.Array:
-    """`weights [new, old]` make each new row (`axis` 1) or column (2) of `x [N, H, W, C]`."""
+    """Resamples the rows (`axis` 1) or columns (2) of `x [N, H, W, C]` by `weights [new, old]`."""
     if is_tuned() and min(weights.shape) >= _LOOKUP_MIN_CELLS:
         return cpu.resample_axis(at_least_float32(x), weights, axis).astype(x.dtype)
     return stock.resample_axis(x, weights, axis)

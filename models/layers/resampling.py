@@ -10,16 +10,16 @@ from models.layers.stock import Window
 
 
 def resize(x: jax.Array, size: tuple[int, ...], align_corners: bool = False) -> jax.Array:
-    """Bilinear, to `size` (height, width), by default with half-pixel centres. No antialiasing."""
+    """Bilinear resize to `size` (height, width), half-pixel centred by default; no antialiasing."""
     if x.shape[1:3] == tuple(size):
         return x
     sides = zip(x.shape[1:3], size, strict=True)
-    return _mix(x, *(_interpolation(old, new, align_corners) for old, new in sides))
+    return _resample(x, *(_interpolation(old, new, align_corners) for old, new in sides))
 
 
 def adaptive_avg_pool(x: jax.Array, bins: int) -> jax.Array:
     """Means over `bins` by `bins` regions, which overlap where a side does not divide."""
-    return _mix(x, *(_binning(side, bins) for side in x.shape[1:3]))
+    return _resample(x, *(_binning(side, bins) for side in x.shape[1:3]))
 
 
 def avg_pool(x: jax.Array, size: int, stride: int, padding: int = 0) -> jax.Array:
@@ -57,8 +57,8 @@ def _binning(side: int, bins: int) -> np.ndarray:
     return inside / inside.sum(1, keepdims=True)
 
 
-def _mix(x: jax.Array, rows: np.ndarray, columns: np.ndarray) -> jax.Array:
-    """`rows [new H, H]` and `columns [new W, W]` weigh the old cells of each new one."""
+def _resample(x: jax.Array, rows: np.ndarray, columns: np.ndarray) -> jax.Array:
+    """Applies the resampling matrices `rows [new H, H]` and `columns [new W, W]`."""
     return ops.resample_axis(ops.resample_axis(x, columns, 2), rows, 1)
 
 
@@ -74,17 +74,14 @@ class LearntUpsample(nn.Module):
         taps = 1 - np.abs(np.arange(2 * f) + 0.5 - f) / f
         kernel = jnp.tile(np.outer(taps, taps).astype(np.float32)[..., None], channels)
         if not self.fixed:
-            kernel = self.param(
-                "kernel", nn.initializers.constant(kernel), kernel.shape, jnp.float32
-            )
+            bilinear = nn.initializers.constant(kernel)
+            kernel = self.param("kernel", bilinear, kernel.shape, jnp.float32)
         quarters = kernel.astype(x.dtype).reshape(2, f, 2, f, channels)
         # Each f by f block of outputs sees four inputs, each through a quarter of the kernel.
         x = jnp.pad(x, ((0, 0), (1, 1), (1, 1), (0, 0)))[:, :, None, :, None]
         blocks = jnp.zeros((n, height + 1, f, width + 1, f, channels), x.dtype)
         for a, b in np.ndindex(2, 2):
-            blocks += (
-                x[:, 1 - a : height + 2 - a, :, 1 - b : width + 2 - b] * quarters[a, :, b][:, None]
-            )
-        return blocks.reshape(n, (height + 1) * f, -1, channels)[
-            :, f // 2 : -f // 2, f // 2 : -f // 2
-        ]
+            shifted = x[:, 1 - a : height + 2 - a, :, 1 - b : width + 2 - b]
+            blocks += shifted * quarters[a, :, b][:, None]
+        y = blocks.reshape(n, (height + 1) * f, -1, channels)
+        return y[:, f // 2 : -f // 2, f // 2 : -f // 2]

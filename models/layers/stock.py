@@ -1,4 +1,4 @@
-"""XLA's own operations, which define what the tuned ones must compute."""
+"""XLA's own operations: the reference that those in `cpu` and `winograd` must match."""
 
 from typing import NamedTuple
 
@@ -38,13 +38,9 @@ def conv(x: jax.Array, kernel: jax.Array, window: Window, depthwise: bool = Fals
 
 def conv_transpose(x: jax.Array, kernel: jax.Array, window: Window, extra: int = 0) -> jax.Array:
     border = window.size - 1 - window.padding
+    strides, padding = (window.stride,) * 2, [(border, border + extra)] * 2
     return lax.conv_transpose(
-        x,
-        kernel,
-        strides=(window.stride,) * 2,
-        padding=[(border, border + extra)] * 2,
-        dimension_numbers=_LAYOUT,
-        transpose_kernel=True,
+        x, kernel, strides, padding, dimension_numbers=_LAYOUT, transpose_kernel=True
     )
 
 
@@ -53,9 +49,5 @@ def resample_axis(x: jax.Array, weights: np.ndarray, axis: int) -> jax.Array:
 
 
 def max_pool(x: jax.Array, window: Window) -> jax.Array:
-    return nn.max_pool(
-        x,
-        window_shape=(window.size,) * 2,
-        strides=(window.stride,) * 2,
-        padding=[(window.padding,) * 2] * 2,
-    )
+    size, stride, padding, _ = window
+    return nn.max_pool(x, (size, size), (stride, stride), [(padding, padding)] * 2)

@@ -12,7 +12,7 @@ _POINTS = np.array([0.0, 1, -1, 2, -2])  # And infinity. More would cost float32
 
 
 def conv(x: jax.Array, kernel: jax.Array, padding: int, tile: int) -> jax.Array:
-    """`x [N, H, W, C]` with `kernel [k, k, C, O]`, unstrided, in squares of `tile` outputs."""
+    """Unstrided convolution of `x [N, H, W, C]` with `kernel [k, k, C, O]`, in square tiles."""
     size = len(kernel)
     height, width = (side + 2 * padding - size + 1 for side in x.shape[1:3])
     rows, columns = -(-height // tile), -(-width // tile)
@@ -38,7 +38,7 @@ def dilated_conv(x: jax.Array, kernel: jax.Array, dilation: int, tile: int) -> j
 
 
 def conv_5x5(x: jax.Array, kernel: jax.Array, tile: int) -> jax.Array:
-    """Size-keeping. With each 2x2 block's cells side by side in the channels, it is a 3x3 one."""
+    """Size-keeping 5x5 convolution, computed as a 3x3 one after a 2x2 space-to-depth."""
     n, height, width, channels = x.shape
     rows, columns = -(-height // 2), -(-width // 2)
     x = jnp.pad(x, ((0, 0), (0, height % 2), (0, width % 2), (0, 0)))
@@ -51,7 +51,7 @@ def conv_5x5(x: jax.Array, kernel: jax.Array, tile: int) -> jax.Array:
 
 
 def _transforms(size: int, tile: int) -> list[np.ndarray]:
-    """Of a tile's inputs, the kernel and its outputs, each for both axes at once."""
+    """Winograd's input, kernel and output transforms, each for both axes at once."""
     points = _POINTS[: tile + size - 2]
 
     def values(terms: int) -> np.ndarray:

@@ -10,7 +10,7 @@ State = tuple[jax.Array, jax.Array]
 
 
 class LSTM(nn.Module):
-    """It starts from zeros. Inputs are projected for all steps at once, outside the loop."""
+    """An LSTM with a zero initial state. Inputs are projected for all steps outside the loop."""
 
     width: int
 
@@ -26,9 +26,9 @@ class LSTM(nn.Module):
         kernel, zeros = self.kernel, jnp.zeros((len(x), self.width), gates.dtype)
 
         def advance(state: State, gates: jax.Array) -> tuple[State, jax.Array]:
-            enter, forget, show, news = jnp.split(gates + state[1] @ kernel, 4, -1)
-            cell = nn.sigmoid(forget + 1) * state[0] + nn.sigmoid(enter) * jnp.tanh(news)
-            output = nn.sigmoid(show) * jnp.tanh(cell)
+            input_gate, forget, output_gate, new = jnp.split(gates + state[1] @ kernel, 4, -1)
+            cell = nn.sigmoid(forget + 1) * state[0] + nn.sigmoid(input_gate) * jnp.tanh(new)
+            output = nn.sigmoid(output_gate) * jnp.tanh(cell)
             return (cell, output), output
 
         order = slice(None, None, -1 if reverse else 1)  # A reverse scan has no ONNX form.
@@ -49,7 +49,7 @@ class Unit(nn.Module):
 
 
 class ResidualBlock(nn.Module):
-    """Only a block that changes the width has a shortcut."""
+    """SEE's two-convolution block, which has a shortcut only if it changes the width."""
 
     width: int
 

@@ -1,4 +1,4 @@
-"""Networks that place T crops on each of the images `[N, H, W, 3]`."""
+"""Localisation networks, which predict T crops for each of the images `[N, H, W, 3]`."""
 
 from typing import NamedTuple
 
@@ -23,7 +23,7 @@ class Located(NamedTuple):
 
 
 class Localiser(nn.Module):
-    start: tuple[float, float]  # An untrained crop's (height, width), as shares of the image.
+    start: tuple[float, float]  # An untrained crop's (height, width), as fractions of the image.
     keep_rotation: float
 
     def drop_rotation(self, crops: jax.Array) -> jax.Array:
@@ -37,7 +37,7 @@ class Localiser(nn.Module):
 class CountingLocaliser(Localiser):
     """Finds characters by learning to count them, and puts each crop on a cluster of them.
 
-    The published localiser learns from the reading loss alone, which says nothing until a crop
+    The published localiser learns from the text loss alone, which gives no signal until a crop
     happens to hold readable text. The transcription also tells how often each character occurs, and
     a map whose sum must match that lights up on the characters within a few hundred steps.
     """
@@ -58,9 +58,8 @@ class CountingLocaliser(Localiser):
 
         centres, spreads, masses = self._clusters(jax.lax.stop_gradient(found.sum(-1)), regions)
         state = LSTM(self.width, name="lstm")(jnp.dstack([10 * spreads, masses / 4]))
-        changes = nn.Dense(6, kernel_init=_ZEROS, name="corrections")(state).reshape(
-            -1, regions, 2, 3
-        )
+        changes = nn.Dense(6, kernel_init=_ZEROS, name="corrections")(state)
+        changes = changes.reshape(-1, regions, 2, 3)
         # Corrections are in the crop's own units, and scale it by a factor, so none can flip it.
         own = jnp.where(_IDENTITY == 1, jnp.exp(changes / 4), changes / 4)
         crops = own * np.array(self.start[::-1], np.float32)[:, None]
@@ -103,7 +102,7 @@ class _Trunk(nn.Module):
 
 
 class PublishedLocaliser(Localiser):
-    """One vector of the whole image is fed to an LSTM once per region."""
+    """SEE's localiser: one feature vector of the whole image is fed to an LSTM once per region."""
 
     pool_stride: int = 2
     recurrent_output: bool = False  # The six numbers come from a second LSTM.
@@ -112,9 +111,8 @@ class PublishedLocaliser(Localiser):
 
     @nn.compact
     def __call__(self, images: jax.Array, regions: int) -> Located:
-        x = avg_pool(
-            ResidualBlock(48, name="block3")(_Trunk(name="trunk")(images)), 5, self.pool_stride
-        )
+        x = ResidualBlock(48, name="block3")(_Trunk(name="trunk")(images))
+        x = avg_pool(x, 5, self.pool_stride)
         x = nn.relu(LSTM(256, name="lstm")(at_least_float32(x).reshape(len(x), -1), steps=regions))
         if self.recurrent_output:
             crops = LSTM(6, name="crops")(x)
@@ -123,10 +121,8 @@ class PublishedLocaliser(Localiser):
             crops = nn.Dense(6, kernel_init=_ZEROS, bias_init=start, name="crops")(x)
         crops = crops.reshape(-1, regions, 2, 3)
         if self.spread_over:
-            crops += (
-                self.starting_crop() * self.recurrent_output
-                + self._places(self.spread_over)[:regions]
-            )
+            shifts = self._places(self.spread_over)[:regions]
+            crops += self.starting_crop() * self.recurrent_output + shifts
         crops = self.drop_rotation(crops)
         if self.refine_size:
             x = sampler.sample(images, crops, self.refine_size)

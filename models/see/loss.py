@@ -1,4 +1,4 @@
-"""The reading loss, and what keeps the crops in shape. Labels `[N, T, L]` end in blanks, 0."""
+"""Recognition losses and crop regularisers. Labels `[N, T, L]` are padded with the blank, 0."""
 
 import jax
 import jax.numpy as jnp
@@ -14,13 +14,12 @@ _IMPOSSIBLE = 5e4
 
 def by_position(log_probabilities: jax.Array, labels: jax.Array) -> jax.Array:
     """`[N, T]`: the mean cross-entropy of a region's positions. The blank must be predicted too."""
-    return (
-        -(jax.nn.one_hot(labels, log_probabilities.shape[-1]) * log_probabilities).sum(-1).mean(-1)
-    )
+    one_hot = jax.nn.one_hot(labels, log_probabilities.shape[-1])
+    return -(one_hot * log_probabilities).sum(-1).mean(-1)
 
 
 def by_ctc(log_probabilities: jax.Array, labels: jax.Array) -> jax.Array:
-    """`[N, T]`. The labels' padding is masked."""
+    """The CTC loss `[N, T]` of each region; 0 where the text cannot fit the steps."""
     logits, flat = (jax.lax.collapse(x, 0, 2) for x in (log_probabilities, labels))
     unpadded, padding = jnp.zeros(logits.shape[:2], logits.dtype), (flat == 0).astype(logits.dtype)
     losses = optax.ctc_loss(logits, unpadded, flat, padding)
@@ -34,11 +33,9 @@ def counting(counts: jax.Array, labels: jax.Array) -> jax.Array:
 
 
 def regularisers(crops: jax.Array, size: tuple[int, int]) -> dict[str, jax.Array]:
-    """Each `[...]`, of `crops [..., 2, 3]` in an image of `size` (height, width)."""
-    corners = sampler.corners(crops)
-    top_left, top_right, _, bottom_left = jnp.moveaxis(
-        (corners + 1) / 2 * np.array(size[::-1]), -2, 0
-    )
+    """Penalties `[...]` on `crops [..., 2, 3]` in an image of `size` (height, width)."""
+    corners = (sampler.corners(crops) + 1) / 2 * np.array(size[::-1])
+    top_left, top_right, _, bottom_left = jnp.moveaxis(corners, -2, 0)
     across, down = top_right - top_left, bottom_left - top_left
     width, height = (jnp.sqrt(jnp.square(x).sum(-1) + 1e-9) for x in (across, down))
     return {

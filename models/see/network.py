@@ -1,4 +1,4 @@
-"""A recogniser behind a localiser, or alone."""
+"""The text network: an optional localiser, a spatial transformer and a recogniser."""
 
 from typing import NamedTuple
 

@@ -8,7 +8,7 @@ from models.layers import BatchNorm, ConvNorm, avg_pool, max_pool
 from models.layers.ops import at_least_float32
 from models.see.layers import LSTM, ResidualBlock, Unit, halve
 
-#: A line recogniser's pixels per CTC step.
+#: Input pixels per CTC step of `LineRecogniser`.
 LINE_STRIDE = 4
 
 
@@ -38,7 +38,7 @@ class LineRecogniser(nn.Module):
 
 
 class SmallRecogniser(nn.Module):
-    """Spells `length` characters from each crop, or with None one, reading along the crops."""
+    """Predicts `length` characters per crop; with None, one each, by an LSTM across the crops."""
 
     classes: int
     length: int | None
@@ -50,9 +50,8 @@ class SmallRecogniser(nn.Module):
         if self.length:
             x = BatchNorm(epsilon=2e-5, name="input_norm")(x)
         x = avg_pool(nn.relu(Unit(32, stride=2, name="stem")(x)), size=2, stride=2)
-        x = ResidualBlock(128, name="block3")(
-            halve(ResidualBlock(64, name="block2")(ResidualBlock(32, name="block1")(x)))
-        )
+        x = ResidualBlock(64, name="block2")(ResidualBlock(32, name="block1")(x))
+        x = ResidualBlock(128, name="block3")(halve(x))
         x = at_least_float32(avg_pool(x, size=5, stride=1)).reshape(len(x), -1)
         x, lstm = nn.relu(nn.Dense(256, name="reduce")(x)), LSTM(256, name="lstm")
         x = lstm(x, steps=self.length) if self.length else lstm(x.reshape(n, regions, -1))
@@ -60,7 +59,7 @@ class SmallRecogniser(nn.Module):
 
 
 class SignRecogniser(nn.Module):
-    """Spells each word from all its views together, and then reads its spelling backwards."""
+    """The FSNS recogniser: joins a word's views, then runs a forward and a backward LSTM."""
 
     classes: int
     length: int

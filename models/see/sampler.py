@@ -1,4 +1,4 @@
-"""Cutting crops out of images, differentiably in where they lie."""
+"""The spatial transformer: sampling crops from images, differentiably in the crops' matrices."""
 
 import jax
 import jax.numpy as jnp
@@ -36,14 +36,14 @@ def sample(images: jax.Array, crops: jax.Array, size: tuple[int, int]) -> jax.Ar
 
 
 def corners(crops: jax.Array) -> jax.Array:
-    """`[..., 4, 2]` as (x, y), in the order of `CORNERS`."""
+    """The corners `[..., 4, 2]` of `crops [..., 2, 3]`, as (x, y) in the order of `CORNERS`."""
     return (crops[..., None, :, :] * CORNERS[:, None]).sum(-1)
 
 
 def drop_rotation(crops: jax.Array, keep: float, key: jax.Array | None) -> jax.Array:
-    """In training, one coin per region keeps its tilt in the whole batch `[N, T, 2, 3]`.
+    """Rotation dropout on `crops [N, T, 2, 3]`: one draw per region, shared by the batch.
 
-    Without a key, the tilt is scaled by the chance instead.
+    Rotation is kept with probability `keep`. Without a key (at test time) it is scaled by `keep`.
     """
     factor = keep if key is None else jax.random.bernoulli(key, keep, (crops.shape[1], 1, 1))
     return jnp.where(np.array([[0, 1, 0], [1, 0, 0]], bool), factor * crops, crops)
