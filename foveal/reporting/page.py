@@ -1,4 +1,4 @@
-"""The report, which a callback writes anew at each evaluation."""
+"""`report.html`, which a callback rewrites at each evaluation."""
 
 import base64
 import html
@@ -42,28 +42,25 @@ class Report(Callback):
         try:
             storage.write(details.folder.loss_plot, plots.lines({"Loss": _losses(rows)}, "png"))
             storage.write(details.folder.report, _page(event, details, rows))
-        except Exception as error:  # No page is worth losing a run for.
+        except Exception as error:  # A failed report must not end the run.
             console.warn(f"Could not write {details.folder.report}: {error!r}")
 
 
 def _page(event: Event, details: Details, rows: plots.Rows) -> str:
     experiment, overall = details.experiment, display.overall(event.values)
-    title = f"{experiment.config.task} in {event.workdir}"
-    about = (
-        f"{experiment.config.model.name} on {experiment.dataset.source}, at step {event.step:,} of "
-        f"{experiment.config.train.steps:,}. {experiment.config.description}"
-    )
+    config, source = experiment.config, experiment.dataset.source
+    title, steps = f"{config.task} in {event.workdir}", f"{event.step:,} of {config.train.steps:,}"
+    about = f"{config.model.name} on {source}, at step {steps}. {config.description}"
     total = sum(details.seconds.values())
     times = [(x, console.duration(s), f"{s / total:.0%}") for x, s in details.seconds.items()]
+    settings = [(key, repr(value)) for key, value in experiment.settings.values.items()]
     sections = {
         "Scores": _table(list(overall), [overall.values()]) if overall else "",
         "Training": _curves(rows),
         "By class": _by_class(event.values) + _charts(details),
         "Validation images": _pictures(details),
         "Where this job's time went": _table(["", "time", "share"], times),
-        "Config": _table(
-            ["key", "value"], [(k, repr(x)) for k, x in experiment.settings.values.items()]
-        ),
+        "Config": _table(["key", "value"], settings),
     }
     body = "".join(f"<h2>{name}</h2>\n{content}\n" for name, content in sections.items() if content)
     return (
@@ -77,12 +74,9 @@ def _page(event: Event, details: Details, rows: plots.Rows) -> str:
 
 def _losses(rows: plots.Rows) -> plots.Lines:
     names = ["loss", *display.loss_terms({key: 0 for row in rows for key in row})]
-    found = {name: plots.series(rows, f"train/{name}") for name in names}
-    return _filled(found | {"validation loss": plots.series(rows, "val/loss")})
-
-
-def _filled(named: plots.Lines) -> plots.Lines:
-    return {name: line for name, line in named.items() if line[0]}
+    lines = {name: plots.series(rows, f"train/{name}") for name in names}
+    lines["validation loss"] = plots.series(rows, "val/loss")
+    return {name: line for name, line in lines.items() if line[0]}
 
 
 def _curves(rows: plots.Rows) -> str:
@@ -116,10 +110,8 @@ def _pictures(details: Details) -> str:
     if not (details.evaluation and (ranked := details.evaluation.extremes)):
         return ""
     task, half, parts = details.experiment.task, (len(ranked) + 1) // 2, []
-    for title, results in (
-        ("Lowest loss", ranked[:half]),
-        ("Highest loss", ranked[: half - 1 : -1]),
-    ):
+    groups = {"Lowest loss": ranked[:half], "Highest loss": ranked[: half - 1 : -1]}
+    for title, results in groups.items():
         parts.append(f'<div class="half"><h3>{title}</h3>')
         for example, prediction, losses in results:
             pair = [task.draw_truth(example), task.draw(example, prediction, None)]
@@ -131,9 +123,8 @@ def _pictures(details: Details) -> str:
 
 
 def _text(value: Any) -> str:
-    return (
-        f"{value:.4f}" if isinstance(value, float) else html.escape(console.printable(str(value)))
-    )
+    text = f"{value:.4f}" if isinstance(value, float) else str(value)
+    return html.escape(console.printable(text))
 
 
 def _table(titles: Sequence[str], rows: Iterable[Iterable[Any]]) -> str:

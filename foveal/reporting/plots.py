@@ -1,4 +1,4 @@
-"""Charts, as matplotlib figures that no window or global state knows of."""
+"""Charts as image files, drawn by matplotlib without pyplot's windows or global state."""
 
 import contextlib
 import io
@@ -51,17 +51,15 @@ def _drawing(panels: int, file: io.BytesIO, kind: str, height: float = 3.2) -> I
 
 
 def lines(panels: Mapping[str, Lines], kind: str = "svg", x: str = "step", y: str = "") -> bytes:
-    """One panel for each title, side by side."""
+    """An image file of line charts side by side, one for each title in `panels`."""
     with _drawing(len(panels), file := io.BytesIO(), kind) as row:
         for axes, (title, named) in zip(row, panels.items(), strict=True):
-            drawn = [
-                axes.plot(*xy, marker="." if len(xy[0]) < 30 else "")[0] for xy in named.values()
-            ]
+            drawn = [axes.plot(*xy, marker="." * (len(xy[0]) < 30))[0] for xy in named.values()]
             axes.set(title=title, xlabel=x, ylabel=y)
             axes.grid(alpha=0.25)
-            if y:  # Both axes are shares.
+            if y:  # A precision-recall chart, whose axes run from 0 to 1.
                 axes.set(xlim=(0, 1.02), ylim=(0, 1.02))
-            for line in drawn[10:]:  # The colours begin again here.
+            for line in drawn[10:]:  # matplotlib's ten colours repeat from here.
                 line.set_linestyle("--")
             if 1 < len(named) <= _MAX_LEGEND:  # Given explicitly, or `_name` would be left out.
                 axes.legend(drawn, [printable(label)[-40:] for label in named])
@@ -69,12 +67,11 @@ def lines(panels: Mapping[str, Lines], kind: str = "svg", x: str = "step", y: st
 
 
 def confusion(counts: np.ndarray, names: Sequence[str]) -> bytes:
-    """`counts` has true classes as rows, each of which is shown as shares."""
+    """An SVG of the confusion matrix `counts [true, predicted]`, with each row normalised."""
     shares = counts / np.maximum(counts.sum(1, keepdims=True), 1)
     with _drawing(1, file := io.BytesIO(), "svg", height=4.2) as (axes,):
-        axes.figure.colorbar(
-            axes.imshow(shares, cmap="Blues", vmin=0, vmax=1, interpolation="none")
-        )
+        matrix = axes.imshow(shares, cmap="Blues", vmin=0, vmax=1, interpolation="none")
+        axes.figure.colorbar(matrix)
         axes.set(title="Confusion, as shares of each true class", xlabel="predicted", ylabel="true")
         if len(names) <= _MAX_TICKS:
             short = [printable(name)[:20] for name in names]

@@ -1,1 +1,1 @@
-"""The process, its devices, and the other hosts."""
+"""Distributed training: process set-up, the device mesh, and communication between hosts."""

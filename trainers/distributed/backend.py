@@ -21,7 +21,7 @@ from trainers.config.values import Values
 def prepare(values: Values, guest: bool = False) -> None:
     """Applies a config's `train.compile_cache`, and tunes the process for training.
 
-    A `guest` in a user's program leaves its allocator and its threads alone.
+    With `guest`, Foveal runs inside a user's program, and leaves malloc and OpenCV's threads alone.
     """
     _use_compile_cache(values["train.compile_cache"])
     # Orbax logs every save through absl.
@@ -49,12 +49,12 @@ def compiler_options(train: ConfigDict, runs_once: bool = False) -> dict[str, An
 
 
 def _is_not_a_failed_write(record: logging.LogRecord) -> bool:
-    """A failed save is reported once. asyncio would repeat it for each of its arrays."""
+    """A log filter: Foveal reports a failed save once, and asyncio would for every array."""
     return "in OCDBT database" not in record.getMessage()
 
 
 def _has_accelerator_plugin() -> bool:
-    """Asking JAX would start its threads, and the allocator must be set before them."""
+    """Detects an accelerator without JAX, whose threads must not start before malloc is tuned."""
     if os.environ.get("JAX_PLATFORMS") == "cpu":
         return False
     with contextlib.suppress(importlib.metadata.PackageNotFoundError):
@@ -75,9 +75,17 @@ def _use_compile_cache(setting: bool | str) -> None:
             jax.config.update("jax_compilation_cache_dir", str(folder))
 
 
+def cpu_matmul_precision() -> str:
+    """bfloat16 on a processor with instructions for it, and else float32."""
+    return "bfloat16" if {"avx512_bf16", "amx_bf16"} & set(_cpu_flags().split()) else "float32"
+
+
 def _processor_tag() -> str:
-    """Nodes that share a home folder may differ in their instruction sets."""
-    features = platform.machine()
+    """A hash of the CPU's instruction sets, which may differ among nodes that share a cache."""
+    return f"{zlib.crc32((platform.machine() + _cpu_flags()).encode()):08x}"
+
+
+def _cpu_flags() -> str:
     with contextlib.suppress(OSError), open("/proc/cpuinfo") as lines:
-        features += next((line for line in lines if line.startswith(("flags", "Features"))), "")
-    return f"{zlib.crc32(features.encode()):08x}"
+        return next((line for line in lines if line.startswith(("flags", "Features"))), "")
+    return ""

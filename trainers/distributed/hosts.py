@@ -32,7 +32,7 @@ class Cluster:
             return
         if any(given) and not all(given):
             raise ConfigError("--coordinator, --num_processes and --process_id go together.")
-        # Foveal answers SIGTERM itself, and JAX's service would take over the signal.
+        # Foveal handles SIGTERM itself, and JAX's service would take over the signal.
         jax.config.update("jax_enable_preemption_service", False)
         # Hosts whose programs differ in source locations alone can wait for each other for ever.
         jax.config.update("jax_traceback_in_locations_limit", 0)
@@ -44,25 +44,23 @@ class Cluster:
             raise ConfigError(f"--coordinator must be HOST:PORT, not {self.coordinator}.")
         if self.process_id not in range(self.num_processes or 0):
             raise ConfigError("--process_id must be from 0 to --num_processes less 1.")
+        is_local = host in ("localhost", "127.0.0.1")
         jax.distributed.initialize(
             self.coordinator,
             self.num_processes,
             self.process_id,
             cluster_detection_method="deactivate",
-            coordinator_bind_address=self.coordinator
-            if host in ("localhost", "127.0.0.1")
-            else None,
+            coordinator_bind_address=self.coordinator if is_local else None,
             heartbeat_timeout_seconds=_HEARTBEAT_TIMEOUT_S,
         )
 
 
 def _launched_as_several() -> bool:
-    """By the environment alone, as JAX's own detection may query a cloud's metadata server."""
+    """Detects a multi-host launch from the environment; JAX might query a metadata server."""
     counts = ("SLURM_STEP_NUM_TASKS", "OMPI_COMM_WORLD_SIZE")
     tpu_lists = ("TPU_WORKER_HOSTNAMES", "TPU_PROCESS_ADDRESSES")
-    return any(os.environ.get(name, "1") not in ("", "1") for name in counts) or any(
-        "," in os.environ.get(name, "") for name in tpu_lists
-    )
+    several_tasks = any(os.environ.get(name, "1") not in ("", "1") for name in counts)
+    return several_tasks or any("," in os.environ.get(name, "") for name in tpu_lists)
 
 
 def is_primary() -> bool:

@@ -15,7 +15,7 @@ D = TypeVar("D", bound=Detections)
 def views(
     example: Example, view: Callable[[Example, float], View], scales: Sequence[float], flip: bool
 ) -> list[View]:
-    """The `view` at each scale, and with `flip` then the same of the mirror image."""
+    """One `view` of the example per scale, followed with `flip` by those of its mirror image."""
     return [view(x, scale) for x in (example, _mirrored(example))[: 1 + flip] for scale in scales]
 
 
@@ -27,9 +27,6 @@ def pooled(example: Example, parts: Sequence[D], flip: bool) -> D:
 
 def _mirrored(example: Example) -> Example:
     boxes = mirror_boxes(example.objects.boxes, example.image.shape[1])
-    return dataclasses.replace(
-        example,
-        image=example.image[:, ::-1],
-        objects=dataclasses.replace(example.objects, boxes=boxes),
-        instances=example.instances and [mask[:, ::-1] for mask in example.instances],
-    )
+    image, objects = example.image[:, ::-1], dataclasses.replace(example.objects, boxes=boxes)
+    instances = example.instances and [mask[:, ::-1] for mask in example.instances]
+    return dataclasses.replace(example, image=image, objects=objects, instances=instances)

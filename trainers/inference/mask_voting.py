@@ -1,4 +1,4 @@
-"""FCIS's mask voting: from many regions with coarse masks to a few instances at full size."""
+"""FCIS's mask voting: merging many RoIs' coarse masks into a few full-size instances."""
 
 import functools
 from typing import NamedTuple
@@ -12,7 +12,7 @@ from input_pipelines.predictions import Instances
 
 
 class MaskVoting(NamedTuple):
-    """The fields are `test` keys."""
+    """Per-class NMS, then a score-weighted mean of overlapping masks. Fields are `test` keys."""
 
     min_score: float = 0.001
     nms_overlap: float = 0.3
@@ -23,7 +23,7 @@ class MaskVoting(NamedTuple):
     def __call__(
         self, boxes: np.ndarray, probabilities: np.ndarray, maps: np.ndarray, size: tuple[int, ...]
     ) -> Instances:
-        """`boxes [R, 4]` lie in an image of `size` (height, width).
+        """Votes among `boxes [R, 4]` (x0, y0, x1, y1) in an image of `size` (height, width).
 
         `probabilities [R, classes]` leave out the background, and `maps [R, n, n]` span the boxes.
         """
@@ -32,7 +32,7 @@ class MaskVoting(NamedTuple):
 
         @functools.cache
         def binary_mask(region: int) -> np.ndarray:
-            return _fitted(maps[region], rounded[region]) >= self.mask_threshold
+            return _resized_to(maps[region], rounded[region]) >= self.mask_threshold
 
         kept, found, masks = [], [], []
         for region, label in self._candidates(probabilities, overlaps):
@@ -51,12 +51,11 @@ class MaskVoting(NamedTuple):
                 coarse = cv2.resize(canvas[y : y + height, x : x + width], maps.shape[1:])
                 kept.append((region, label))
                 found.append(origin + np.array([x, y, x + width, y + height]))
-                masks.append(_fitted(np.clip(coarse, 0, 1), found[-1]) > self.mask_threshold)
+                masks.append(_resized_to(np.clip(coarse, 0, 1), found[-1]) > self.mask_threshold)
         regions, labels = np.array(kept, int).reshape(-1, 2).T
         corners = np.array(found, int).reshape(-1, 4)
-        return Instances(
-            corners, probabilities[regions, labels], labels, [], ROIMasks(corners, masks, size)
-        )
+        scores = probabilities[regions, labels]
+        return Instances(corners, scores, labels, [], ROIMasks(corners, masks, size))
 
     def _candidates(self, probabilities: np.ndarray, overlaps: np.ndarray) -> list[tuple[int, int]]:
         """(region, label) of the best survivors of each class's NMS, best first."""
@@ -72,5 +71,5 @@ class MaskVoting(NamedTuple):
         return chosen
 
 
-def _fitted(values: np.ndarray, box: np.ndarray) -> np.ndarray:
+def _resized_to(values: np.ndarray, box: np.ndarray) -> np.ndarray:
     return cv2.resize(values, (box[2:] - box[:2]).tolist())

@@ -14,25 +14,25 @@ _SIGMA, _MIN_SCORE = 0.5, 1e-3
 
 
 def soft_nms(found: D) -> D:
-    """Gaussian soft-NMS (Bodla et al., 2017). Like the original, it counts both ends of a box."""
+    """Gaussian soft-NMS (Bodla et al., 2017), with the original's +1 on box widths and heights."""
     boxes = found.boxes + np.array([0, 0, 1, 1])
-    return _suppress(found, boxes, lambda overlaps: np.exp(-(overlaps**2) / _SIGMA))
+    return _suppress(found, boxes, lambda ious: np.exp(-(ious**2) / _SIGMA))
 
 
 def nms(found: D, iou: float = 0.5) -> D:
     """Drops each box that overlaps a better one by an IoU of more than `iou`."""
-    return _suppress(found, found.boxes, lambda overlaps: overlaps <= iou)
+    return _suppress(found, found.boxes, lambda ious: ious <= iou)
 
 
 def _suppress(found: D, boxes: np.ndarray, decay: Callable[[np.ndarray], np.ndarray]) -> D:
-    """Emits the best box, decays its rivals' scores by their overlap, and repeats."""
+    """Greedy NMS: keeps the best box, scales same-class scores by `decay(IoU)`, and repeats."""
     scores, waiting, order = found.scores.astype(np.float64), np.arange(len(boxes)), []
     while len(waiting):
         best = waiting[scores[waiting].argmax()]
         order.append(best)
         waiting = waiting[waiting != best]
-        overlaps = box_iou(boxes[best, None], boxes[waiting])[0]
-        overlaps *= found.labels[waiting] == found.labels[best]
-        scores[waiting] *= decay(overlaps)
-        waiting = waiting[(overlaps == 0) | (scores[waiting] >= _MIN_SCORE)]
+        ious = box_iou(boxes[best, None], boxes[waiting])[0]
+        ious *= found.labels[waiting] == found.labels[best]
+        scores[waiting] *= decay(ious)
+        waiting = waiting[(ious == 0) | (scores[waiting] >= _MIN_SCORE)]
     return dataclasses.replace(found, scores=scores).select(np.array(order, int))

@@ -15,7 +15,7 @@ from input_pipelines.transforms.segmentation import ResizeRule
 
 
 class Tile(NamedTuple):
-    """Where a view lies."""
+    """The scale, flip and window that one test-time view shows of an image."""
 
     size: tuple[int, int]  # (height, width) of the scaled image.
     flipped: tuple[int, ...]  # Axes: 0 for up-down, 1 for left-right.
@@ -24,20 +24,20 @@ class Tile(NamedTuple):
 
 
 def window_starts(length: int, window: int, stride: int) -> list[int]:
-    """The last window is pulled inside, so that none needs padding."""
+    """Sliding-window offsets along one axis. The last is moved inside, so none needs padding."""
     last = max(length - window, 0)
     return [*range(0, last, stride), last]
 
 
 def bucket(side: int) -> int:
-    """The next of 32, 64, 96, 128, 192, 256, 384, ..., so that few shapes need compiling."""
+    """Rounds a side up to 32, 64, 96, 128, 192, 256, 384, ..., so that few shapes are compiled."""
     step = max(32, 2 ** (side - 1).bit_length() // 4)
     return math.ceil(side / step) * step
 
 
 @dataclasses.dataclass(frozen=True)
 class Tiling:
-    """The fields after `sizing` are the `test` config keys; sizes are (height, width)."""
+    """Cuts an image into test-time views as the `test` keys say. Sizes are (height, width)."""
 
     sizing: ResizeRule
     scales: tuple[float, ...] = (1.0,)
@@ -47,7 +47,7 @@ class Tiling:
     stride: tuple[int, int] | None = None
 
     def cut(self, example: Example) -> Iterator[tuple[Sample, Tile]]:
-        """Samples with `image` and `mask`, padded right and below to a bucket."""
+        """Yields each view's `image` and `mask`, padded right and below to a `bucket` size."""
         whole = example.mask
         if whole is None:
             whole = np.full(example.image.shape[:2], IGNORE, np.uint8)
@@ -73,10 +73,8 @@ class Tiling:
 def _padded(image: np.ndarray, mask: np.ndarray) -> Sample:
     below, right = (bucket(side) - side for side in mask.shape)
     # A blank border, which training crops seldom have, would spoil the rows beside it.
-    return {
-        "image": np.pad(image, ((0, below), (0, right), (0, 0)), "symmetric"),
-        "mask": np.pad(mask, ((0, below), (0, right)), constant_values=IGNORE),
-    }
+    image = np.pad(image, ((0, below), (0, right), (0, 0)), "symmetric")
+    return {"image": image, "mask": np.pad(mask, ((0, below), (0, right)), constant_values=IGNORE)}
 
 
 def mean_logits(
@@ -87,13 +85,9 @@ def mean_logits(
     Windows are averaged where they overlap, and then scales and flips. A class at a time, because
     all of them at a photo's size would not fit in memory.
     """
-    passes = [
-        list(group)
-        for _, group in itertools.groupby(zip(tiles, logits, strict=True), lambda x: x[0][:2])
-    ]
-    coverage = [
-        _paste([(tile, np.ones(x.shape[1:], np.float32)) for tile, x in group]) for group in passes
-    ]
+    grouped = itertools.groupby(zip(tiles, logits, strict=True), lambda x: x[0][:2])
+    passes = [list(group) for _, group in grouped]  # One for each scale and flip.
+    coverage = [_paste([(t, np.ones(x.shape[1:], np.float32)) for t, x in p]) for p in passes]
     for label in range(len(logits[0])):
         total = np.zeros(size, np.float32)
         for group, count in zip(passes, coverage, strict=True):

@@ -15,12 +15,12 @@ class LossScale(NamedTuple):
 
     @classmethod
     def create(cls, setting: float | str | None) -> Self:
-        """From `train.loss_scale`. Without one the scale is 1."""
+        """The initial state for a `train.loss_scale` setting. None gives a scale of 1."""
         value = _FIRST_DYNAMIC_SCALE if setting == "dynamic" else setting or 1
         return cls(jnp.asarray(value, jnp.float32), jnp.zeros((), jnp.int32))
 
     def adapted(self, finite: jax.Array) -> Self:
-        """Halved after an overflow, and doubled after a long stretch without one."""
+        """The next state: halved after an overflow, doubled after 1000 steps without one."""
         stretch = jnp.where(finite, self.finite_steps + 1, 0)
         grown = jnp.where(stretch == _GROWTH_INTERVAL, self.value * 2, self.value)
         value = jnp.clip(jnp.where(finite, grown, self.value / 2), 1, 2.0**24)

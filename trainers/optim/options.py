@@ -6,7 +6,7 @@ from typing import Any
 
 
 def options_for(kind: Callable[..., Any], section: Any) -> dict[str, Any]:
-    """A kind's keyword-only arguments are the config keys of the same names."""
+    """The config values in `section` that `kind` takes as keyword-only arguments."""
     parameters = inspect.signature(kind).parameters.values()
     names = [parameter.name for parameter in parameters if parameter.kind == parameter.KEYWORD_ONLY]
     return {name: section[name] for name in names if section[name] is not None}

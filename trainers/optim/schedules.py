@@ -14,14 +14,14 @@ Schedule = Callable[[ArrayLike], jax.Array]
 
 
 class Clock(NamedTuple):
-    """All in steps."""
+    """The current step, the length of the warm-up and that of the schedule, all in steps."""
 
     now: jax.Array
     warmup: int
     span: int
 
     def remaining(self, after_warmup: bool) -> jax.Array:
-        """The share of the decay that is still to come."""
+        """The fraction of the decay that is still to come, from 1 down to 0."""
         start = self.warmup if after_warmup else 0
         return jnp.clip((self.span - self.now) / max(self.span - start, 1), 0, 1)
 
@@ -58,7 +58,7 @@ def exponential(rate: float, clock: Clock, *, every: int, factor: float = 0.1) -
 
 
 def phased(rate: float, clock: Clock, *, phases: Sequence[Mapping[str, Any]]) -> ArrayLike:
-    """Each phase ramps to its rate, or jumps and holds, changing only every `every` steps."""
+    """Piecewise schedule: each phase ramps or jumps to its rate, updated every `every` steps."""
     value, start = jnp.asarray(rate), 0
     for phase in phases:
         every, length = phase.get("every") or 1, phase["length"]
@@ -97,10 +97,9 @@ def make_schedule(config: ConfigDict) -> Schedule:
 
 
 def other_settings(config: ConfigDict, step: ArrayLike) -> dict[str, ArrayLike]:
-    """What each optimizer setting in `schedule.others` has come to after `step` steps."""
-    starts = dict(config.optimizer) | dict(
-        zip(("beta1", "beta2"), config.optimizer.betas or (), strict=False)
-    )
+    """The value after `step` steps of each optimizer setting scheduled in `schedule.others`."""
+    betas = zip(("beta1", "beta2"), config.optimizer.betas or (), strict=False)
+    starts = dict(config.optimizer) | dict(betas)
     clock, values = Clock(jnp.asarray(step), 0, config.schedule.steps), {}
     for other in config.schedule.others:
         kind, name = SCHEDULES[other["name"]], other["setting"]

@@ -14,7 +14,7 @@ from trainers.distributed import hosts
 
 T = TypeVar("T")
 _LOG_SECONDS = 10
-# File and class names are the user's text, and must not steer the terminal.
+# File and class names are the user's text, so their control codes are escaped.
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
@@ -33,7 +33,7 @@ def warn(text: str) -> None:
 
 
 def progress(items: Iterable[T], total: int, title: str) -> Iterator[T]:
-    """A bar on a terminal. A log gets a line now and then, so none if it is quick."""
+    """Yields `items` with a progress bar on a terminal, or else an occasional log line."""
     if sys.stderr.isatty():
         screen = rich.console.Console(stderr=True)
         yield from rich.progress.track(items, escape(title), total, console=screen, transient=True)

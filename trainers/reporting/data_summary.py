@@ -1,4 +1,4 @@
-"""What `check` prints."""
+"""The data set summary that the `check` command prints."""
 
 import collections
 from collections.abc import Mapping, Sequence
@@ -17,7 +17,7 @@ def contents(
     stats: Mapping[str, Sequence[ExampleStats]],
     balance: Mapping[str, Mapping[str, int]],
 ) -> str:
-    """`balance` has each split's count of each class."""
+    """A table of counts and size histograms. `balance` has each split's count of each class."""
     everything = {x.pixels: x for split in stats.values() for x in split}.values()
     rows = {"images": [len(split) for split in stats.values()]}
     rows["objects"] = [sum(x.objects for x in split) for split in stats.values()]

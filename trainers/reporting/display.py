@@ -33,9 +33,8 @@ class Display:
 
     def show(self, step: int, row: Mapping[str, float]) -> None:
         if "train/lr" in row:
-            console.say(
-                f"step {step:>{len(str(self._total))}}/{self._total}  {self._line(step, row)}"
-            )
+            width = len(str(self._total))
+            console.say(f"step {step:>{width}}/{self._total}  {self._line(step, row)}")
         if "train/loss" in row:
             self._bar.update(self._task, description=f"loss {row['train/loss']:.3f}")
         for prefix, title in (("fast/", "fast validation"), ("val/", "validation")):
@@ -47,9 +46,7 @@ class Display:
             self._bar.stop()
 
     def _line(self, step: int, row: Mapping[str, float]) -> str:
-        train = {
-            key.removeprefix("train/"): x for key, x in row.items() if key.startswith("train/")
-        }
+        train = {k.removeprefix("train/"): x for k, x in row.items() if k.startswith("train/")}
         terms = ", ".join(f"{name} {train[name]:.3f}" for name in loss_terms(row))
         parts = [f"loss {train['loss']:.4f} ({terms})" if terms else "no finite loss"]
         parts.append(f"lr {train['lr']:.2e}")
@@ -68,7 +65,7 @@ def loss_terms(row: Mapping[str, float]) -> list[str]:
 
 
 def overall(row: Mapping[str, float], prefix: str = "val/") -> dict[str, float]:
-    """The validation values that are for neither one class nor one loss term."""
+    """The validation metrics in `row`, without the per-class values and the loss terms."""
     keys = [key for key in row if key.startswith(prefix) and key.count("/") == 1]
     return {key.removeprefix(prefix): row[key] for key in keys}
 
@@ -78,7 +75,7 @@ def headline(row: Mapping[str, float], prefix: str = "val/") -> str:
 
 
 def by_class(row: Mapping[str, float]) -> dict[str, dict[str, float]]:
-    """The values named `val/<score>/<class>`."""
+    """The metrics named `val/<score>/<class>` in `row`, as `{class: {score: value}}`."""
     table: dict[str, dict[str, float]] = collections.defaultdict(dict)
     for key, value in row.items():
         parts = key.split("/", 2)

@@ -1,4 +1,4 @@
-"""`metrics.jsonl`: one JSON object per line, and one line per step that has any."""
+"""`metrics.jsonl`: one line of JSON for each logged step."""
 
 import contextlib
 import json
@@ -26,8 +26,5 @@ def append(path: epath.Path, row: Mapping[str, Any]) -> None:
     if not storage.is_local(path):  # An object in a bucket cannot grow.
         rewrite(path, [*read(path), row])
         return
-    with (
-        storage.writing(path),
-        open(path, "a", encoding="utf-8", errors="backslashreplace") as file,
-    ):
-        file.write(storage.to_json(dict(row)))
+    with storage.writing(path), open(path, "ab") as file:
+        file.write(storage.to_json(dict(row)).encode(errors="backslashreplace"))

@@ -1,4 +1,4 @@
-"""Descriptions of a planned run, for its first lines and for `describe`."""
+"""Descriptions of an experiment, for the start of training and for the `describe` command."""
 
 import math
 import textwrap
@@ -22,30 +22,18 @@ def introduction(experiment: Experiment) -> str:
     params = experiment.state_shapes.weights.params
     frozen = count(params) - count(experiment.step.trainable(params))
     hardware = experiment.mesh.hardware()
-    derived = " ".join(
-        f"{key}={value}".replace(" ", "") for key, value in experiment.settings.derived.items()
-    )
-    lines = [
-        *([config.description] if config.description else []),
-        f"Data:     {source}: {splits}" + (f"; {len(names)} classes ({shown})" if names else ""),
-        *(f"          {note}" for note in dataset.notes),
-        *(
-            f"Level {number}:  {level.source}, {len(level.splits['train']):,} train"
-            for number, level in enumerate(experiment.levels, start=1)
-            if len(experiment.levels) > 1
-        ),
-        f"Model:    {config.task} {config.model.name}, {count(params):,} parameters"
-        + (f", {frozen:,} of them frozen" if frozen else ""),
-        f"Devices:  {hardware.devices} {hardware.platform} on {jax.process_count()} host(s)",
-        *textwrap.wrap(
-            derived,
-            100,
-            initial_indent="Derived:  ",
-            subsequent_indent=" " * 10,
-            break_on_hyphens=False,
-        ),
-    ]
-    return "\n".join(lines)
+    derived = " ".join(f"{k}={x}".replace(" ", "") for k, x in experiment.settings.derived.items())
+    wrapper = textwrap.TextWrapper(100, "Derived:  ", " " * 10, break_on_hyphens=False)
+    lines = [config.description] if config.description else []
+    classes = f"; {len(names)} classes ({shown})" if names else ""
+    lines += [f"Data:     {source}: {splits}{classes}", *(" " * 10 + x for x in dataset.notes)]
+    if len(experiment.levels) > 1:
+        for number, level in enumerate(experiment.levels, start=1):
+            lines.append(f"Level {number}:  {level.source}, {len(level.splits['train']):,} train")
+    size = f"{count(params):,} parameters" + (f", {frozen:,} of them frozen" if frozen else "")
+    lines.append(f"Model:    {config.task} {config.model.name}, {size}")
+    lines += [f"Devices:  {hardware.devices} {hardware.platform} on {jax.process_count()} host(s)"]
+    return "\n".join(lines + wrapper.wrap(derived))
 
 
 def count(tensors: Tensors) -> int:
@@ -58,17 +46,14 @@ def parameter_table(experiment: Experiment) -> str:
 
 
 def forward_flops(experiment: Experiment) -> int:
-    """Of one image at the training size, by XLA's count: a multiply-add is two."""
+    """FLOPs of one forward pass at the training size, by XLA's count: a multiply-add is two."""
+    task, shapes = experiment.task, experiment.state_shapes
 
     def forward(weights: Any, batch: Any) -> Any:
-        return experiment.task.decode(
-            experiment.task.model.apply(weights.variables(), *experiment.task.inputs(batch))
-        )
+        return task.decode(task.model.apply(weights.variables(), *task.inputs(batch)))
 
     with tuned_layers(False):  # Winograd's saving belongs to the CPU, not to the network.
-        lowered = jax.jit(forward).lower(
-            experiment.state_shapes.weights, experiment.batch_shapes(1)
-        )
+        lowered = jax.jit(forward).lower(shapes.weights, experiment.batch_shapes(1))
     costs: Any = lowered.cost_analysis() or lowered.compile().cost_analysis()
     return round(costs["flops"])
 

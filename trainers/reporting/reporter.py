@@ -23,7 +23,7 @@ class Details(NamedTuple):
 
     experiment: Experiment
     folder: RunFolder
-    seconds: Mapping[str, float]  # By what this job spent them on.
+    seconds: Mapping[str, float]  # This job's time, by activity.
     evaluation: Evaluation | None = None
 
 
@@ -36,10 +36,10 @@ class Reporter:
         step: int,
         repeat_step: bool,
     ) -> None:
-        """Forgets what was reported after `step`, and at it if that report is to be repeated."""
+        """Deletes metrics and pictures from after `step`, and with `repeat_step` those at it."""
         self._details, self._callbacks, self._stop = details, callbacks, stop
-        self._folder, config = details.folder, details.experiment.config
-        folder = details.folder
+        self._folder = folder = details.folder
+        config = details.experiment.config
         kept = step - repeat_step
         rows = metrics_log.read(folder.metrics)
         metrics_log.rewrite(folder.metrics, [row for row in rows if row["step"] <= kept])
@@ -65,7 +65,7 @@ class Reporter:
             self._tensorboard.refresh()
 
     def saving(self, step: int, wait: Callable[[], None]) -> None:
-        """`wait` returns once the checkpoint is written."""
+        """Calls each `on_checkpoint` callback, after `wait` has blocked until the save is done."""
         path = str(Checkpoint.at(self._folder.checkpoints, step).path)
         for callback in self._callbacks:
             if type(callback).on_checkpoint is not Callback.on_checkpoint:
@@ -73,12 +73,11 @@ class Reporter:
                 callback.on_checkpoint(Event(step, str(self._folder), {}, self._stop, path))
 
     def animate(self) -> None:
-        """Joins the evaluations' pictures, which all show the same examples."""
+        """Joins the evaluations' pictures, which show the same examples, into `progress.gif`."""
         steps = [row["step"] for row in metrics_log.read(self._folder.metrics) if "val/loss" in row]
         files = {step: self._folder.pictures / f"step_{step}.png" for step in steps}
-        chosen = [
-            step for step in steps[:: -(len(steps) // _MAX_FRAMES + 1)] if files[step].exists()
-        ]
+        stride = len(steps) // _MAX_FRAMES + 1
+        chosen = [step for step in steps[::-stride] if files[step].exists()]
         if len(chosen) > 1:
             frames = {f"step {step}": files[step].read_bytes() for step in reversed(chosen)}
             storage.write(self._folder.pictures / "progress.gif", drawing.animation(frames))

@@ -1,4 +1,4 @@
-"""Where a job's time goes."""
+"""Measuring how a job's wall time divides among its activities."""
 
 import contextlib
 import time

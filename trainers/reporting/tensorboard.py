@@ -23,15 +23,15 @@ class TensorBoardMirror:
         if not all(map(importlib.util.find_spec, ("tensorflow", "tensorboard"))):
             console.say("TensorBoard is off, as it needs the tensorflow and tensorboard packages.")
             return
-        self._noise = tempfile.TemporaryFile()  # noqa: SIM115 - closed by `close`
+        self._output = tempfile.TemporaryFile()  # noqa: SIM115 - closed by `close`
         script = os.path.join(os.path.dirname(__file__), "tensorboard_writer.py")
         paths = map(str, (folder.path, folder.metrics, folder.pictures))
         self._process = subprocess.Popen(
             # -P keeps this file from shadowing the tensorboard package.
             [sys.executable, "-P", script, str(os.getpid()), *paths],
             stdin=subprocess.PIPE,
-            stdout=self._noise,
-            stderr=self._noise,
+            stdout=self._output,
+            stderr=self._output,
             bufsize=0,
             env=os.environ | {"CUDA_VISIBLE_DEVICES": "", "JAX_PLATFORMS": "cpu"},
             start_new_session=True,
@@ -43,14 +43,13 @@ class TensorBoardMirror:
                 self._process.stdin.write(b"\n")
 
     def close(self, wait: bool = True) -> None:
-        """Without `wait`, the writer finishes what it has on its own, if it has started by then."""
+        """Ends the writer process. Without `wait`, it is left to finish in the background."""
         if self._process is None or self._process.stdin is None:
             return
         self._process.stdin.close()
-        with self._noise, contextlib.suppress(subprocess.TimeoutExpired):
+        with self._output, contextlib.suppress(subprocess.TimeoutExpired):
             if self._process.wait(_CLOSE_TIMEOUT_S if wait else 1):
-                self._noise.seek(0)
-                cause = self._noise.read().decode(errors="replace").strip().rpartition("\n")[2]
-                console.warn(
-                    f"TensorBoard's events are incomplete; metrics.jsonl is whole. {cause}"
-                )
+                self._output.seek(0)
+                cause = self._output.read().decode(errors="replace").strip().rpartition("\n")[2]
+                warning = f"TensorBoard's events are incomplete; metrics.jsonl is whole. {cause}"
+                console.warn(warning)

@@ -13,7 +13,7 @@ from etils import epath
 def main(parent: int, folder: epath.Path, metrics: epath.Path, pictures: epath.Path) -> None:
     from clu.metric_writers import SummaryWriter  # Here, so that importing this file stays cheap.
 
-    if os.getppid() != parent:  # Killed meanwhile; its restart has a writer of its own.
+    if os.getppid() != parent:  # The trainer died; its restart starts a writer of its own.
         return
     for old in folder.glob("events.out.tfevents.*"):
         old.unlink()
@@ -24,9 +24,8 @@ def main(parent: int, folder: epath.Path, metrics: epath.Path, pictures: epath.P
             step = row.pop("step")
             writer.write_scalars(step, {key: x for key, x in row.items() if x is not None})
             if (picture := pictures / f"step_{step}.png").exists():
-                image = cv2.imdecode(
-                    np.frombuffer(picture.read_bytes(), np.uint8), cv2.IMREAD_COLOR_RGB
-                )
+                data = np.frombuffer(picture.read_bytes(), np.uint8)
+                image = cv2.imdecode(data, cv2.IMREAD_COLOR_RGB)
                 writer.write_images(step, {"input_target_prediction": np.asarray(image)[None]})
         written = len(lines)
         writer.flush()

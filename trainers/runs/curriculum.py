@@ -1,4 +1,4 @@
-"""When a run moves on to its next level of data, and when it ends early."""
+"""The curriculum and early stopping: when a run moves to its next data level, or ends."""
 
 import math
 from collections.abc import Mapping
@@ -16,7 +16,7 @@ def has_settled(losses: list[float], window: int, tolerance: float) -> bool:
 
 
 class Curriculum:
-    """Decides from a `Progress` alone, so that a resumed run decides as the unbroken one did."""
+    """Decides level changes and early stops from `Progress` alone, so resuming changes none."""
 
     def __init__(self, config: ConfigDict, levels: int, score: str) -> None:
         self._config, self._levels, self._score = config, levels, score
@@ -25,7 +25,7 @@ class Curriculum:
         return progress.level + 1 < self._levels
 
     def deadline(self, progress: Progress) -> int | None:
-        """The step at which the level ends, settled or not."""
+        """The step at which the current level ends even if its loss has not plateaued."""
         steps = self._config.curriculum.steps
         return progress.level_starts[-1] + steps if steps and self.has_next(progress) else None
 
@@ -38,12 +38,11 @@ class Curriculum:
         return [*progress.recent_losses, scores["fast/loss"]][-self._config.curriculum.window :]
 
     def settled(self, progress: Progress, scores: Mapping[str, float]) -> bool:
-        """A flat loss is not enough: that of a model that has learnt nothing is flat too."""
+        """Whether the loss has plateaued at a score of `min_score` or more (so it has learnt)."""
         rule = self._config.curriculum
         learnt = scores.get(f"fast/{self._score}", -math.inf) >= rule.min_score
-        return learnt and has_settled(
-            self.losses_with(progress, scores), rule.window, rule.tolerance
-        )
+        losses = self.losses_with(progress, scores)
+        return learnt and has_settled(losses, rule.window, rule.tolerance)
 
     def reason_to_end(self, progress: Progress, scores: Mapping[str, float]) -> str | None:
         if self.has_next(progress) or progress.step == self._config.train.steps:
@@ -54,7 +53,6 @@ class Curriculum:
             since = max(int(progress.best["step"]), progress.level_starts[-1])
             stale = sum(map(Intervals(self._config).evaluates, range(since + 1, progress.step + 1)))
             if stale >= patience:
-                return (
-                    f"It ended at step {progress.step}, after {stale} evaluations with no new best."
-                )
+                why = f"after {stale} evaluations with no new best"
+                return f"It ended at step {progress.step}, {why}."
         return None

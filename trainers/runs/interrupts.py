@@ -1,4 +1,4 @@
-"""Signals and clocks that ask a run to save, or to save and stop, agreed among all hosts."""
+"""Signals and time limits that make a run save, or save and stop, on all hosts together."""
 
 import contextlib
 import enum
@@ -36,30 +36,28 @@ class Interrupts:
     ) -> None:
         """`started` is when the job began, by `time.monotonic`."""
         self.started = started
-        self.asked = False  # To stop, by a callback.
+        self.asked = False  # Whether a callback has asked to stop.
         self._mesh = mesh
         self._deadline = started + 60 * (max_minutes or np.inf)
         self._save_seconds = 60 * (save_minutes or np.inf)
         self._last_save = time.monotonic()
         self._signalled: tuple[str, float] | None = None
         self._vote: jax.Array | None = None
-        self._done: set[Request] = set()  # Since the last vote, which then no longer counts.
+        self._done: set[Request] = set()  # Requests served since the last vote; not to repeat.
         self._most_urgent = jax.jit(jnp.max, out_shardings=mesh.replicated)
 
     @contextlib.contextmanager
     def listening(self) -> Iterator[None]:
-        """Inside, the first signal only asks to stop. A second Ctrl-C stops without saving."""
+        """Handles signals in the block: the first asks to stop, a second Ctrl-C aborts unsaved."""
         on_main_thread = threading.current_thread() is threading.main_thread()
-        previous = {
-            number: signal.signal(number, self._hear) for number in _SIGNALS if on_main_thread
-        }
+        previous = {n: signal.signal(n, self._handle) for n in _SIGNALS if on_main_thread}
         try:
             yield
         finally:
             for number, handler in previous.items():
                 signal.signal(number, handler or signal.SIG_DFL)
 
-    def _hear(self, number: int, frame: FrameType | None) -> None:
+    def _handle(self, number: int, frame: FrameType | None) -> None:
         if self._signalled is None:
             self._signalled = (signal.Signals(number).name, time.monotonic())
         elif number == signal.SIGINT and time.monotonic() > self._signalled[1] + _ECHO_SECONDS:
@@ -69,11 +67,11 @@ class Interrupts:
         self.asked = True
 
     def stops_at_once(self) -> bool:
-        """A single host need not wait for the next poll."""
+        """Whether a callback's stop applies now: a single host need not wait for `poll`."""
         return self.asked and jax.process_count() == 1
 
     def stop_wanted(self) -> bool:
-        """On this host; the others may not know yet."""
+        """Whether this host got a signal or ran out of time. The others may not know yet."""
         return self._signalled is not None or time.monotonic() > self._deadline
 
     @property
@@ -90,9 +88,9 @@ class Interrupts:
         self._done.add(Request.NEXT_LEVEL)
 
     def poll(self, next_level: bool = False) -> Request:
-        """Call it once per dispatch on every host, and all get the same answer.
+        """The most urgent request of any host. Every host must call it once per dispatch.
 
-        `next_level` says whether this host has seen a request for one.
+        `next_level` says whether this host was asked to move to the next curriculum level.
         """
         request = Request.NOTHING
         if self.stop_wanted() or self.asked:

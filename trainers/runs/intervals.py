@@ -1,10 +1,10 @@
-"""What is due after which step."""
+"""The steps after which a run logs, evaluates and saves a checkpoint."""
 
 from ml_collections import ConfigDict
 
 
 class Intervals:
-    """Every answer depends on the step alone, so a resumed run gets the unbroken run's."""
+    """Says what is due after a step, from the step alone, so resuming shifts nothing."""
 
     def __init__(self, config: ConfigDict) -> None:
         self._config = config

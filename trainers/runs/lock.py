@@ -1,4 +1,4 @@
-"""One job per run folder."""
+"""A file lock that keeps a second job out of a run folder."""
 
 import errno
 import fcntl
@@ -32,10 +32,8 @@ class Lock:
                 with file:
                     file.seek(0)
                     holder = file.read().strip()
-                raise ConfigError(
-                    f"Another job ({holder}) is training in {self._folder}. "
-                    "Stop it, or choose another --workdir."
-                ) from None
+                message = f"Another job ({holder}) is training in {self._folder}."
+                raise ConfigError(f"{message} Stop it, or choose another --workdir.") from None
             console.warn(f"{self._folder} cannot be locked, so a second job would not be noticed.")
         self._file = file
         with storage.writing(self._folder):

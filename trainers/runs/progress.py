@@ -25,16 +25,16 @@ class LogWindow:
 
 @dataclasses.dataclass
 class Progress:
-    """The names of these fields are part of the checkpoint format."""
+    """A run's counters and log sums. The field names are part of the checkpoint format."""
 
     step: int = 0
     images_seen: int = 0
     skipped: int = 0
     streak: int = 0  # Skipped updates in a row, up to now.
     culprit: str = ""  # What was not finite when the streak began.
-    rate: float = 0.0
+    rate: float = 0.0  # The learning rate.
     loss_scale: float = 1.0
-    best: dict[str, float] | None = None  # Its `step`, and its score under the score's key.
+    best: dict[str, float] | None = None  # The best evaluation's `step` and its score.
     window: LogWindow = dataclasses.field(default_factory=LogWindow)
     settings: dict[str, float] = dataclasses.field(default_factory=dict)  # Of `schedule.others`.
     # The step at which each curriculum level began, and this level's latest fast losses.
@@ -61,22 +61,16 @@ class Progress:
         if metrics.applied:
             self.streak = 0
             self.window.applied += 1
-            values = {
-                "loss": sum(terms.values()),
-                **terms,
-                "gradient_norm": float(metrics.gradient_norm),
-            }
+            norm = float(metrics.gradient_norm)
+            values = {"loss": sum(terms.values()), **terms, "gradient_norm": norm}
             for name, value in values.items():
                 self.window.sums[name] = self.window.sums.get(name, 0.0) + value
             return
         if not self.streak:
             bad = [name for name, value in terms.items() if not math.isfinite(value)]
             largest = max(terms, key=lambda name: abs(terms[name]))
-            self.culprit = (
-                f"the loss term {' and '.join(bad)}"
-                if bad
-                else f"the gradient (the largest loss term was {largest})"
-            )
+            in_gradient = f"the gradient (the largest loss term was {largest})"
+            self.culprit = f"the loss term {' and '.join(bad)}" if bad else in_gradient
         self.skipped += 1
         self.streak += 1
 

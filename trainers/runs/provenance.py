@@ -33,22 +33,18 @@ def _git_revision() -> str | None:
         return None
     command = ["git", "describe", "--always", "--dirty", "--abbrev=40", "--exclude=*"]
     with contextlib.suppress(OSError, subprocess.SubprocessError):
-        return subprocess.check_output(
-            command, cwd=_ROOT, text=True, stderr=subprocess.DEVNULL
-        ).strip()
+        output = subprocess.check_output(command, cwd=_ROOT, text=True, stderr=subprocess.DEVNULL)
+        return output.strip()
     return None
 
 
 def copy_source(folder: RunFolder, step: int, config_file: Path | None, *classes: type) -> None:
     """Copies Foveal, the config and the files that define `classes` to `source/`.
 
-    If a run resumes under other code, that goes to a folder of its own beside the first.
+    If a run resumes with changed code, the new copy goes to `source_from_step_<step>/`.
     """
-    files = {
-        file.relative_to(_ROOT).as_posix(): file
-        for package in _PACKAGES
-        for file in (_ROOT / package).rglob("*.py")
-    }
+    sources = (file for package in _PACKAGES for file in (_ROOT / package).rglob("*.py"))
+    files = {file.relative_to(_ROOT).as_posix(): file for file in sources}
     extras = [_ROOT / "main.py", config_file]
     for kind in classes:
         with contextlib.suppress(TypeError, OSError):  # A notebook's classes have no file.
@@ -59,9 +55,7 @@ def copy_source(folder: RunFolder, step: int, config_file: Path | None, *classes
     contents = {name: file.read_bytes() for name, file in files.items()}
     later = folder.path.glob("source_from_step_*")
     last = max(later, key=lambda path: int(path.name.rpartition("_")[2]), default=folder.source)
-    if all(
-        (last / name).exists() and (last / name).read_bytes() == x for name, x in contents.items()
-    ):
+    if all((last / k).exists() and (last / k).read_bytes() == x for k, x in contents.items()):
         return
     target = folder.path / f"source_from_step_{step}" if step and last.exists() else folder.source
     with storage.writing(target):

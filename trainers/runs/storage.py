@@ -1,4 +1,4 @@
-"""Writing files so that a crash leaves the old content or the new, on disks and in buckets."""
+"""Atomic file writes, on disks and in buckets: a crash leaves the old content or the new."""
 
 import contextlib
 import json
@@ -34,17 +34,15 @@ def relative(file: epath.Path, folder: epath.Path) -> str:
 
 @contextlib.contextmanager
 def writing(path: epath.Path) -> Iterator[None]:
-    """Turns a failure to write into advice. TensorStore reports its own as `ValueError`."""
+    """Turns a failed write into a `RunError` with advice. TensorStore's are `ValueError`s."""
     try:
         yield
     except (OSError, ValueError) as error:
         text = str(error)
         full = any(sign in text for sign in ("No space left", "quota", "File too large"))
         cause = "the disk is full, or a quota is used up" if full else text.splitlines()[0][:300]
-        raise RunError(
-            f"Could not write {path}: {cause}. Earlier checkpoints are whole. "
-            "Mend that, and the same command resumes."
-        ) from error
+        advice = "Earlier checkpoints are whole. Fix that, and the same command resumes."
+        raise RunError(f"Could not write {path}: {cause}. {advice}") from error
 
 
 def flush_to_disk(path: epath.Path) -> None:

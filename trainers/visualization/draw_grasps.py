@@ -1,7 +1,6 @@
 """Drawing depth, grasp rectangles and their maps."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import cv2
 import numpy as np
@@ -16,18 +15,14 @@ _JAW, _REACH, _WHITE = (255, 60, 40), (40, 170, 255), (255, 255, 255)
 
 
 def shaded(depth: np.ndarray) -> np.ndarray:
-    """Nearer is brighter, and holes are black."""
+    """Depth `[H, W]` as a grey RGB picture: nearer is brighter, and holes are black."""
     near, far = np.quantile(depth[depth > 0], (0.002, 0.98))
     grey = np.interp(depth, (near, far + 1e-6), (255, 50)) * (depth > 0)
     return cv2.cvtColor(grey.astype(np.uint8), cv2.COLOR_GRAY2RGB)
 
 
 def panel(
-    image: np.ndarray,
-    corners: np.ndarray,
-    captions: Sequence[str],
-    maps: tuple[Any, ...],
-    matrix: np.ndarray,
+    image: np.ndarray, corners: np.ndarray, captions: Sequence[str], maps: tuple, matrix: np.ndarray
 ) -> np.ndarray:
     """Two by two: the image with rectangles `[K, 4, 2]`, and the quality, angle and opening.
 
@@ -39,9 +34,8 @@ def panel(
     matrix = gain * matrix
     scene = Image.fromarray(warps.warp(image, matrix, size, 0))
     points = (corners + 0.5) @ matrix[:, :2].T + matrix[:, 2]
-    _rectangles(
-        scene, points[:: -(-len(points) // _MAX_RECTANGLES) or 1] if not captions else points
-    )
+    stride = 1 if captions else -(-len(points) // _MAX_RECTANGLES) or 1
+    _rectangles(scene, points[::stride])
     for (x, y), text in reversed(list(zip(points.max(1), captions, strict=False))):
         drawing.caption(scene, text, x, y, _REACH, size=18)
     # Angle and opening mean nothing away from the grasps, so they fade with the quality.
@@ -59,7 +53,7 @@ def panel(
 
 
 def _rectangles(picture: Image.Image, points: np.ndarray) -> None:
-    """The jaws are thick and red. The first rectangle ends up on top."""
+    """Draws grasp rectangles `[K, 4, 2]` with thick red jaws, the first on top."""
     pen = ImageDraw.Draw(picture)
     for a, b, c, d in points[::-1].tolist():
         pen.polygon([*a, *b, *c, *d], outline=_REACH, width=2)

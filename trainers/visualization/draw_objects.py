@@ -12,7 +12,7 @@ from trainers.visualization.drawing import canvas, caption, colour_of, font_size
 def boxes(
     image: np.ndarray, corners: np.ndarray, labels: np.ndarray, captions: Sequence[str]
 ) -> np.ndarray:
-    """`corners [K, 4]` are (x0, y0, x1, y1) in pixels. The first box ends up on top."""
+    """Draws captioned boxes `corners [K, 4]`, (x0, y0, x1, y1) in pixels, the first on top."""
     picture, scale = canvas(image)
     pen = ImageDraw.Draw(picture)
     items = list(zip(corners * scale, map(colour_of, labels), captions, strict=True))[::-1]
@@ -26,7 +26,7 @@ def boxes(
 def instances(
     image: np.ndarray, corners: np.ndarray, masks: Sequence[np.ndarray], captions: Sequence[str]
 ) -> np.ndarray:
-    """Each mask fills its box of `corners [K, 4]`, in a colour of its own. The first is on top."""
+    """Draws `masks`, each cropped to its box in `corners [K, 4]`, the first on top."""
     tinted = image.copy()
     colours = map(colour_of, range(len(masks)))
     items = list(zip(corners, masks, colours, captions, strict=True))[::-1]

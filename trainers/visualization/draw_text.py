@@ -1,4 +1,4 @@
-"""Drawing read text, with its boxes and what they hold."""
+"""Drawing recognised text, with the localiser's boxes and crops."""
 
 from collections.abc import Sequence
 

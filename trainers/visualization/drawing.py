@@ -16,15 +16,14 @@ _GAP = 6
 
 
 def colour_of(label: int) -> Colour:
-    """Steps of the golden angle keep neighbouring classes' hues far apart."""
-    red, green, blue = colorsys.hsv_to_rgb(
-        (0.13 + label * 0.381966) % 1, 0.8 - label // 8 % 2 * 0.35, 1
-    )
+    """A class's RGB colour. Golden-angle steps keep neighbouring classes' hues far apart."""
+    hue, saturation = (0.13 + label * 0.381966) % 1, 0.8 - label // 8 % 2 * 0.35
+    red, green, blue = colorsys.hsv_to_rgb(hue, saturation, 1)
     return round(255 * red), round(255 * green), round(255 * blue)
 
 
 def canvas(image: np.ndarray) -> tuple[Image.Image, float]:
-    """The image, enlarged if it is small, and the factor."""
+    """The image as a Pillow image, enlarged if it is small, and the scale factor."""
     height, width = image.shape[:2]
     scale = max(1, _MIN_SIDE / max(height, width))
     return Image.fromarray(image).resize((round(width * scale), round(height * scale))), scale
@@ -33,7 +32,7 @@ def canvas(image: np.ndarray) -> tuple[Image.Image, float]:
 def caption(
     picture: Image.Image, text: str, x: float, y: float, colour: Colour, size: int = 0
 ) -> None:
-    """Writes on a tag whose top left is near (x, y) but inside the picture."""
+    """Draws `text` on a coloured tag with its top left at (x, y), moved inside the picture."""
     size = size or font_size(picture)
     pen, font = ImageDraw.Draw(picture), fonts.for_captions(size)
     text = " ".join(text.split())
@@ -62,16 +61,15 @@ def grid(rows: Sequence[Sequence[np.ndarray]], titles: Sequence[str]) -> np.ndar
 
 
 def animation(files: Mapping[str, bytes]) -> bytes:
-    """A GIF of picture files under their titles, which rests on the last."""
+    """A GIF with one titled frame per image file in `files`, which pauses on the last."""
     frames, buffer = [], io.BytesIO()
     for title, file in files.items():
         frame = ImageOps.contain(Image.open(io.BytesIO(file)).convert("RGB"), (1000, 1000))
         caption(frame, title, 0, frame.height - font_size(frame) - 3, (255, 255, 255))
         frames.append(frame.quantize(method=Image.Quantize.FASTOCTREE))
     durations = [500] * (len(frames) - 1) + [3000]
-    frames[0].save(
-        buffer, "GIF", save_all=True, append_images=frames[1:], duration=durations, loop=0
-    )
+    first, *rest = frames
+    first.save(buffer, "GIF", save_all=True, append_images=rest, duration=durations, loop=0)
     return buffer.getvalue()
 
 
