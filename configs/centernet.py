@@ -36,13 +36,14 @@ def _published(
         images=118_287,
     )
     config.data.update(image_size=(512, 512), max_objects=128)
-    config.model.size_prior = 0
+    config.model.update(name="resnet18", boxes="sizes", size_prior=0)
     config.train.update(epochs=epochs, batch_size=batch_size, group_size=batch_size // devices)
     config.optimizer.update(
         name="adam", learning_rate=rate, weight_decay=0, clip_norm=None, average_decay=0, freeze=()
     )
     config.schedule.update(name="multistep", unit="epochs", milestones=drops, warmup_steps=0)
-    config.augment.update(original=True, colour=0.4)
+    config.augment.update(original=True, zoom=(0.8, 1.25), colour=0.4)
+    config.eval.score = None
     config.test.update(max_detections=100, keep_resolution=True)
 
 

@@ -37,7 +37,7 @@ def _published(config: ConfigDict, epochs: int, cooldown: int) -> None:
         average_decay=0,
     )
     config.schedule.update(name="multistep", unit="epochs", milestones=(cooldown,), warmup_steps=0)
-    config.eval.at_epochs = (cooldown,)
+    config.eval.update(at_epochs=(cooldown,), score=None)
     config.augment.update(zoom=(1, 1), colour=0)
     config.loss.update(regions=128, object_share=0.25, whole_anchors=True)
     config.test.update(max_detections=100, shown_score=0.7)

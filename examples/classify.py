@@ -1,4 +1,4 @@
-"""A sixth task: image classification, from a folder with one subfolder per class.
+"""A whole task of your own: a small image classifier, for a folder with one subfolder per class.
 
 foveal --import=examples/classify.py --config=examples/classify_config.py --config.data.path=DIR
 
@@ -78,7 +78,10 @@ class Accuracy:
 
 class Classify(fv.Task, name="classify"):
     score = "accuracy"
-    rules: ClassVar = {"model.width": fv.rules.whole()}
+    rules: ClassVar = {
+        "model.name": fv.rules.one_of("three convolutions"),  # Its only network.
+        "model.width": fv.rules.whole(),
+    }
 
     @classmethod
     def open_data(cls, settings: fv.Settings) -> fv.Dataset:

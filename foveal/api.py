@@ -16,6 +16,7 @@ from foveal.commands import (
     compare_runs,
     describe_config,
     evaluate_run,
+    from_folder,
     pack_data,
     predict_files,
 )
@@ -24,6 +25,7 @@ from foveal.predictor import Predictor
 from foveal.reporting.page import Report
 from input_pipelines.errors import DataError
 from input_pipelines.predictions import (
+    Classification,
     Detections,
     Grasps,
     Instances,
@@ -42,6 +44,7 @@ from trainers.train import run_training
 
 __all__ = [
     "Callback",
+    "Classification",
     "ConfigError",
     "DataError",
     "Detections",
@@ -65,6 +68,7 @@ __all__ = [
     "load",
     "pack",
     "predict",
+    "pretrained",
     "train",
 ]
 
@@ -81,30 +85,47 @@ def train(
     callbacks: Sequence[Callback] = (),
     restart: bool = False,
     resume_from: Location | None = None,
+    problem: str | None = None,
     coordinator: str | None = None,
     num_processes: int | None = None,
     process_id: int | None = None,
 ) -> dict[str, Any]:
     """Trains or resumes. Returns `summary.json`'s content, with `workdir` and `finished`.
 
-    `finished` is False if a callback stopped the run. A signal or `train.max_minutes` raises
-    `Interrupted`, after saving.
+    Given a data folder in place of `config`, it chooses the method, for the `problem` or for the
+    one that the labels suggest. `finished` is False if a callback stopped the run. A signal or
+    `train.max_minutes` raises `Interrupted`, after saving.
     """
     for callback in callbacks:
         if not isinstance(callback, Callback):
             raise ConfigError(f"callbacks takes instances of foveal.Callback, not {callback!r}.")
     cluster = hosts.Cluster(coordinator, num_processes, process_id)
-    places = (_plain(workdir), restart, _plain(resume_from))
-    return run_training(
-        _recipe(config), _values(overrides), *places, cluster, [*callbacks, Report()]
-    )
+    values = _values(overrides)
+    if from_folder.is_data(data := _plain(config)):
+        values = from_folder.with_data(data, values)
+        workdir = workdir or from_folder.default_workdir(data)
+        sources = _plain(resume_from), values.get("model.init_from")
+        earlier = from_folder.earlier_run(_plain(workdir), restart, *sources)
+        recipe = from_folder.recipe_for(problem, values, earlier, cluster)
+    else:
+        recipe = _recipe(config, problem)
+    places = _plain(workdir), restart, _plain(resume_from)
+    return run_training(recipe, values, *places, cluster, [*callbacks, Report()])
 
 
 def check(
-    config: Config, *, overrides: Overrides = None, output: Location | None = None
+    config: Config,
+    *,
+    overrides: Overrides = None,
+    output: Location | None = None,
+    problem: str | None = None,
 ) -> dict[str, Any]:
-    """Inspects the data, and returns what `check --json` prints."""
-    return check_data.check(_recipe(config), _values(overrides), _plain(output))
+    """Inspects a config's data or a folder, and returns what `check --json` prints."""
+    if from_folder.is_data(data := _plain(config)):
+        return check_data.check_folder(
+            problem, from_folder.with_data(data, _values(overrides)), _plain(output)
+        )
+    return check_data.check(_recipe(config, problem), _values(overrides), _plain(output))
 
 
 def describe(config: Config, *, overrides: Overrides = None) -> dict[str, Any]:
@@ -123,8 +144,9 @@ def pack(config: Config, output: Location, *, overrides: Overrides = None) -> No
 
 
 def eval(
-    workdir: Location,
+    workdir: Location | None = None,
     *,
+    config: Config | None = None,
     checkpoint: str | int | None = None,
     split: str | None = None,
     overrides: Overrides = None,
@@ -133,25 +155,35 @@ def eval(
     num_processes: int | None = None,
     process_id: int | None = None,
 ) -> dict[str, Any]:
-    """Scores a run, and returns what `eval --json` prints."""
+    """Scores a run or a `config`'s published model, and returns what `eval --json` prints."""
     cluster = hosts.Cluster(coordinator, num_processes, process_id)
-    return evaluate_run.evaluate(
-        _plain(workdir), checkpoint, split, _values(overrides), cluster, _plain(results)
-    )
+    run = _open("eval", workdir, config, checkpoint, overrides, cluster)
+    return evaluate_run.evaluate(run, split, _plain(results))
 
 
 def predict(
-    workdir: Location,
-    input: Location,
-    output: Location,
+    workdir: Location | None = None,
+    input: Location | None = None,
+    output: Location | None = None,
     *,
+    config: Config | None = None,
     checkpoint: str | int | None = None,
     threshold: float | None = None,
     overrides: Overrides = None,
 ) -> list[dict[str, Any]]:
-    """Writes `predictions.json` and pictures into `output`, and returns the entries."""
-    workdir, input, output = map(_plain, (workdir, input, output))
-    return predict_files.predict(workdir, input, output, checkpoint, threshold, _values(overrides))
+    """Writes `predictions.json` and pictures into `output`, and returns the entries.
+
+    It uses the run in `workdir`, or else the published model of `config`.
+    """
+    if input is None or output is None:
+        raise ConfigError("predict needs an input and an output.")
+    run = _open("predict", workdir, config, checkpoint, overrides)
+    return predict_files.predict(run, _plain(input), _plain(output), threshold)
+
+
+def pretrained(config: Config, *, overrides: Overrides = None) -> Predictor:
+    """A method's published model, such as that of `detr`, ready to call without any training."""
+    return Predictor(SavedRun.published(_recipe(config), "predict", _values(overrides), guest=True))
 
 
 def load(
@@ -184,7 +216,26 @@ def compare(workdirs: Sequence[Location], *, output: Location | None = None) -> 
     return compare_runs.compare([_plain(workdir) for workdir in workdirs], _plain(output))
 
 
-def _recipe(config: Config) -> Any:
+def _open(
+    command: str,
+    workdir: Location | None,
+    config: Config | None,
+    checkpoint: str | int | None,
+    overrides: Overrides,
+    cluster: hosts.Cluster | None = None,
+) -> SavedRun:
+    if config is None and workdir is not None:
+        return SavedRun.open(_plain(workdir), command, checkpoint, _values(overrides), cluster)
+    if config is None or workdir is not None or checkpoint is not None:
+        raise ConfigError(
+            f"{command} takes a run's --workdir and --checkpoint, or else a --config."
+        )
+    return SavedRun.published(_recipe(config), command, _values(overrides), cluster)
+
+
+def _recipe(config: Config, problem: str | None = None) -> Any:
+    if problem is not None:
+        raise ConfigError("--problem is for a folder without a config, as a config has its own.")
     return load_recipe(_plain(config))
 
 

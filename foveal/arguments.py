@@ -2,6 +2,7 @@
 
 import argparse
 import difflib
+import os
 from collections.abc import Sequence
 from typing import Any
 
@@ -43,6 +44,13 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
         near = difflib.get_close_matches(flag, known, 1, 0.7)
         advice = f"Did you mean {near[0]}?" if near else f"Config keys start with {_OVERRIDE}"
         command.error(f"there is no flag {flag}. {advice}")
+    if "data" in arguments:
+        if ((data := vars(arguments).pop("data")) is None) == (arguments.config is None):
+            commands[arguments.command].error("give either a data folder or --config")
+        if data is not None and "://" not in data and not os.path.exists(os.path.expanduser(data)):
+            commands[arguments.command].error(f"{data} does not exist")
+        # With a slash, a folder cannot be taken for a packaged config of its name.
+        arguments.config = arguments.config or (data if "/" in data else f"./{data}")
     arguments.overrides = overrides
     return arguments
 
@@ -51,7 +59,7 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
     parser = argparse.ArgumentParser(
         prog="foveal",
         description="Train vision models on a folder of labelled images.",
-        epilog="Start with: foveal --config=centernet [--config.data.path=DIR]",
+        epilog="Start with: foveal train DIR",
     )
     parser.add_argument("--version", action="version", version=foveal.__version__)
     chooser = parser.add_subparsers(dest="command", required=True)
@@ -68,15 +76,22 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
             commands[user].add_argument(name, help=text, **options)
 
     config_help = "a config file, or a packaged config's name"
+    data_help = "a folder of labelled images, for which Foveal chooses the config"
+    flag("data", "train check", data_help, nargs="?", metavar="DIR")
     flag(
-        "--config",
-        "train check describe fetch pack",
-        config_help,
-        required=True,
-        metavar="FILE[:PRESET]",
+        "--problem",
+        "train check",
+        "with DIR: what to learn (default: by the labels)",
+        metavar="NAME",
+    )
+    flag("--config", "train check", config_help, metavar="FILE[:PRESET]")
+    flag("--config", "describe fetch pack", config_help, required=True, metavar="FILE[:PRESET]")
+    flag(
+        "--config", "eval predict", "use this method's published model, and no run", metavar="NAME"
     )
     flag("--workdir", "train", "the run's folder (default: under runs/)", metavar="DIR")
-    flag("--workdir", "eval predict export", "the run's folder", required=True, metavar="DIR")
+    flag("--workdir", "eval predict", "the run's folder", metavar="DIR")
+    flag("--workdir", "export", "the run's folder", required=True, metavar="DIR")
     flag("--restart", "train", "set an earlier run in the workdir aside", action="store_true")
     flag(
         "--resume_from",

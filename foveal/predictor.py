@@ -25,11 +25,11 @@ def require_threshold(threshold: float | None) -> None:
 
 
 class Predictor:
-    """Made by `foveal.load`. It compiles at its first call, and again for a new shape of input."""
+    """From `foveal.load` or `foveal.pretrained`. It compiles once for each shape of input."""
 
     def __init__(self, run: SavedRun) -> None:
         self.classes: list[str] = run.task.class_names
-        self.step: int = run.checkpoint.step
+        self.step: int = run.step
         self._task, self._weights = run.task, run.mesh.local().put_state(run.weights())
         self._inference = functools.cache(
             lambda size: Inference(run.task, run.mesh, size, with_losses=False)

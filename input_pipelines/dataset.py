@@ -6,7 +6,7 @@ import itertools
 import math
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -181,7 +181,9 @@ class _Relabelled(RecordWrapper):
             pixels[: len(self.table)] = np.where(self.table < 0, IGNORE, self.table)
             mask = pixels[mask]
         instances = instances and list(itertools.compress(instances, labels >= 0))
-        return dataclasses.replace(example, objects=objects, mask=mask, instances=instances)
+        label = -1 if example.label is None else int(self.table[example.label])
+        changes: dict[str, Any] = {"objects": objects, "mask": mask, "instances": instances}
+        return dataclasses.replace(example, **changes, label=None if label < 0 else label)
 
 
 def join(levels: Sequence[Dataset]) -> Dataset:

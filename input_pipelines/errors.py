@@ -48,6 +48,14 @@ def parsing(file: object, kind: str) -> Iterator[None]:
         raise DataError(message, file=file) from error
 
 
+class NoLabelsError(DataError):
+    """A path is in none of the formats that were tried."""
+
+
+class InstanceIdsError(DataError):
+    """Masks that were read for their classes seem to number their objects."""
+
+
 class UnreadableError(DataError):
     """One example's file cannot be read. The rest of the data set may still be usable."""
 

@@ -72,6 +72,7 @@ class Example:
     # whole numbers are pixel centres, as in a camera's intrinsics.
     grasps: np.ndarray | None = None
     text: str | None = None  # What the image says. Spaces part its words or numbers.
+    label: int | None = None  # The class of the whole image, from 0.
 
 
 def no_colour(depth: np.ndarray) -> np.ndarray:

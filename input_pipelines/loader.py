@@ -9,6 +9,7 @@ import os
 import signal
 import threading
 from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 import cv2
 import grain
@@ -24,6 +25,16 @@ _ORDER, _AUGMENTATION = range(2)
 @functools.lru_cache(maxsize=4)
 def _epoch_order(seed: int, epoch: int, size: int) -> np.ndarray:
     return np.random.default_rng([seed, _ORDER, epoch]).permutation(size)
+
+
+def transformed(
+    transform: Any, records: Sequence[Record], index: int, rng: np.random.Generator
+) -> Sample:
+    """A record's sample. A transform that `mixes` also gets a function to draw other examples."""
+    example = records[index].load()
+    if getattr(transform, "mixes", False):
+        return transform(example, rng, lambda: records[int(rng.integers(len(records)))].load())
+    return transform(example, rng)
 
 
 def stack(samples: Sequence[Sample]) -> Sample:
@@ -57,7 +68,7 @@ class Stream:
         if self.shuffle:
             index = _epoch_order(self.seed, epoch, len(self.records))[index]
         rng = np.random.default_rng([self.seed, _AUGMENTATION, position])
-        return self.transform(self.records[index].load(), rng)
+        return transformed(self.transform, self.records, index, rng)
 
     def batch(self, step: int) -> Sample:
         """This host's slice of the batch that follows `step` finished steps."""

@@ -105,3 +105,11 @@ class Text(Result):
     regions: list[str]  # SEE's. A predictor leaves the empty ones out.
     corners: np.ndarray  # [regions, views, 4, 2] as (x, y).
     confidences: Sequence[float] = ()  # Of the regions.
+
+
+@dataclasses.dataclass(eq=False)
+class Classification(Result):
+    label: int | None  # An index into the predictor's `classes`; None if under the threshold.
+    name: str | None
+    score: float  # The probability of the likeliest class.
+    probabilities: np.ndarray  # [classes]

@@ -39,7 +39,11 @@ def of_text(example: Example) -> LabelStats:
     return LabelStats(len((example.text or "").split()), collections.Counter(example.text))
 
 
+def of_class(example: Example) -> LabelStats:
+    return LabelStats(0, {}) if example.label is None else LabelStats(1, {example.label: 1})
+
+
 def of_any_labels(example: Example) -> LabelStats:
-    """For a user's task that does not say which labels are its own."""
+    """The default, which goes by the labels that the example has."""
     kinds = (example.text, of_text), (example.grasps, of_grasps), (example.mask, of_mask)
     return next((count for labels, count in kinds if labels is not None), of_boxes)(example)

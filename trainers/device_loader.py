@@ -8,15 +8,19 @@ from typing import Any
 
 from input_pipelines import loader
 from trainers.experiment import Experiment
+from trainers.feature_cache import FeatureCache
 from trainers.runs.progress import Progress
+from trainers.state import Weights
 from trainers.task import Batch
 
 _BATCHES_ON_DEVICE = 2
 
 
 class DeviceLoader:
-    def __init__(self, experiment: Experiment) -> None:
+    def __init__(self, experiment: Experiment, weights: Weights) -> None:
+        """`weights` are host arrays, for the frozen layers whose outputs a run may keep."""
         self._experiment = experiment
+        self._cache = FeatureCache(experiment, weights) if experiment.caches_features else None
         self._programs: dict[Any, Any] = {}
         self._loader = contextlib.ExitStack()
         self._level: int | None = None
@@ -24,18 +28,17 @@ class DeviceLoader:
 
     def follow(self, progress: Progress) -> None:
         """Starts loading for the level that the run is in, unless that is under way."""
-        if progress.level != self._level:
-            self.close()
-            experiment, start = self._experiment, progress.level_starts[-1]
-            steps = range(progress.step - start, experiment.config.train.steps - start)
-            batches = loader.batches(
-                experiment.stream_of(progress.level), steps, experiment.config.data.workers
-            )
-            on_host = self._loader.enter_context(batches)
-            self._level, self._batches = (
-                progress.level,
-                _prefetched(map(experiment.mesh.put_batch, on_host)),
-            )
+        if progress.level == self._level:
+            return
+        self.close()
+        experiment, start, cache = self._experiment, progress.level_starts[-1], self._cache
+        steps = range(progress.step - start, experiment.config.train.steps - start)
+        source = cache.source_steps(steps) if cache else steps
+        stream, workers = experiment.stream_of(progress.level), experiment.config.data.workers
+        batches = self._loader.enter_context(loader.batches(stream, source, workers))
+        batches = cache.batches(batches, steps) if cache else batches
+        self._level = progress.level
+        self._batches = _prefetched(map(experiment.mesh.put_batch, batches))
 
     def take(self, steps: int) -> list[list[Batch]]:
         """The next batches, as one dispatch if they have the same shapes."""
@@ -43,7 +46,7 @@ class DeviceLoader:
         return [batches] if len(set(map(_shapes, batches))) == 1 else [[batch] for batch in batches]
 
     def program(self, batches: list[Batch]) -> Any:
-        """Compiled once for each size bucket or level that has shapes of its own."""
+        """The train step, compiled once for each size bucket or level with its own shapes."""
         if (key := (len(batches), _shapes(batches[0]))) not in self._programs:
             self._programs[key] = self._experiment.lower(batches).compile()
         return self._programs[key]
@@ -53,7 +56,7 @@ class DeviceLoader:
 
 
 def _shapes(batch: Batch) -> tuple[tuple[int, ...], ...]:
-    return tuple(values.shape for values in batch.values())
+    return tuple(batch[name].shape for name in sorted(batch))
 
 
 def _prefetched(batches: Iterator[Batch]) -> Iterator[Batch]:

@@ -127,6 +127,26 @@ class Experiment:
             for key, x in self._first_sample.items()
         }
 
+    @property
+    def best_score(self) -> str:
+        """The evaluator's key that picks the best checkpoint of this run."""
+        return self.config.eval.get("score") or self.task.score
+
+    @property
+    def caches_features(self) -> bool:
+        return (self.config.train.view_repeats or 1) > 1
+
+    @functools.cached_property
+    def step_batch_shapes(self) -> dict[str, jax.ShapeDtypeStruct]:
+        """A batch as the step gets it: with the frozen layers' outputs, if those are kept."""
+        batch = self.batch_shapes()
+        if not self.caches_features:
+            return batch
+        features = jax.eval_shape(self.step.features, self.state_shapes.weights, batch)
+        if not features:
+            raise ConfigError("train.view_repeats needs a network with frozen layers to keep.")
+        return batch | features
+
     def random_weights(self, key: jax.Array) -> Weights:
         batch = {name: jnp.zeros(x.shape, x.dtype) for name, x in self.batch_shapes(1).items()}
         with tuned_layers(False):  # Only the shapes matter, and the stock layers trace faster.
@@ -145,7 +165,7 @@ class Experiment:
             out_shardings=(state, self.mesh.replicated),
             donate_argnums=0,
             compiler_options=backend.compiler_options(self.config.train),
-        ).lower(self.state_shapes, list(batches) or [self.batch_shapes()])
+        ).lower(self.state_shapes, list(batches) or [self.step_batch_shapes])
 
     def _check_patterns(self) -> None:
         params, optimizer = self.state_shapes.weights.params, self.config.optimizer

@@ -2,6 +2,7 @@
 
 import functools
 import math
+import re
 from collections.abc import Iterable, Mapping
 
 import jax
@@ -50,7 +51,10 @@ def restored_state(experiment: Experiment, checkpoint: Checkpoint) -> TrainState
     """Restores the `TrainState` as NumPy arrays; raises if names or shapes differ."""
     saved, wanted = checkpoint.arrays(), by_name(experiment.state_shapes)
     misfits = [n for n in wanted if n not in saved or saved[n].shape != wanted[n].shape]
-    if misfits := misfits + [name for name in saved if name not in wanted]:
+    spare = [name for name in saved if name not in wanted]
+    if experiment.state_shapes.average:  # Format 1 has an EMA of the frozen tensors too.
+        spare = [name for name in spare if not name.startswith("average/")]
+    if misfits := misfits + spare:
         raise ConfigError(
             f"{checkpoint.path} is for another network or optimizer: {_listed(misfits, 4)} differ. "
             "To take only its weights, use --config.model.init_from."
@@ -69,8 +73,10 @@ def _pretrained(experiment: Experiment) -> Tensors:
     if not experiment.config.model.pretrained:
         return {}
     tensors, shapes = dict(experiment.task.pretrained()), _shapes(experiment)
-    modules = {name.partition("/")[0] for name in tensors}
-    absent = [name for name in shapes if patterns.matches(name, modules) and name not in tensors]
+    modules = {re.sub(r"(^.*backbone|^[^/]*)/.*", r"\1", name) for name in tensors}
+    # A transformer's adapter is new, although it lies within the backbone.
+    absent = [name for name in shapes if name not in tensors and "/adapter/" not in name]
+    absent = [name for name in absent if patterns.matches(name, modules)]
     if misfits := absent + [name for name, x in tensors.items() if shapes.get(name) != x.shape]:
         raise ConfigError(
             f"model.pretrained={experiment.config.model.pretrained} does not fit model.name="

@@ -47,13 +47,15 @@ class Loop:
         self._interrupts, self._callbacks = interrupts, callbacks
         self._spending = Stopwatch(interrupts.started)
         self._intervals = Intervals(experiment.config)
-        self._checkpoints = CheckpointManager(folder, experiment.config.checkpoint.keep)
+        self._checkpoints = CheckpointManager(
+            folder, experiment.config.checkpoint.keep, _frozen_names(experiment)
+        )
         self._profiler = Profiler(folder, experiment.config.log.profile)
         self._validators = Validators(experiment)
         self._curriculum = Curriculum(
             experiment.config, len(experiment.levels), experiment.task.score
         )
-        self._batches = DeviceLoader(experiment)
+        self._batches = DeviceLoader(experiment, state.weights)
         self._reporter: Reporter | None = None
         self._unread: list[Metrics] = []
         self._saved_step = progress.step
@@ -87,7 +89,11 @@ class Loop:
     def _train(self, steps: int) -> None:
         progress = self.progress
         self._batches.follow(progress)
-        with progress.timing(waiting_for_data=True), self._spending("waiting for data"):
+        caching = self._experiment.caches_features
+        with (
+            progress.timing(not caching),
+            self._spending("computing features" if caching else "waiting for data"),
+        ):
             dispatches = self._batches.take(steps)
         with self._spending("compiling the step"):
             programs = list(map(self._batches.program, dispatches))
@@ -212,10 +218,11 @@ class Loop:
             self._reporter.animate()
 
     def _keep_if_best(self, state: TrainState) -> None:
-        progress, key = self.progress, f"val/{self._experiment.task.score}"
+        progress, experiment = self.progress, self._experiment
+        key, main = f"val/{experiment.best_score}", f"val/{experiment.task.score}"
         score, best = self.scores.get(key), progress.best
         if score is not None and (best is None or score > best[key]):
-            progress.best = {"step": progress.step, key: score}
+            progress.best = {"step": progress.step, key: score, main: self.scores[main]}
             if self._config.checkpoint.enabled:
                 self._checkpoints.save_best(by_name(state), progress.to_json())
 
@@ -235,3 +242,11 @@ class Loop:
             stack.callback(self._batches.close)
             yield
             self._checkpoints.wait()
+
+
+def _frozen_names(experiment: Experiment) -> set[str]:
+    """The arrays to store once for all checkpoints: the frozen ones, if they are worth it."""
+    params = experiment.state_shapes.weights.params
+    frozen = params.keys() - experiment.step.trainable(params).keys()
+    worth_it = 4 * sum(params[name].size for name in frozen) > sum(x.size for x in params.values())
+    return {f"weights/params/{x}" for x in frozen if worth_it or experiment.caches_features}

@@ -6,12 +6,12 @@ from typing import Any
 import jax
 
 from input_pipelines.disk import fingerprint
-from trainers import initialization
 from trainers.config.loading import Recipe
 from trainers.config.settings import Settings
 from trainers.distributed import hosts
 from trainers.errors import ConfigError
 from trainers.experiment import Experiment, training_data
+from trainers.initialization import fresh_state, inherit_settings, restored_state
 from trainers.loop import Loop
 from trainers.optim.loss_scale import LossScale
 from trainers.reporting import console, display, overview
@@ -45,7 +45,7 @@ class RunSetup:
         if saved:
             settings.resume(saved.values, saved.about["derived"])
         else:
-            initialization.inherit_settings(settings)
+            inherit_settings(settings)
         self._saved = saved
         self.experiment = Experiment.make(settings, training_data(settings))
         self._fingerprint = hosts.on_primary(lambda: fingerprint.take(self.experiment.levels))
@@ -93,22 +93,14 @@ class RunSetup:
             raise ConfigError(
                 f"train.steps={experiment.config.train.steps} is behind the saved step {step}."
             )
-        state = (
-            initialization.restored_state(experiment, checkpoint)
-            if checkpoint
-            else initialization.fresh_state(experiment)
-        )
-        if (
-            self._saved
-            and self._saved.values["train.loss_scale"] != experiment.config.train.loss_scale
-        ):
+        state = restored_state(experiment, checkpoint) if checkpoint else fresh_state(experiment)
+        config = experiment.config
+        if self._saved and self._saved.values["train.loss_scale"] != config.train.loss_scale:
             state = state._replace(
-                loss_scale=jax.device_get(LossScale.create(experiment.config.train.loss_scale))
+                loss_scale=jax.device_get(LossScale.create(config.train.loss_scale))
             )
         hosts.on_primary(lambda: self._write_folder(step))
-        progress = hosts.on_primary(
-            lambda: resume.progress_of(folder, Intervals(experiment.config))
-        )
+        progress = hosts.on_primary(lambda: resume.progress_of(folder, Intervals(config)))
         console.say(
             f"Resuming {folder} from step {step}." if checkpoint else f"Training in {folder}."
         )
@@ -133,11 +125,8 @@ class RunSetup:
         folder.summary.unlink(missing_ok=True)
         storage.write_json(folder.fingerprint, self._fingerprint, indent=None)
         storage.write(folder.parameters, overview.parameter_table(experiment))
-        parts = (
-            experiment.task,
-            experiment.task.model,
-            getattr(experiment.task.model, "backbone", experiment.task),
-        )
+        task = experiment.task
+        parts = task, task.model, getattr(task.model, "backbone", task)
         provenance.copy_source(folder, step, self._recipe.file, *map(type, parts))
         if experiment.config.log.graph:
             storage.write(folder.graph, experiment.lower().as_text())
@@ -166,7 +155,7 @@ class RunSetup:
             console.say(table)
         console.say(f"Finished after {progress.images_seen:,} images. This job took {took}.")
         if progress.best:
-            key = f"val/{self.experiment.task.score}"
+            key = f"val/{self.experiment.best_score}"
             console.say(
                 f"The best {key} was {progress.best[key]:.4f}, at step {progress.best['step']}."
             )

@@ -1,8 +1,9 @@
-"""Opening a saved run for evaluation or prediction."""
+"""Opening a saved run, or a published model, for evaluation or prediction."""
 
 import dataclasses
+from collections.abc import Sequence
 
-from input_pipelines.dataset import UNSPLIT, Dataset, join
+from input_pipelines.dataset import UNSPLIT, Category, Dataset, join
 from trainers.config.loading import Recipe, read_settings
 from trainers.config.settings import Settings
 from trainers.config.values import Values, to_config
@@ -24,7 +25,7 @@ _FORGOTTEN = {"train.devices": None, "train.compile_cache": True, "train.epochs"
 class SavedRun:
     settings: Settings
     task: Task
-    checkpoint: Checkpoint
+    checkpoint: Checkpoint | None  # None for a published model.
     mesh: DeviceMesh
 
     @classmethod
@@ -46,26 +47,76 @@ class SavedRun:
             )
         recipe = Recipe(folder.name, record.values | _FORGOTTEN)
         settings = read_settings(recipe, overrides or {}, command)
-        kind = find_task(settings["task"])
         settings.saved = record.values
         settings.suggest_size(record.values["data.image_size"])
+        return cls._build(settings, record.classes, chosen, cluster, guest)
+
+    @classmethod
+    def published(
+        cls,
+        recipe: Recipe,
+        command: str,
+        overrides: Values | None = None,
+        cluster: hosts.Cluster | None = None,
+        guest: bool = False,
+    ) -> "SavedRun":
+        """A method's published model as it is, with the classes that it was trained on."""
+        settings = read_settings(recipe, overrides or {}, command)
+        classes = find_task(settings["task"]).published(settings)
+        return cls._build(settings, classes, None, cluster, guest)
+
+    @classmethod
+    def _build(
+        cls,
+        settings: Settings,
+        classes: Sequence[Category],
+        chosen: Checkpoint | None,
+        cluster: hosts.Cluster | None,
+        guest: bool,
+    ) -> "SavedRun":
+        kind = find_task(settings["task"])
         settings.refuse_inapplicable()
         kind.check(settings)
         backend.prepare(settings.values, guest)
         (cluster or hosts.Cluster()).join()
-        task = kind(to_config(settings.values), record.classes)
-        return cls(settings, task, chosen, DeviceMesh.choose(settings["train.devices"]))
+        mesh = DeviceMesh.choose(settings["train.devices"])
+        if settings["train.matmul_precision"] not in (None, "float32"):
+            # The machine that trained chose it, and this one may be slow at it.
+            fastest = settings.overrides.get("train.precision") or mesh.hardware().matmul_precision
+            settings.values["train.matmul_precision"] = settings.overrides.get(
+                "train.matmul_precision", fastest
+            )
+        task = kind(to_config(settings.values), classes)
+        return cls(settings, task, chosen, mesh)
+
+    @property
+    def step(self) -> int:
+        return self.checkpoint.step if self.checkpoint else 0
+
+    @property
+    def description(self) -> str:
+        return f"step {self.step}" if self.checkpoint else "the published weights"
 
     def weights(self) -> Weights:
-        return inference_weights(self.checkpoint.arrays())
+        if self.checkpoint:
+            return inference_weights(self.checkpoint.arrays())
+        tensors = dict(self.task.pretrained())
+        stats = {n: tensors.pop(n) for n in list(tensors) if n.endswith(("/mean", "/var"))}
+        return Weights(tensors, stats)
 
     def data_to_score(self, split: str | None) -> tuple[Dataset, str]:
         """The data with the run's classes, and the split: by default the one it validated on."""
         settings = self.settings
         if "data.path" in settings.overrides:  # Another folder may be in another format.
             settings.values["data.format"] = settings.overrides.get("data.format")
+        if self.checkpoint is None and settings["data.path"] is None:
+            raise ConfigError("Name the data to score on with --config.data.path=DIR.")
         dataset = self.task.open_data(settings)
-        if settings["data.path"] == settings.recipe["data.path"] and settings["eval.enabled"]:
+        same_data = settings["data.path"] == settings.recipe["data.path"]
+        if self.checkpoint is None:  # Its names are in lower case, with spaces.
+            named = (x._replace(name=x.name.lower().replace("_", " ")) for x in dataset.classes)
+            dataset = dataclasses.replace(dataset, classes=tuple(named))
+        elif same_data and settings["eval.enabled"]:
             own = join(levels_up_to(dataset, settings))
             renamed = {own.origins.get(role, role): x for role, x in own.splits.items()}
             dataset = dataclasses.replace(own, splits=dataset.splits | renamed)

@@ -30,7 +30,7 @@ class Weights(NamedTuple):
         return {name: nested(tensors) for name, tensors in self._asdict().items()}
 
     def sha256(self) -> str:
-        """Of host arrays, in the order of their names."""
+        """A checksum of the tensors, which must be NumPy arrays, in the order of their names."""
         digest = hashlib.sha256()
         for name, tensor in sorted((self.params | self.batch_stats).items()):
             digest.update(name.encode() + np.asarray(tensor).tobytes())
@@ -43,12 +43,14 @@ class TrainState(NamedTuple):
     step: jax.Array  # Finished steps, skipped ones included.
     weights: Weights
     optimizer: Any  # Frozen tensors have no entry in it.
-    average: Weights | None
+    average: Weights | None  # The EMA of the tensors that are not frozen.
     loss_scale: LossScale
 
     @property
     def for_inference(self) -> Weights:
-        return self.average or self.weights
+        """The weights, with their EMA in place of those that have one."""
+        pairs = zip(self.weights, self.average or ({}, {}), strict=True)
+        return Weights(*(plain | averaged for plain, averaged in pairs))
 
 
 def nested(tensors: Tensors) -> dict[str, Any]:
@@ -62,12 +64,9 @@ def by_name(state: TrainState) -> Tensors:
 
 
 def inference_weights(saved: Tensors) -> Weights:
-    """The averaged weights among a checkpoint's arrays, or the plain ones if it has none."""
-    source = "average" if any(name.startswith("average/") for name in saved) else "weights"
+    """The weights among a checkpoint's arrays, with their EMA in place of those that have one."""
 
     def under(prefix: str) -> Tensors:
-        return {
-            name.removeprefix(prefix): x for name, x in saved.items() if name.startswith(prefix)
-        }
+        return {n.removeprefix(prefix): x for n, x in saved.items() if n.startswith(prefix)}
 
-    return Weights(*(under(f"{source}/{field}/") for field in Weights._fields))
+    return Weights(*(under(f"weights/{x}/") | under(f"average/{x}/") for x in Weights._fields))

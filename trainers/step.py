@@ -1,5 +1,6 @@
 """The train step: a pure function from a state and a batch to the next state and its metrics."""
 
+import copy
 import functools
 import operator
 from collections.abc import Callable, Sequence
@@ -8,9 +9,11 @@ from typing import Any, NamedTuple, TypeVar
 import jax
 import jax.numpy as jnp
 import optax
+from flax import traverse_util
 from jax.typing import ArrayLike
 from ml_collections import ConfigDict
 
+from models.layers.feature_cache import FEATURES
 from trainers.optim import patterns
 from trainers.optim.loss_scale import LossScale
 from trainers.optim.optimizers import make_optimizer
@@ -43,18 +46,26 @@ class TrainStep:
         self._task = task
         self._config = config
         self._schedule = make_schedule(config)
+        self._frozen = (*config.optimizer.freeze, *task.frozen_patterns())
+        self._optimizer = copy.deepcopy(config.optimizer)
+        self._optimizer.rate_multipliers += tuple(task.layer_rates())
 
     def trainable(self, tensors: Tensors) -> Tensors:
-        frozen = self._config.optimizer.freeze
-        return {name: x for name, x in tensors.items() if not patterns.matches(name, frozen)}
+        return {n: x for n, x in tensors.items() if not patterns.matches(n, self._frozen)}
+
+    def features(self, weights: Weights, batch: Batch) -> Batch:
+        """The outputs of frozen layers that the network marks for keeping, as batch entries."""
+        inputs = self._task.inputs(batch)
+        _, marked = self._task.model.apply(weights.variables(), *inputs, mutable=[FEATURES])
+        return traverse_util.flatten_dict(marked, sep="/")
 
     def first_state(self, weights: Weights) -> TrainState:
-        params, optimizer = self.trainable(weights.params), self._config.optimizer
+        params, optimizer = self.trainable(weights.params), self._optimizer
         return TrainState(
             step=jnp.zeros((), jnp.int32),
             weights=weights,
             optimizer=make_optimizer(optimizer, params, rate=0.0).init(params),
-            average=weights if optimizer.average_decay else None,
+            average=Weights(*map(self.trainable, weights)) if optimizer.average_decay else None,
             loss_scale=LossScale.create(self._config.train.loss_scale),
         )
 
@@ -62,12 +73,12 @@ class TrainStep:
         grads, terms, batch_stats = self.gradients(state, batch)
         params, rate = self.trainable(state.weights.params), self._schedule(state.step)
         settings = other_settings(self._config, state.step)
-        optimizer = make_optimizer(self._config.optimizer, params, rate, **settings)
+        optimizer = make_optimizer(self._optimizer, params, rate, **settings)
         updates, optimizer_state = optimizer.update(grads, state.optimizer, params)
         weights = Weights(state.weights.params | optax.apply_updates(params, updates), batch_stats)
         decay = settings.get("average_decay", self._config.optimizer.average_decay)
         updated = state._replace(
-            weights=weights, optimizer=optimizer_state, average=_averaged(state, weights, decay)
+            weights=weights, optimizer=optimizer_state, average=_updated_ema(state, weights, decay)
         )
         norm = optax.tree.norm(grads)
         # A norm, because XLA would copy a plain sum into every tensor's update, and a deep network
@@ -123,6 +134,7 @@ class TrainStep:
         def forward(params: Tensors, batch: Batch, key: jax.Array) -> tuple[Any, Tensors]:
             model_key, loss_key = jax.random.split(key)
             variables = weights._replace(params=weights.params | params).variables()
+            variables |= nested({n: x for n, x in batch.items() if n.startswith(f"{FEATURES}/")})
             variables["frozen"] = nested(dict.fromkeys(frozen, True))
             outputs, changed = self._task.model.apply(
                 variables,
@@ -144,12 +156,14 @@ class TrainStep:
         return Gradients(optax.tree.scale(1 / scale.value, grads), *extras)
 
 
-def _averaged(state: TrainState, weights: Weights, decay: ArrayLike) -> Weights | None:
+def _updated_ema(state: TrainState, weights: Weights, decay: ArrayLike) -> Weights | None:
     if state.average is None:
         return None
-    # A short memory at first, or the starting weights would linger through a short run.
+    # EMA warm-up, or the starting weights would linger through a short run.
     decay = jnp.minimum(decay, (1 + state.step) / (10 + state.step))
-    return jax.tree.map(lambda old, new: old + (1 - decay) * (new - old), state.average, weights)
+    pairs = zip(state.average, weights, strict=True)
+    latest = Weights(*({name: new[name] for name in old} for old, new in pairs))
+    return jax.tree.map(lambda old, new: old + (1 - decay) * (new - old), state.average, latest)
 
 
 def _mean_over_groups(

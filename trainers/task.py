@@ -49,8 +49,10 @@ class Task(abc.ABC):
     needs only the resolved config and the classes, so that a run can predict without its data.
     """
 
-    #: The evaluator's key that picks the best checkpoint. Higher is better.
+    #: The evaluator's main key, which by default picks the best checkpoint. Higher is better.
     score: ClassVar[str]
+    #: The name of the problem that it solves, as `--problem` takes it.
+    problem: ClassVar[str | None] = None
     #: The config keys that this class adds to those of its bases, or declares anew.
     config_keys: ClassVar[Sequence[Key]] = ()
     #: How many adjacent outputs of a class head belong to each class.
@@ -132,6 +134,19 @@ class Task(abc.ABC):
     @abc.abstractmethod
     def model(self) -> nn.Module:
         """The network. In training its `batch_stats` are mutable and it has a `dropout` key."""
+
+    def frozen_patterns(self) -> Sequence[str]:
+        """The tensors that the network keeps frozen, besides those in `optimizer.freeze`."""
+        return ()
+
+    def layer_rates(self) -> Sequence[tuple[str, float]]:
+        """(pattern, factor) pairs for the learning rate, after `optimizer.rate_multipliers`."""
+        return ()
+
+    @classmethod
+    def published(cls, settings: Settings) -> Sequence[Category]:
+        """Fills open settings for a published model used as it is, and returns its classes."""
+        raise ConfigError(f"{settings['task']} must be trained first. Pass a run's --workdir.")
 
     def pretrained(self) -> Mapping[str, np.ndarray]:
         """The tensors that `model.pretrained` stands for, by name."""

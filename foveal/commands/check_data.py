@@ -6,9 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from foveal.commands import from_folder
 from input_pipelines.dataset import Dataset
 from input_pipelines.disk.scan import ExampleStats
 from input_pipelines.errors import DataError, DataIssue, UnreadableError, distinct
+from input_pipelines.loader import transformed
 from trainers import data_validation
 from trainers.config.loading import Recipe, read_settings
 from trainers.config.settings import Settings
@@ -33,10 +35,11 @@ def check(recipe: Recipe, overrides: Values, output: str | None = None) -> dict[
     if settings["data.path"] is None:
         raise ConfigError("Name the data to check with --config.data.path=DIR.")
     backend.prepare(settings.values)
-    result: dict[str, Any] = {"format": None, "classes": [], "splits": {}, "contact_sheet": None}
+    kind = find_task(settings["task"])
+    result = _empty_result(kind.problem, settings["task"])
     problems: list[DataIssue] = []
     try:
-        dataset = find_task(settings["task"]).open_data(settings)
+        dataset = kind.open_data(settings)
         problems += dataset.problems
         result |= _inspect(dataset, settings, problems)
         if not any(problem.kind == STOPS for problem in problems):
@@ -44,7 +47,30 @@ def check(recipe: Recipe, overrides: Values, output: str | None = None) -> dict[
             _draw_samples(dataset, settings, sheet, problems)
             result["contact_sheet"] = sheet
     except (DataError, ConfigError) as error:
-        problems += [_issue(x, STOPS, settings) for x in getattr(error, "reasons", ()) or [error]]
+        problems += _stops(error, settings["data.path"])
+    return _conclude(result, problems)
+
+
+def check_folder(problem: str | None, overrides: Values, output: str | None) -> dict[str, Any]:
+    """`check` with the config that `train DIR` would choose."""
+    try:
+        recipe = from_folder.recipe_for(problem, overrides)
+    except DataError as error:
+        undecided = _empty_result(problem, None)
+        return _conclude(undecided, _stops(error, overrides["data.path"]))
+    return check(recipe, overrides, output)
+
+
+def _empty_result(problem: str | None, method: str | None) -> dict[str, Any]:
+    found: dict[str, Any] = {"format": None, "classes": [], "splits": {}, "contact_sheet": None}
+    return {"problem": problem, "method": method, **found}
+
+
+def _stops(error: Exception, path: str) -> list[DataIssue]:
+    return [_issue(reason, STOPS, path) for reason in getattr(error, "reasons", ()) or [error]]
+
+
+def _conclude(result: dict[str, Any], problems: list[DataIssue]) -> dict[str, Any]:
     console.say(data_summary.problems(problems))
     result["trainable"] = not any(problem.kind == STOPS for problem in problems)
     if result["trainable"]:
@@ -60,7 +86,9 @@ def _inspect(dataset: Dataset, settings: Settings, problems: list[DataIssue]) ->
     stats = data_validation.dataset_stats(dataset, settings["task"])
     errors = distinct(x.error for split in stats.values() for x in split)
     unreadable = (error for error in errors if isinstance(error, UnreadableError))
-    problems += [_issue(error, data_validation.SKIPPED, settings) for error in unreadable]
+    problems += [
+        _issue(error, data_validation.SKIPPED, settings["data.path"]) for error in unreadable
+    ]
     used = dataset.for_training(settings["data.train_split"], settings["data.val_split"], True)
     names_used = {record.name for records in used.splits.values() for record in records}
     found: dict[str, DataIssue] = {}
@@ -69,7 +97,7 @@ def _inspect(dataset: Dataset, settings: Settings, problems: list[DataIssue]) ->
         kind = STOPS if needed else "Stops the scoring of a split that training leaves out"
         for reason in data_validation.refusals(dataset, {name: stats[name]}):
             if needed or str(reason) not in found:
-                found[str(reason)] = _issue(reason, kind, settings)
+                found[str(reason)] = _issue(reason, kind, settings["data.path"])
     problems += found.values()
     order = sorted(stats, key=lambda name: (name != "train", name != "val", name))
     good = {name: [x for x in stats[name] if not x.error] for name in order}
@@ -109,7 +137,7 @@ def _draw_samples(
     chosen = evenly_spaced(records, rows * columns)
     pictures = [
         experiment.task.draw_sample(
-            augment(chosen[n % len(chosen)].load(), np.random.default_rng(n))
+            transformed(augment, chosen, n % len(chosen), np.random.default_rng(n))
         )
         for n in range(rows * columns)
     ]
@@ -117,5 +145,5 @@ def _draw_samples(
     storage.write(storage.absolute(file), drawing.encode(page))
 
 
-def _issue(error: Exception, kind: str, settings: Settings) -> DataIssue:
-    return DataIssue(getattr(error, "file", None) or settings["data.path"], kind, str(error))
+def _issue(error: Exception, kind: str, path: str) -> DataIssue:
+    return DataIssue(getattr(error, "file", None) or path, kind, str(error))

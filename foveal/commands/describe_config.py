@@ -39,7 +39,9 @@ def describe(recipe: Recipe, overrides: Values) -> dict[str, Any]:
 def fetch(recipe: Recipe, overrides: Values) -> None:
     """Fetches what a run on real data would need, whether or not those data are here."""
     read_settings(recipe, overrides)  # Refuses a mistyped key, also among those left out below.
-    overrides = {k: x for k, x in overrides.items() if k.startswith("model.") and "init_" not in k}
+    # These may choose the network, and the others need the data.
+    choosing = ("model.", "loss.", "augment.", "optimizer.", "train.remat")
+    overrides = {k: x for k, x in overrides.items() if k.startswith(choosing) and "init_" not in k}
     experiment = dry_run(recipe, overrides)
     if "model.pretrained" in experiment.settings.derived:
         with contextlib.suppress(ConfigError):  # This network has no weights.

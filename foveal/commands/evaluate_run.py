@@ -4,7 +4,6 @@ import dataclasses
 from typing import Any
 
 from input_pipelines.dataset import ABSENT
-from trainers.config.values import Values
 from trainers.data_validation import validated
 from trainers.distributed import hosts
 from trainers.evaluation import Validator
@@ -14,24 +13,16 @@ from trainers.runs import storage
 from trainers.saved_run import SavedRun
 
 
-def evaluate(
-    workdir: str,
-    checkpoint: str | int | None = None,
-    split: str | None = None,
-    overrides: Values | None = None,
-    cluster: hosts.Cluster | None = None,
-    results: str | None = None,
-) -> dict[str, Any]:
+def evaluate(run: SavedRun, split: str | None, results: str | None) -> dict[str, Any]:
     """Returns `step`, `split`, `images` and the scores, named `val/...` on any split.
 
     With `results`, the predictions are also written to that file in COCO's results format.
     """
-    run = SavedRun.open(workdir, "eval", checkpoint, overrides, cluster)
     dataset, split = run.data_to_score(split)
     only = dataclasses.replace(dataset, splits={split: dataset.split(split)})
     dataset = validated(only, run.settings["task"])
     records = dataset.splits[split]
-    console.say(f"Scoring step {run.checkpoint.step} on {split} of {dataset.source}.")
+    console.say(f"Scoring {run.description} on {split} of {dataset.source}.")
     for note in dict.fromkeys(dataset.notes):
         console.say(note)
     ids = {
@@ -54,7 +45,7 @@ def evaluate(
         )
     console.say(f"{display.class_table(evaluation.values)}\n{display.headline(evaluation.values)}")
     return {
-        "step": run.checkpoint.step,
+        "step": run.step,
         "split": split,
         "images": len(records),
         **evaluation.values,

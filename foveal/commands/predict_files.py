@@ -8,7 +8,6 @@ from typing import Any
 from foveal.predictor import require_threshold
 from input_pipelines.errors import DataError
 from input_pipelines.example import Example
-from trainers.config.values import Values
 from trainers.errors import ConfigError
 from trainers.inference.batching import Inference
 from trainers.reporting import console
@@ -19,17 +18,11 @@ from trainers.visualization import drawing
 
 
 def predict(
-    workdir: str,
-    source: str,
-    output: str,
-    checkpoint: str | int | None = None,
-    threshold: float | None = None,
-    overrides: Values | None = None,
+    run: SavedRun, source: str, output: str, threshold: float | None
 ) -> list[dict[str, Any]]:
     """Writes `predictions.json` and pictures to `output`, and returns the entries."""
     require_threshold(threshold)
     folder = Path(output).expanduser()
-    run = SavedRun.open(workdir, "predict", checkpoint, overrides)
     inputs = _find_inputs(run.task, Path(source).expanduser(), folder)
     entries: dict[str, dict[str, Any]] = {name: {"file": name} for name in inputs}
 
@@ -60,9 +53,7 @@ def predict(
     done = sum("error" not in entry for entry in entries.values())
     if not done:
         raise DataError(f"None of the {len(inputs)} images in {source} could be read.")
-    console.say(
-        f"Predicted {done} of {len(inputs)} images with step {run.checkpoint.step}, into {output}."
-    )
+    console.say(f"Predicted {done} of {len(inputs)} images with {run.description}, into {output}.")
     return list(entries.values())
 
 

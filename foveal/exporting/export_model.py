@@ -80,7 +80,7 @@ def _checked(
     contract = {
         "task": task.config.task,
         "model": task.config.model.name,
-        "step": run.checkpoint.step,
+        "step": run.step,
         "foveal": foveal.__version__,
         "classes": [category._asdict() for category in task.classes],
         "inputs": dict(zip(task.input_names, map(_spec, inputs), strict=True)),

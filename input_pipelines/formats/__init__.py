@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from input_pipelines.dataset import Dataset
-from input_pipelines.errors import UNLABELLED, DataError
+from input_pipelines.errors import UNLABELLED, DataError, NoLabelsError
 from input_pipelines.formats import tfds
 
 Reader = Callable[[Path], Dataset | None]
@@ -31,7 +31,7 @@ def recognise(path: str, readers: Mapping[str, Reader], chosen: str | None = Non
             break
     if best:
         return best
-    raise DataError(
+    raise NoLabelsError(
         f"Found no labels for this task in {location}. It looked for: {', '.join(readers)}. "
         "The layouts are in docs/data.md."
     )

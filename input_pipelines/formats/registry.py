@@ -6,10 +6,10 @@ from pathlib import Path
 
 from input_pipelines.dataset import Dataset
 from input_pipelines.errors import DataError
-from input_pipelines.formats import Reader, packed, tfds
+from input_pipelines.formats import Reader, classes, packed, tfds
 from input_pipelines.formats.grasps import layouts
 from input_pipelines.formats.masks import pairing, public
-from input_pipelines.formats.objects import coco, instance_maps, labelme, records, voc, yolo
+from input_pipelines.formats.objects import coco, instance_maps, labelme, records, via, voc, yolo
 from input_pipelines.formats.text import fsns, lists, svhn
 
 
@@ -30,6 +30,7 @@ def _for_objects(masks: bool, class_name: str = "object") -> dict[str, Reader]:
         "sbd": instance_maps.read_sbd,
         "voc": lambda path: (masks and instance_maps.read_voc(path)) or voc.read(path, masks),
         "labelme": functools.partial(labelme.read, masks=masks),
+        "via": functools.partial(via.read, masks=masks),
         "yolo": functools.partial(yolo.read, masks=masks),
         "instance_maps": functools.partial(instance_maps.read_folders, class_name=class_name),
     }
@@ -60,7 +61,10 @@ def for_class_masks(names: tuple[str, ...] | None) -> dict[str, Reader]:
         "ade20k": named(public.read_ade20k),
         "lists": named(pairing.read_lists),
         "folders": named(pairing.read_folders),
-        **{kind: painted(kind) for kind in ("coco", "sbd", "labelme", "yolo", "instance_maps")},
+        **{
+            kind: painted(kind)
+            for kind in ("coco", "sbd", "labelme", "via", "yolo", "instance_maps")
+        },
     }
 
 
@@ -81,3 +85,8 @@ def for_text(char_map: str | None, svhn_extra: bool) -> dict[str, Reader]:
         "svhn": functools.partial(svhn.read, extra=svhn_extra),
         "fsns": fsns.read,
     }
+
+
+def for_classes() -> dict[str, Reader]:
+    packs = functools.partial(packed.read, needs=("label",))
+    return {"packed": packs, "table": classes.read_table, "folders": classes.read_folders}

@@ -28,6 +28,24 @@ def placement(
     return np.array([(a, b, side / 2 - (a * x + b * y)) for a, b, side in rows])
 
 
+def random_view(
+    extent: np.ndarray,
+    gains: np.ndarray,
+    size: tuple[int, int],
+    rng: np.random.Generator,
+    shift: float = 0.0,
+) -> np.ndarray:
+    """The `[2, 3]` matrix that magnifies x and y by `gains`, flipping where they are negative.
+
+    The canvas of `size` (height, width) roams over whatever of the image's `extent` (width, height)
+    does not fit it, and `shift` of the extent further.
+    """
+    canvas = np.array(size[::-1])
+    slack = np.abs(extent - canvas / np.abs(gains)) / 2 + shift * extent
+    centre = extent / 2 + rng.uniform(-slack, slack)
+    return np.column_stack([np.diag(gains), canvas / 2 - gains * centre])
+
+
 def warp(
     image: np.ndarray,
     matrix: np.ndarray,

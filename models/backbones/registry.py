@@ -3,16 +3,18 @@
 import functools
 import importlib.metadata
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import flax.linen as nn
 
+from models.backbones.context_neck import ContextNeck
+from models.backbones.dinov2 import DinoV2
 from models.backbones.dla import DLA, DLAS
 from models.backbones.resnet import RESNETS, ResNet
 from models.backbones.stdc import STDC, STDCS
 from models.backbones.unet import UNetEncoder
 from models.errors import ModelError
-from models.pretrained import timm
+from models.pretrained import dinov2, timm
 from models.pretrained.hub import PublishedWeights
 
 
@@ -20,11 +22,12 @@ class Backbone(NamedTuple):
     #: Takes a width, and gives a module from standardised images to a map at each of `strides`.
     build: Callable[..., nn.Module]
     strides: tuple[int, ...] = (4, 8, 16, 32)
-    options: tuple[str, ...] = ()  # The keyword arguments of `build`, named as their config keys.
+    options: tuple[str, ...] = ()  # The keyword arguments of `build`.
     width: int = 32  # As published, which is what `weights` need.
     weights: PublishedWeights | None = None
     early_layers: tuple[str, ...] = ()  # Pretrained, they suit any images and can stay frozen.
     size_multiple: int = 1  # What the sides of its input must divide by.
+    blocks: int = 0  # A transformer's. Its frozen ones can be cached.
 
 
 def _resnet(variant: str, vd: bool = False) -> Backbone:
@@ -42,11 +45,24 @@ def _dla(variant: str) -> Backbone:
     return Backbone(build, (2, 4, 8, 16, 32), ("remat",), 64, weights, size_multiple=32)
 
 
+def _dinov2(size: str, width: int, blocks: int) -> Backbone:
+    def build(width: int, blocks: int = blocks, tokens: bool = False, **options: Any) -> nn.Module:
+        """With `tokens` it gives `Tokens`, for a head that was made for them."""
+        adapter = ContextNeck((), (128, 64, 32, 16), (1, 2), with_stride_32=True)
+        return DinoV2(width, blocks, adapter=None if tokens else adapter, **options)
+
+    options = ("remat", "blocks", "frozen_blocks", "matmul_dtype", "tokens")
+    return Backbone(build, (2, 4, 8, 16, 32), options, width, dinov2.published(size), blocks=blocks)
+
+
 BUILT_IN: dict[str, Backbone] = {
     **{name: _resnet(name) for name in RESNETS},
     **{f"{name}_vd": _resnet(name, vd=True) for name in ("resnet50", "resnet101")},
     **{name: _dla(name) for name in DLAS},
     **{x: Backbone(functools.partial(STDC, x), options=("remat",), width=64) for x in STDCS},
+    "dinov2_small": _dinov2("small", 384, 12),
+    "dinov2_base": _dinov2("base", 768, 12),
+    "dinov2_large": _dinov2("large", 1024, 24),
     "unet": Backbone(UNetEncoder, (1, 2, 4, 8, 16), ("remat",), width=64),
 }
 _ENTRY_POINTS = "foveal.backbones"

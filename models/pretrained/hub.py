@@ -30,7 +30,10 @@ class PublishedWeights(NamedTuple):
         except (safetensors.SafetensorError, TypeError) as error:
             raise ModelError(f"{path} is not a readable safetensors file: {error}") from error
         try:
-            return {name: x.astype(np.float32) for name, x in self.convert(tensors).items()}
+            return {
+                name: np.ascontiguousarray(x, np.float32)
+                for name, x in self.convert(tensors).items()
+            }
         except KeyError as error:
             raise ModelError(f"{path} is not like {self.repository}: see {error}.") from error
 

@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax.typing import DTypeLike
 
+from models.backbones.dinov2 import Tokens
 from models.layers import Conv, ConvNorm, resize, standardise
 from models.layers.norm import IMAGENET_MEAN, IMAGENET_STD
 from models.layers.ops import at_least_float32
@@ -46,10 +47,13 @@ class Segmenter(nn.Module):
     mean: tuple[float, ...] = IMAGENET_MEAN
     std: tuple[float, ...] = IMAGENET_STD
     dtype: DTypeLike = jnp.float32
+    neck: nn.Module | None = None  # Its maps take the place of all but the backbone's last.
 
     @nn.compact
     def __call__(self, images: jax.Array) -> list[jax.Array]:
-        maps = self.backbone(standardise(images, self.dtype, self.mean, self.std))
+        maps = self.backbone(x := standardise(images, self.dtype, self.mean, self.std))
+        if self.neck:
+            maps = [*self.neck(x, maps), (maps.maps if isinstance(maps, Tokens) else maps)[-1]]
         features, logits = self.decoder(maps)
         classes = logits[0].shape[-1]
         logits += [Head(_AUX_WIDTH, classes, name=f"aux{i}")(maps[i]) for i in self.aux_heads]

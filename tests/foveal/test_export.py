@@ -9,14 +9,13 @@ import foveal
 import tests.support.toy_task  # noqa: F401
 from foveal.exporting import formats
 from tests.support import folders, jobs
-from trainers.methods import BUILT_IN
 
 needs_onnx = pytest.mark.skipif(
     not importlib.util.find_spec("jax2onnx"), reason="needs foveal[onnx]"
 )
 
 
-@pytest.mark.parametrize("task", BUILT_IN)
+@pytest.mark.parametrize("task", jobs.default_paths())
 @pytest.mark.parametrize("kind", ["stablehlo", pytest.param("onnx", marks=needs_onnx)])
 def test_every_task_exports_with_its_decoding(kind, task, tiny_run, tmp_path):
     arguments = (f"--workdir={tiny_run(task)}", f"--format={kind}", f"--output={tmp_path}/model")

@@ -23,6 +23,15 @@ _TINY = {
     "checkpoint.every": 3,
     "optimizer.average_decay": 0.9,
 }
+_TINY_DETR = {
+    "model.width": 4,
+    "model.token_width": 8,
+    "model.heads": 2,
+    "model.feedforward": 8,
+    "model.decoder_layers": 2,
+    "test.max_detections": 5,
+    "eval.max_batches": 1,
+}
 # A task needs an entry here only to make its tests quicker still.
 _NARROWER = {
     "centernet": {"model.width": 4, "model.neck": (8, 8, 8), "model.head_width": 8},
@@ -41,6 +50,8 @@ _NARROWER = {
         "test.max_detections": 5,
         "eval.max_batches": 1,
     },
+    "detr": _TINY_DETR,
+    "mask_detr": _TINY_DETR | {"data.mask_size": 16, "model.mask_size": 16, "model.mask_width": 8},
     "see": {
         "model.width": 8,
         "model.crop_size": (8, 32),
@@ -58,6 +69,41 @@ _NARROWER = {
 }
 
 
+# The defaults for real data, which train on a transformer's kept features.
+_TRANSFORMER = {
+    "model.width": 8,
+    "model.blocks": 2,
+    "model.frozen_blocks": 1,
+    "eval.max_batches": 1,
+}
+_TRANSFORMER |= {"train.view_repeats": 2, "train.matmul_precision": "float32"}
+_NARROWER |= {
+    "classification": _TRANSFORMER | {"model.name": "dinov2_small"},
+    "centernet+dinov2": _TRANSFORMER
+    | {
+        "model.name": "dinov2_small",
+        "model.widths": (4, 4),
+        "model.head_width": 4,
+        "augment.mosaic": 0.5,
+        "test.max_detections": 5,
+        "model.frozen_blocks": 2,
+    },
+    "segmentation+dinov2": _TRANSFORMER
+    | {"model.backbone": "dinov2_small", "model.widths": (4, 4)},
+}
+
+
+def default_paths():
+    """Every built-in task, as it trains by default on real data."""
+    from trainers.methods import BUILT_IN
+
+    return [f"{task}+dinov2" if f"{task}+dinov2" in _NARROWER else task for task in BUILT_IN]
+
+
+def config_of(task):
+    return task.partition("+")[0]
+
+
 def tiny_overrides(task):
     return _TINY | _NARROWER.get(task, {})
 
@@ -67,7 +113,11 @@ def flags(overrides):
 
 
 def tiny_flags(task):
-    return TOY_FLAGS if task == "toy" else [f"--config={task}", *flags(tiny_overrides(task))]
+    return (
+        TOY_FLAGS
+        if task == "toy"
+        else [f"--config={config_of(task)}", *flags(tiny_overrides(task))]
+    )
 
 
 def run(*arguments):
@@ -85,7 +135,7 @@ def settings(task, overrides=None):
     import tests.support.toy_task  # noqa: F401
     from trainers.config.loading import load_recipe, read_settings
 
-    recipe = load_recipe(TOY_CONFIG if task == "toy" else task)
+    recipe = load_recipe(TOY_CONFIG if task == "toy" else config_of(task))
     tiny = {} if task == "toy" else tiny_overrides(task)
     return read_settings(recipe, tiny | (overrides or {}))
 

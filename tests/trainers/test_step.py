@@ -5,7 +5,6 @@ import pytest
 from models.layers.ops import tuned_layers
 from tests.support import jobs
 from trainers import initialization
-from trainers.methods import BUILT_IN
 from trainers.optim.loss_scale import LossScale
 from trainers.state import by_name
 
@@ -115,7 +114,7 @@ def test_groups_have_their_own_batch_norm():
     )
 
 
-@pytest.mark.parametrize("task", BUILT_IN)
+@pytest.mark.parametrize("task", [*jobs.default_paths(), "centernet", "segmentation"])
 def test_each_task_traces_as_on_an_accelerator(task):
     """In bfloat16 with the stock layers, and yet with float32 losses."""
     experiment = jobs.experiment(task, {"train.precision": "bfloat16"})

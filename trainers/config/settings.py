@@ -32,6 +32,8 @@ class Settings:
         self.unused: dict[str, str] = {}
         #: What the saved run has for each key, if there is one.
         self.saved: Values = {}
+        #: The settings of the run that `model.init_from` names, if there is one.
+        self.source: Values = {}
         self._legacy = legacy
         for pair in _ALTERNATIVES:
             for key, other in (pair, pair[::-1]):
@@ -63,11 +65,14 @@ class Settings:
         for name, key in self.keys.items():
             former = key.default != key.legacy == self.saved.get(name)
             untouched = name not in self.overrides and self.values[name] == key.default
-            if untouched and (former or (key.inherit and name in derived)):
+            if untouched and key.inherit and name in derived:
+                self.values[name] = self.derived[name] = self.saved[name]
+            elif untouched and former:
                 self.values[name] = self.saved[name]
 
     def inherit(self, source: Values) -> None:
         """Takes the network's settings from the run that `model.init_from` names."""
+        self.source = source
         if source["task"] == self["task"]:
             known = self._legacy | source
             self.saved = {name: x for name, x in known.items() if name.startswith("model.")}

@@ -9,6 +9,7 @@ import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
+from trainers.distributed import backend
 from trainers.errors import ConfigError
 
 _AXIS = "data"
@@ -24,6 +25,7 @@ class Hardware:
     devices: int  # Over all hosts.
     precision: str = "float32"  # The fastest that trains well here.
     workers: int = 0  # Loader processes that this host has cores for.
+    matmul_precision: str = "float32"  # The fastest type for a transformer's matmuls.
 
     @property
     def accelerated(self) -> bool:
@@ -62,14 +64,14 @@ class DeviceMesh:
     def hardware(self) -> Hardware:
         device = self.local_devices[0]
         if device.platform == "cpu":  # The step needs every core itself.
-            return Hardware("cpu", self.size)
+            return Hardware("cpu", self.size, matmul_precision=backend.cpu_matmul_precision())
         # GPUs before Ampere, such as Colab's T4, are only fast in float16.
         capability = str(getattr(device, "compute_capability", "8.0")).partition(".")[0]
         precision = "float16" if capability.isdigit() and int(capability) < 8 else "bfloat16"
         affinity = getattr(os, "sched_getaffinity", None)
         cores = len(affinity(0)) if affinity else os.cpu_count() or 1
         workers = min(cores - 1, 8 * len(self.local_devices))
-        return Hardware(device.platform, self.size, precision, workers)
+        return Hardware(device.platform, self.size, precision, workers, precision)
 
     def state_shardings(self, state: Any) -> Any:
         """A sharding for each array of a tree."""

@@ -15,12 +15,12 @@ _ENTRY_POINTS = "foveal.tasks"
 
 
 def find_task(name: str) -> type[Task]:
-    """A built-in task, one that has been imported, or one that an installed package offers."""
-    if name in BUILT_IN:
-        importlib.import_module(f"{__name__}.{name}")
-    elif name not in REGISTERED:
+    """A task that has been imported, one that an installed package offers, or a built-in one."""
+    if name not in REGISTERED:
         for entry_point in importlib.metadata.entry_points(group=_ENTRY_POINTS, name=name):
             entry_point.load()
+    if name in BUILT_IN and name not in REGISTERED:  # A user's task may predate ours of its name.
+        importlib.import_module(f"{__name__}.{name}")
     if name not in REGISTERED:
         raise ConfigError(
             f"There is no task {name!r}.{did_you_mean(name, [*BUILT_IN, *REGISTERED])} "

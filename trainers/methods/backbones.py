@@ -1,8 +1,10 @@
 """Choosing, building and loading a method's backbone from its declaration in the registry."""
 
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar
 
 import flax.linen as nn
+import jax.numpy as jnp
 import numpy as np
 
 from models.backbones import registry
@@ -10,16 +12,21 @@ from models.layers.norm import IMAGENET_MEAN, IMAGENET_STD
 from trainers.config import rules
 from trainers.config.keys import Key
 from trainers.config.settings import Settings
+from trainers.distributed.mesh import Hardware
 from trainers.errors import ConfigError
+from trainers.optim import patterns
+from trainers.task import Task
 
 KEYS = (
-    Key("model.width", None, rules.whole(2), "Channels of the backbone's first stage."),
+    Key("model.width", None, rules.whole(2),
+        "Channels of the backbone's first stage, or of a token."),
     Key("model.mean", IMAGENET_MEAN, rules.row("three numbers from 0 to 1", *[rules.FRACTION] * 3),
         "The RGB mean that images are standardised by.", inherit=True),
     Key("model.std", IMAGENET_STD, rules.row("three numbers above 0", *[rules.POSITIVE] * 3),
         "The RGB standard deviation that images are standardised by.", inherit=True),
 )  # fmt: skip
 _SCRATCH_WIDTH = 16
+_BACKBONE_RATE, _LAYER_DECAY = 0.05, 0.8
 
 
 def with_strides(*strides: int) -> rules.Rule:
@@ -76,3 +83,108 @@ def pretrained(name: str, source: str | bool, prefix: str = "backbone") -> dict[
     weights = registry.find(name).weights
     assert weights is not None
     return {f"{prefix}/{tensor}": x for tensor, x in weights.load(source).items()}
+
+
+class BackboneMethod(Task):
+    """A base for the methods that take any backbone, which gives them transformers' fine-tuning."""
+
+    #: The config key that names the backbone, and the backbone's place in the network.
+    backbone_key: ClassVar[str] = "model.backbone"
+    backbone_path: ClassVar[str] = "backbone"
+    config_keys: ClassVar[Sequence[Key]] = (
+        Key("model.blocks", None, rules.whole(), "Use only this many of a transformer's blocks."),
+        Key("model.frozen_blocks", None, rules.whole(0),
+            "How many of them stay frozen; by default all on a CPU, and none on an accelerator."),
+        Key("optimizer.backbone_rate", None, rules.POSITIVE,
+            "The factor on the learning rate of a transformer's last block."),
+        Key("optimizer.layer_decay", None, rules.SHARE,
+            "A further factor for each block before it."),
+    )  # fmt: skip
+
+    @classmethod
+    def suggest_backbone(
+        cls, settings: Settings, hardware: Hardware, repeats: int = 4
+    ) -> registry.Backbone:
+        """Fills the backbone's settings. With frozen blocks, each view is used `repeats` times."""
+        backbone = suggest(settings, settings[cls.backbone_key])
+        if not backbone.blocks:
+            return backbone
+        blocks = settings.suggest("model.blocks", backbone.blocks)
+        trained = settings["model.pretrained"] or settings["model.init_from"]
+        frozen = blocks if trained and not hardware.accelerated else 0
+        frozen = settings.suggest("model.frozen_blocks", frozen)
+        if frozen and repeats > 1:
+            settings.suggest("train.view_repeats", repeats)
+        if frozen < blocks:
+            settings.suggest("optimizer.backbone_rate", _BACKBONE_RATE if trained else 1.0)
+            settings.suggest("optimizer.layer_decay", _LAYER_DECAY if trained else 1.0)
+        settings.suggest(
+            "train.matmul_precision", settings["train.precision"] or hardware.matmul_precision
+        )
+        return backbone
+
+    @classmethod
+    def check_backbone(cls, settings: Settings, name: str | None) -> None:
+        """`name` is None for a network without a backbone."""
+        if name is not None:
+            check(settings, name)
+        rates = ("optimizer.backbone_rate", "optimizer.layer_decay")
+        if name is None or not (most := registry.find(name).blocks):
+            keys = ("model.blocks", "model.frozen_blocks", "train.matmul_precision", *rates)
+            settings.refuse(keys, "the backbone is no transformer")
+            return
+        blocks, frozen = settings["model.blocks"], settings["model.frozen_blocks"]
+        if not frozen <= blocks <= most:
+            raise ConfigError(f"{name} needs model.frozen_blocks <= model.blocks <= {most}.")
+        if frozen == blocks:
+            settings.refuse((*rates, "train.remat"), "model.frozen_blocks covers every block")
+
+    def build_backbone(self, width: int | None, **options: Any) -> nn.Module:
+        """The backbone, with those of the config's options and of `options` that it has."""
+        config = self.config
+        matmul = config.train.matmul_precision
+        matmul = jnp.promote_types(self.dtype, matmul) if matmul == "float32" else matmul
+        own = {"remat": config.train.remat, "matmul_dtype": matmul}
+        own |= {key: config.model[key] for key in ("blocks", "frozen_blocks")}
+        return build(config[self.backbone_key], width, **own | options)
+
+    def pretrained(self) -> Mapping[str, np.ndarray]:
+        model, name = self.config.model, self.config[self.backbone_key]
+        if name is None:
+            return super().pretrained()
+        unused = [f"*/block{n}" for n in range(model.blocks or 0, registry.find(name).blocks)]
+        unused += ["*/stage4_*"] * (model.get("stages") == 3)
+        tensors = pretrained(name, model.pretrained, self.backbone_path)
+        return {tensor: x for tensor, x in tensors.items() if not patterns.matches(tensor, unused)}
+
+    def _layers(self) -> list[str]:
+        """A transformer's layers, from its input on."""
+        blocks = [f"block{number}" for number in range(self.config.model.blocks)]
+        return [f"{self.backbone_path}/{name}" for name in ("embedding", *blocks, "norm")]
+
+    def frozen_patterns(self) -> Sequence[str]:
+        frozen, blocks = self.config.model.frozen_blocks, self.config.model.blocks
+        return self._layers()[: frozen + 1 + (frozen == blocks)] if frozen else ()
+
+    def layer_rates(self) -> Sequence[tuple[str, float]]:
+        rate, decay = self.config.optimizer.backbone_rate, self.config.optimizer.layer_decay
+        if not (self.config.model.blocks and rate):
+            return ()
+        depths = enumerate(reversed(self._layers()), start=-1)
+        return [(layer, rate * decay ** max(depth, 0)) for depth, layer in depths]
+
+
+def wants_transformer(settings: Settings) -> bool:
+    """Whether a run that names no backbone gets DINOv2, and not a ResNet."""
+    pretrained = settings["data.path"] or settings["model.pretrained"]
+    return bool(pretrained) and not has_resnet_settings(settings)
+
+
+def has_resnet_settings(settings: Settings, *keys: str) -> bool:
+    """Whether a setting was made for a ResNet: one of `keys`, a width, weights or a pattern."""
+    names = [f"optimizer.{key}" for key in ("freeze", "rate_multipliers", "no_decay")]
+    patterned = any(settings.is_given(key) and settings[key] for key in names)
+    other_weights = settings["model.pretrained"] not in (None, True)
+    other_weights |= bool(settings.source) and not settings.source.get("model.blocks")
+    given = any(map(settings.is_given, ("model.width", "train.remat", *keys)))
+    return patterned or other_weights or given

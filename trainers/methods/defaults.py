@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from input_pipelines.example import Example
+from models.backbones import dinov2
 from trainers.config import derive, rules
 from trainers.config.keys import Key
 from trainers.config.settings import Settings
@@ -76,3 +77,23 @@ def box_sides(examples: Sequence[Example], scale: Callable[[Example], float]) ->
     """(width, height) `[M, 2]` of all the objects but crowds, in the network's pixels."""
     boxes = np.concatenate([e.objects.boxes[~e.objects.crowd] * scale(e) for e in examples])
     return boxes[:, 2:] - boxes[:, :2]
+
+
+def size_for_tokens(examples: Sequence[Example], tokens: float) -> tuple[int, int]:
+    """A (height, width) of the typical image's shape, which a ViT cuts into about `tokens`."""
+    aspect = float(np.median([x.image.shape[1] / x.image.shape[0] for x in examples]))
+    rows, columns = (max(2, round(math.sqrt(tokens * x))) for x in (1 / aspect, aspect))
+    return rows * dinov2.STRIDE, columns * dinov2.STRIDE
+
+
+def token_budget(
+    settings: Settings, hardware: Hardware, examples: int, tokens: int, batch: int, rate: float
+) -> Budget:
+    """On a CPU, a small set trains on so many `tokens`, and a large one on 3 views per image."""
+    if hardware.accelerated:
+        return accelerator_budget(hardware, examples)._replace(rate=rate / 2)
+    images = tokens * dinov2.STRIDE**2 // math.prod(settings["data.image_size"])
+    repeats = settings["train.view_repeats"] or 1
+    if settings["model.frozen_blocks"] != settings["model.blocks"] or repeats == 1:
+        images //= 3  # Training the backbone too costs about so much more.
+    return Budget(batch, max(min(images, 40_000), repeats * min(3 * examples, 15_000)), rate)

@@ -11,6 +11,7 @@ from input_pipelines.example import Example
 from input_pipelines.loader import Transform
 from input_pipelines.predictions import Detections
 from input_pipelines.transforms import detection, warps
+from input_pipelines.transforms.mosaic import MosaicAugmentation
 from trainers.config import rules
 from trainers.config.keys import INFERENCE, Key, unless
 from trainers.config.settings import Settings
@@ -34,6 +35,10 @@ class Detector(DetectionProblem):
             applies=unless("augment.original")),
         Key("augment.shift", 0.05, rules.FRACTION, "The largest shift, as a share of the image.",
             applies=unless("augment.original")),
+        Key("augment.aspect", 1.0, rules.number(1), "The largest factor on width over height.",
+            applies=unless("augment.original")),
+        Key("augment.mosaic", 0.0, rules.FRACTION, "The chance of a mosaic of four images.",
+            applies=unless("augment.original")),
         defaults.FLIP, defaults.FLIP_VERTICAL, defaults.colour_key(0.25),
         Key("test.keep_resolution", False, rules.FLAG,
             "Run at each image's own size, and not at `data.image_size`.", commands=INFERENCE),
@@ -52,7 +57,11 @@ class Detector(DetectionProblem):
         return detection.DetectionPreprocessor(data.image_size, data.max_objects, black)
 
     def augment(self) -> Transform:
-        return detection.DetectionAugmentation(self.preprocessor, **self.config.augment)
+        options = dict(self.config.augment)
+        original, aspect, mosaic = map(options.pop, ("original", "aspect", "mosaic"))
+        if not original and (mosaic or aspect != 1):
+            return MosaicAugmentation(self.preprocessor, aspect=aspect, mosaic=mosaic, **options)
+        return detection.DetectionAugmentation(self.preprocessor, original, **options)
 
     def view(self, example: Example, scale: float) -> View:
         preprocessor, keep = self.preprocessor, self.config.test.keep_resolution

@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-from collections.abc import Mapping
 from typing import Any
 
 import flax.linen as nn
@@ -34,7 +33,8 @@ from trainers.task import Batch, View
 _PREPROCESSOR_KEYS = ("image_size", "by_orientation", "max_objects", "mask_size")
 
 
-class FCISMethod(InstanceProblem, name="fcis"):
+class FCISMethod(InstanceProblem, backbones.BackboneMethod, name="fcis"):
+    backbone_key = "model.name"
     values_per_class = 2  # Outside and inside.
     config_keys = (
         Key("data.by_orientation", False, FLAG, "Turn `data.image_size` to each image's shape."),
@@ -91,16 +91,18 @@ class FCISMethod(InstanceProblem, name="fcis"):
         count = settings.suggest("model.proposals", count)
         settings.suggest("model.candidates", (20 if accelerated else 8) * count)
         settings.suggest("loss.regions", 128 if accelerated else 32)
-        backbones.suggest(settings, name := settings["model.name"])
-        settings.suggest("model.head_width", (16 if accelerated else 4) * settings["model.width"])
-        settings.suggest("optimizer.freeze", backbones.early_layers(settings, name))
+        width = 64 if cls.suggest_backbone(settings, hardware).blocks else settings["model.width"]
+        settings.suggest("model.head_width", (16 if accelerated else 4) * width)
+        settings.suggest(
+            "optimizer.freeze", backbones.early_layers(settings, settings["model.name"])
+        )
         generated, on_cpu = defaults.Budget(8, 12_000, 4e-3), defaults.Budget(4, 3200, 6e-4)
         budget = defaults.image_budget(settings, hardware, len(train), generated, on_cpu)
         defaults.suggest_budget(settings, hardware, len(train), budget)
 
     @classmethod
     def check(cls, settings: Settings) -> None:
-        backbones.check(settings, name := settings["model.name"])
+        cls.check_backbone(settings, name := settings["model.name"])
         defaults.require_size(settings["data.image_size"], registry.find(name).size_multiple, 32)
         if settings["test.shown_score"] < settings["test.min_score"]:
             raise ConfigError("test.shown_score cannot be under test.min_score.")
@@ -112,13 +114,8 @@ class FCISMethod(InstanceProblem, name="fcis"):
     @functools.cached_property
     def model(self) -> nn.Module:
         model, backbone = self.config.model, registry.find(self.config.model.name)
-        options = {
-            "remat": self.config.train.remat,
-            "max_stride": model.stride,
-            "caffe": model.caffe,
-        }
         return FCIS(
-            backbones.build(model.name, model.width, **options),
+            self.build_backbone(model.width, max_stride=model.stride, caffe=model.caffe),
             len(self.classes),
             anchors_per_cell=len(model.anchor_sizes) * len(model.anchor_ratios),
             proposal_width=model.head_width // 2,
@@ -128,9 +125,6 @@ class FCISMethod(InstanceProblem, name="fcis"):
             dtype=self.dtype,
             level=-2 if "max_stride" in backbone.options else backbone.strides.index(model.stride),
         )
-
-    def pretrained(self) -> Mapping[str, np.ndarray]:
-        return backbones.pretrained(self.config.model.name, self.config.model.pretrained)
 
     @property
     def preprocessor(self) -> InstancePreprocessor:

@@ -34,7 +34,8 @@ from trainers.task import Batch, View
 _PLAIN: dict[str, Any] = {"ggcnn": GGCNN, "ggcnn2": GGCNN2, "grconvnet": GRConvNet}
 
 
-class GGCNNMethod(GraspProblem, name="ggcnn"):
+class GGCNNMethod(GraspProblem, backbones.BackboneMethod, name="ggcnn"):
+    backbone_path = "body/backbone"
     config_keys = (
         shared("data.image_size", help="The training crop; at test time it sees whole images."),
         shared("model.name", default="ggcnn2", rule=one_of(*_PLAIN, "ggcnn3")),
@@ -87,6 +88,8 @@ class GGCNNMethod(GraspProblem, name="ggcnn"):
         settings.suggest_size((min(max(crop, 60), max(round(side * gain(examples[0])), 16)),) * 2)
 
         body = _PLAIN.get(name) or registry.find(settings.suggest("model.backbone", "dla60"))
+        if name == "ggcnn3" and body.blocks:
+            cls.suggest_backbone(settings, hardware)
         settings.suggest("model.width", body.width)
         if hardware.accelerated and settings["data.path"]:
             budget = defaults.accelerator_budget(hardware, len(train))._replace(rate=2e-3)
@@ -100,18 +103,18 @@ class GGCNNMethod(GraspProblem, name="ggcnn"):
     @classmethod
     def check(cls, settings: Settings) -> None:
         defaults.require_size(settings["data.image_size"], multiple=1, least=16)
-        if settings["model.name"] == "ggcnn3":
-            backbones.check(settings, settings["model.backbone"])
-        elif settings["train.remat"]:
+        has_backbone = settings["model.name"] == "ggcnn3"
+        cls.check_backbone(settings, settings["model.backbone"] if has_backbone else None)
+        if settings["train.remat"] and not has_backbone:
             raise ConfigError("train.remat would have no effect, because model.name is not ggcnn3.")
 
     @functools.cached_property
     def model(self) -> nn.Module:
-        model, remat = self.config.model, self.config.train.remat
+        model = self.config.model
         if model.name in _PLAIN:
             body = _PLAIN[model.name](model.width)
         else:
-            body = GGCNN3(backbones.build(model.backbone, model.width, remat=remat))
+            body = GGCNN3(self.build_backbone(model.width))
         return GraspNetwork(body, model.remove_table, model.depth_gain, self.dtype)
 
     @property

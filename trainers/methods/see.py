@@ -16,19 +16,40 @@ from input_pipelines.example import Example, Sample, text_of
 from input_pipelines.loader import Transform
 from input_pipelines.predictions import Text
 from input_pipelines.transforms import text, tokenizer
+from models.backbones import registry
 from models.see import loss, sampler
 from models.see.network import Reading
-from trainers.methods import see_data, see_networks
+from trainers.config.settings import Settings
+from trainers.distributed.mesh import Hardware
+from trainers.errors import ConfigError
+from trainers.methods import backbones, see_data, see_networks
 from trainers.problems.text import TextProblem
 from trainers.task import Batch, View
 
 
-class SEEMethod(TextProblem, name="see"):
+class SEEMethod(TextProblem, backbones.BackboneMethod, name="see"):
+    backbone_path = "recogniser/backbone"
     config_keys = (*see_data.KEYS, *see_networks.KEYS)
     levels = staticmethod(see_data.levels)
     with_filler = staticmethod(see_data.with_filler)
-    suggest = staticmethod(see_networks.suggest)
-    check = staticmethod(see_networks.check)
+
+    @classmethod
+    def suggest(cls, settings: Settings, dataset: Dataset, hardware: Hardware) -> None:
+        see_networks.suggest(settings, dataset, hardware)
+        if settings["model.form"] == "signs" and registry.find(settings["model.backbone"]).blocks:
+            # The localiser learns through the recogniser, so no block is cut off or cached.
+            settings.suggest("model.frozen_blocks", 0)
+            cls.suggest_backbone(settings, hardware, repeats=1)
+
+    @classmethod
+    def check(cls, settings: Settings) -> None:
+        signs = settings["model.form"] == "signs"
+        cls.check_backbone(settings, settings["model.backbone"] if signs else None)
+        if settings["model.frozen_blocks"]:
+            raise ConfigError(
+                "model.frozen_blocks would cut SEE's localiser off from its gradient."
+            )
+        see_networks.check(settings)
 
     def __init__(self, config: ConfigDict, classes: Sequence[Category]) -> None:
         super().__init__(config, classes)
@@ -49,7 +70,8 @@ class SEEMethod(TextProblem, name="see"):
 
     @functools.cached_property
     def model(self) -> nn.Module:
-        return see_networks.build(self.config, len(self.classes), self.dtype)
+        backbone = self.build_backbone(None) if self.config.model.form == "signs" else None
+        return see_networks.build(self.config, len(self.classes), backbone, self.dtype)
 
     @property
     def _preprocessor(self) -> text.TextPreprocessor:

@@ -157,8 +157,6 @@ def check(settings: Settings) -> None:
     defaults.require_size((height, width), multiple=1, least=16)
     if settings["train.remat"] and form != "signs":
         raise ConfigError("train.remat would have no effect, because model.form is not signs.")
-    if form == "signs":
-        backbones.check(settings, settings["model.backbone"])
     if not published:
         if settings["model.name"] == "see" and form != "numbers":
             raise ConfigError(f"model.form={form} needs model.published=True.")
@@ -173,7 +171,9 @@ def check(settings: Settings) -> None:
         )
 
 
-def build(config: ConfigDict, characters: int, dtype: DTypeLike) -> nn.Module:
+def build(
+    config: ConfigDict, characters: int, backbone: nn.Module | None, dtype: DTypeLike
+) -> nn.Module:
     model, classes, length = config.model, 1 + characters, config.data.max_length
     if model.name == "ctc":
         return TextNetwork(LineRecogniser(classes, model.width), dtype=dtype)
@@ -191,8 +191,6 @@ def build(config: ConfigDict, characters: int, dtype: DTypeLike) -> nn.Module:
         refine_size=model.crop_size if model.refine else None,
     )
     recogniser: nn.Module = SmallRecogniser(classes, None if model.form == "words" else length)
-    if model.form == "signs":
-        recogniser = SignRecogniser(
-            classes, length, backbones.build(model.backbone, None, remat=config.train.remat)
-        )
+    if backbone is not None:
+        recogniser = SignRecogniser(classes, length, backbone)
     return TextNetwork(recogniser, localiser, model.crop_size, VIEWS.get(model.form, 1), dtype)

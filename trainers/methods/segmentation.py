@@ -1,7 +1,7 @@
-"""Semantic segmentation by a backbone and a decoder: PP-LiteSeg, DeepLabV3+ or U-Net."""
+"""Segmentation by a backbone and a decoder: a context neck, PP-LiteSeg, DeepLabV3+ or U-Net."""
 
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import flax.linen as nn
@@ -23,8 +23,10 @@ from trainers.methods import backbones, defaults, segmentation_losses, segmentat
 from trainers.problems.segmentation import SegmentationProblem
 from trainers.task import Batch
 
+_REPEATS = 6
 
-class SegmenterMethod(SegmentationProblem, name="segmentation"):
+
+class SegmenterMethod(SegmentationProblem, backbones.BackboneMethod, name="segmentation"):
     config_keys = (
         Key("data.long_side", None, rules.RANGE,
             "Scale images so their longer side is in this range.",
@@ -72,15 +74,21 @@ class SegmenterMethod(SegmentationProblem, name="segmentation"):
         settings.suggest_size((height, width))
         # Generated objects already come in all sizes.
         settings.suggest("augment.scale", (0.75, 1.5) if settings["data.path"] else (1, 1.15))
+        segmentation_networks.choose(settings)
+        if settings["model.backbone"] == "unet" and not accelerated:
+            settings.suggest("model.width", 16)
+        cls.suggest_backbone(settings, hardware, _REPEATS)
         segmentation_networks.suggest(settings, accelerated)
         _suggest_losses(settings, examples, len(dataset.classes))
 
         generated, on_cpu = defaults.Budget(8, 25_600, 9e-3), defaults.Budget(4, 7200, 1e-3)
         budget = defaults.image_budget(settings, hardware, len(train), generated, on_cpu)
+        if settings["model.frozen_blocks"]:
+            budget = budget._replace(images=budget.images * 14_400 // 7200, rate=4e-3)
         defaults.suggest_budget(settings, hardware, len(train), budget)
         batch = settings["train.batch_size"]
         together = min(batch // settings["train.accumulate"], settings["train.group_size"] or batch)
-        if together == 1 and settings["model.name"] != "unet":
+        if together == 1 and settings["model.name"] in ("ppliteseg", "deeplabv3p"):
             raise ConfigError(
                 f"{settings['model.name']} normalises a global average over the batch, so a pass "
                 "needs two images. Raise train.batch_size, or lower train.accumulate."
@@ -90,16 +98,15 @@ class SegmenterMethod(SegmentationProblem, name="segmentation"):
     @classmethod
     def check(cls, settings: Settings) -> None:
         super().check(settings)
+        cls.check_backbone(settings, settings["model.backbone"])
         segmentation_networks.check(settings)
 
     @functools.cached_property
     def model(self) -> nn.Module:
-        return segmentation_networks.build(self.config, len(self.classes), self.dtype)
-
-    def pretrained(self) -> Mapping[str, np.ndarray]:
         model = self.config.model
-        tensors = backbones.pretrained(model.backbone, model.pretrained)
-        return {name: x for name, x in tensors.items() if model.stages == 4 or "stage4" not in name}
+        options = {"max_stride": model.max_stride, "stages": model.stages}
+        backbone = self.build_backbone(model.width, tokens=model.name == "context", **options)
+        return segmentation_networks.build(self.config, len(self.classes), backbone, self.dtype)
 
     @property
     def resize_rule(self) -> ResizeRule:

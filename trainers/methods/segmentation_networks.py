@@ -8,10 +8,12 @@ from jax.typing import DTypeLike
 from ml_collections import ConfigDict
 
 from models.backbones import registry
+from models.backbones.context_neck import ContextNeck
 from models.backbones.stdc import STDCS
 from models.segmentation.deeplab import DeepLabDecoder
 from models.segmentation.network import Segmenter
 from models.segmentation.ppliteseg import PPLiteSegDecoder
+from models.segmentation.subpixel import SubpixelDecoder
 from models.segmentation.unet import UNetDecoder
 from trainers.config import rules
 from trainers.config.keys import Key, when
@@ -23,8 +25,8 @@ from trainers.methods.segmentation_losses import EDGE
 
 _WIDTHS = rules.many(rules.whole(), least=1)
 KEYS = (
-    shared("model.name", default="ppliteseg", rule=rules.one_of("ppliteseg", "deeplabv3p", "unet"),
-           help="The decoder."),
+    shared("model.name", rule=rules.one_of("context", "ppliteseg", "deeplabv3p", "unet"),
+           help="The decoder; by default context.", legacy="ppliteseg"),
     Key("model.backbone", None, backbones.with_strides(4, 8, 16), "The backbone."),
     *backbones.KEYS,
     Key("model.stages", None, rules.Rule("3 or 4", lambda x: x in (3, 4)),
@@ -42,12 +44,34 @@ KEYS = (
 )  # fmt: skip
 
 
+#: Setting one of these, and no `model.name`, selects PP-LiteSeg on a ResNet, which they are for.
+_PPLITESEG_KEYS = (
+    *(f"model.{key}" for key in ("stages", "max_stride", "widths", "head_widths", "aux_heads")),
+    *("loss.outputs", "loss.coefficients"),
+)
+
+
+def choose(settings: Settings) -> None:
+    """Fills `model.name` and `model.backbone`."""
+    backbone = settings["model.backbone"]
+    convolutional = backbones.has_resnet_settings(settings, *_PPLITESEG_KEYS)
+    if backbone is not None:
+        convolutional = not registry.find(backbone).blocks
+    name = settings.suggest("model.name", "ppliteseg" if convolutional else "context")
+    transformer = name == "context" and backbones.wants_transformer(settings)
+    usual = "dinov2_small" if transformer else "unet" if name == "unet" else "resnet18"
+    settings.suggest("model.backbone", usual)
+
+
 def suggest(settings: Settings, accelerated: bool) -> None:
-    """Fills the `model` section. An accelerator can afford the published sizes."""
-    _suggest_backbone(settings, accelerated)
+    """Fills the rest of the `model` section. An accelerator can afford the published sizes."""
+    _suggest_resnet(settings, accelerated)
     name, backbone, width = (settings[f"model.{key}"] for key in ("name", "backbone", "width"))
+    width = 64 if registry.find(backbone).blocks else width
     widths: tuple[int, ...]
-    if name == "unet":
+    if name == "context":
+        settings.suggest("model.widths", (64, 96, 192) if accelerated else (32, 48, 64))
+    elif name == "unet":
         widths = (width, width, 2 * width, 4 * width)
         settings.suggest("model.widths", widths[: _levels(settings) - 1])
     elif name == "deeplabv3p":
@@ -65,12 +89,9 @@ def suggest(settings: Settings, accelerated: bool) -> None:
         settings.suggest("model.head_widths", heads[:levels])
 
 
-def _suggest_backbone(settings: Settings, accelerated: bool) -> None:
-    name = settings["model.name"]
-    backbone = settings.suggest("model.backbone", "unet" if name == "unet" else "resnet18")
-    if backbone == "unet" and not accelerated:
-        settings.suggest("model.width", 16)
-    if "stages" in backbones.suggest(settings, backbone).options:
+def _suggest_resnet(settings: Settings, accelerated: bool) -> None:
+    name, backbone = settings["model.name"], settings["model.backbone"]
+    if "stages" in registry.find(backbone).options:
         settings.suggest("model.max_stride", 16 if name == "deeplabv3p" else 32)
         # A short run on a CPU gains more from further images than these layers would add.
         frugal = settings["model.pretrained"] and not accelerated
@@ -86,10 +107,11 @@ def _levels(settings: Settings) -> int:
 
 def check(settings: Settings) -> None:
     name, backbone, widths = (settings[f"model.{key}"] for key in ("name", "backbone", "widths"))
-    backbones.check(settings, backbone)
     defaults.require_size(settings["data.image_size"], registry.find(backbone).size_multiple, 32)
     levels = _levels(settings)
-    counts = {"unet": [levels - 1], "deeplabv3p": [1]}.get(name, range(1, levels + 1))
+    by_name = {"unet": [levels - 1], "deeplabv3p": [1], "context": [1, 2, 3, 4]}
+    counts = by_name.get(name, range(1, levels + 1))
+    levels = len(widths) if name == "context" else levels
     if len(widths) not in counts:
         wanted = " or ".join(map(str, counts))
         raise ConfigError(f"{name} on this {backbone} needs {wanted} model.widths.")
@@ -98,6 +120,8 @@ def check(settings: Settings) -> None:
     if "stages" not in registry.find(backbone).options:
         keys = ("model.max_stride", "model.stages")
         settings.refuse(keys, "the backbone is no ResNet", "model.backbone")
+    if name == "context" and (settings["model.max_stride"] or 32) < 32:
+        raise ConfigError("model.name=context needs model.max_stride=32.")
     heads = settings["model.aux_heads"]
     if max(heads, default=0) >= levels or len(set(heads)) < len(heads):
         raise ConfigError(f"model.aux_heads takes different backbone maps from 0 to {levels - 1}.")
@@ -109,12 +133,14 @@ def output_names(model: Mapping[str, Any]) -> list[str]:
     return ["main", *auxiliary, *[EDGE] * model["edge_head"]]
 
 
-def build(config: ConfigDict, classes: int, dtype: DTypeLike) -> Segmenter:
+def build(config: ConfigDict, classes: int, backbone: nn.Module, dtype: DTypeLike) -> Segmenter:
     model, remat = config.model, config.train.remat
-    options = {"remat": remat, "max_stride": model.max_stride, "stages": model.stages}
-    backbone = backbones.build(model.backbone, model.width, **options)
     decoder: nn.Module
-    if model.name == "unet":
+    neck = None
+    if model.name == "context":
+        neck = ContextNeck(registry.find(model.backbone).strides, model.widths[::-1])
+        decoder = SubpixelDecoder(classes)
+    elif model.name == "unet":
         decoder = UNetDecoder(classes, model.widths, model.transposed, remat)
     elif model.name == "deeplabv3p":
         coarsest = registry.find(model.backbone).strides[(model.stages or 0) - 1]
@@ -123,5 +149,5 @@ def build(config: ConfigDict, classes: int, dtype: DTypeLike) -> Segmenter:
     else:
         decoder = PPLiteSegDecoder(classes, model.widths, model.head_widths)
     return Segmenter(
-        backbone, decoder, model.aux_heads, model.edge_head, model.mean, model.std, dtype
+        backbone, decoder, model.aux_heads, model.edge_head, model.mean, model.std, dtype, neck
     )

@@ -22,9 +22,11 @@ from trainers.visualization import draw_objects
 class DetectionProblem(ObjectProblem):
     """Training samples hold `image`, and `boxes` and `labels` in which unused slots are zero."""
 
-    score = "ap50"
+    problem, score = "detection", "ap50"
     default_threshold = 0.3
     config_keys: ClassVar[Sequence[Key]] = (
+        Key("eval.score", "ap", rules.optional(rules.one_of("ap", "ap50", "voc_ap", "voc07_ap")),
+            "The score that picks the best checkpoint; None is ap50.", legacy=None),
         Key("test.nms", "auto", rules.one_of("auto", "off", "soft", "plain"),
             "The kind of NMS; auto is soft for several views, else off.", commands=NOT_EXPORT),
         Key("test.nms_overlap", 0.5, rules.FRACTION, "The IoU above which plain NMS drops a box.",

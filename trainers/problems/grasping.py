@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from evaluators.grasping import GraspEvaluator
-from input_pipelines import formats
+from input_pipelines import formats, statistics
 from input_pipelines.dataset import Dataset
 from input_pipelines.disk import files, images
 from input_pipelines.errors import DataError
@@ -40,7 +40,7 @@ def _read_intrinsics(value: Any) -> Any:
 class GraspProblem(Task):
     """A method's view has the matrix from the example's pixels to its own as its context."""
 
-    score = "grasp_accuracy"
+    problem, score = "grasping", "grasp_accuracy"
     config_keys: ClassVar[Sequence[Key]] = (
         Key("data.channels", "depth", rules.one_of(*grasping.CHANNELS), "What the network sees.",
             commands=("pack",)),
@@ -65,6 +65,7 @@ class GraspProblem(Task):
             "The camera's intrinsics, or its matrix's file, for grasps in metres.",
             applies=WITH_DEPTH, load=_read_intrinsics, commands=NOT_EXPORT),
     )  # fmt: skip
+    label_stats = staticmethod(statistics.of_grasps)
 
     @abc.abstractmethod
     def target_maps(self, sample: Sample) -> tuple[np.ndarray, ...]:

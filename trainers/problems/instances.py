@@ -22,10 +22,12 @@ from trainers.visualization import draw_objects
 
 
 class InstanceProblem(ObjectProblem):
-    score = "mask_ap50"
+    problem, score = "instances", "mask_ap50"
     config_keys: ClassVar[Sequence[Key]] = (
         Key("data.class_name", "object", rules.TEXT,
             "The class of the objects in maps of instance ids.", text=True, commands=("pack",)),
+        Key("eval.score", "coco_ap", rules.optional(rules.one_of("coco_ap", "mask_ap50")),
+            "The score that picks the best checkpoint; None is mask_ap50.", legacy=None),
         Key("test.shown_score", 0.5, rules.FRACTION,
             "The least score of an instance that is drawn or written.", commands=NOT_EXPORT),
         Key("test.nms_overlap", 0.3, rules.SHARE,

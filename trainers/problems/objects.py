@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from input_pipelines import formats
+from input_pipelines import formats, statistics
 from input_pipelines.dataset import Dataset
 from input_pipelines.example import Example
 from input_pipelines.predictions import Detections
@@ -39,6 +39,7 @@ class ObjectProblem(Task):
             "Pool the objects found at these scales.", commands=NOT_EXPORT),
         Key("test.flip", False, rules.FLAG, "Also use the mirror image.", commands=NOT_EXPORT),
     )  # fmt: skip
+    label_stats = staticmethod(statistics.of_boxes)
 
     @abc.abstractmethod
     def view(self, example: Example, scale: float) -> View:

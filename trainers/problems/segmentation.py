@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from evaluators.segmentation import SegmentationEvaluator
-from input_pipelines import formats
+from input_pipelines import formats, statistics
 from input_pipelines.dataset import Dataset
 from input_pipelines.example import Example, Sample
 from input_pipelines.formats import registry
@@ -31,7 +31,7 @@ _PAIR = rules.row("(height, width)", rules.whole(), rules.whole())
 class SegmentationProblem(Task):
     """A method decodes logits `[N, classes, H, W]`, and gets flips, scales and windows."""
 
-    score = "miou"
+    problem, score = "segmentation", "miou"
     config_keys: ClassVar[Sequence[Key]] = (
         Key("data.classes", None, rules.many(rules.TEXT, least=1),
             "Names in the order of the masks' values, if no file gives them.", commands=("pack",)),
@@ -42,6 +42,7 @@ class SegmentationProblem(Task):
         Key("test.window", None, _PAIR, "The size of a sliding window.", commands=INFERENCE),
         Key("test.stride", None, _PAIR, "Its step; by default two thirds.", commands=NOT_EXPORT),
     )  # fmt: skip
+    label_stats = staticmethod(statistics.of_mask)
 
     @property
     @abc.abstractmethod

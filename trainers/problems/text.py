@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from evaluators.text import TextEvaluator
-from input_pipelines import formats
+from input_pipelines import formats, statistics
 from input_pipelines.dataset import Dataset, alphabet
 from input_pipelines.errors import DataError
 from input_pipelines.example import Example
@@ -28,13 +28,14 @@ SIGNS = fsns.FORMAT
 
 
 class TextProblem(Task):
-    score = "sequence_accuracy"
+    problem, score = "text", "sequence_accuracy"
     config_keys: ClassVar[Sequence[Key]] = (
         Key("data.alphabet", None, rules.TEXT, "All characters; by default the labels'.",
             text=True),
         Key("data.char_map", None, rules.TEXT, "The char map of SEE's ground-truth files.",
             path=True, commands=("eval", "pack")),
     )  # fmt: skip
+    label_stats = staticmethod(statistics.of_text)
 
     @abc.abstractmethod
     def join(self, regions: Iterable[str]) -> str:

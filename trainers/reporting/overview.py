@@ -8,6 +8,7 @@ import jax
 from clu import parameter_overview
 
 from models.layers.ops import tuned_layers
+from trainers import feature_cache
 from trainers.experiment import Experiment
 from trainers.state import Tensors
 
@@ -32,8 +33,21 @@ def introduction(experiment: Experiment) -> str:
             lines.append(f"Level {number}:  {level.source}, {len(level.splits['train']):,} train")
     size = f"{count(params):,} parameters" + (f", {frozen:,} of them frozen" if frozen else "")
     lines.append(f"Model:    {config.task} {config.model.name}, {size}")
-    lines += [f"Devices:  {hardware.devices} {hardware.platform} on {jax.process_count()} host(s)"]
+    lines += [
+        *([_cache_line(experiment)] if experiment.caches_features else []),
+        f"Devices:  {hardware.devices} {hardware.platform} on {jax.process_count()} host(s)",
+    ]
     return "\n".join(lines + wrapper.wrap(derived))
+
+
+def _cache_line(experiment: Experiment) -> str:
+    train = experiment.config.train
+    views = math.ceil(train.steps / train.view_repeats) * train.batch_size
+    size = feature_cache.window(experiment) * feature_cache.batch_bytes(experiment)
+    return (
+        f"Features: of {views:,} augmented views, computed as the steps reach them and used about "
+        f"{train.view_repeats} times each; at most {size / 2**20:,.0f} MB are kept"
+    )
 
 
 def count(tensors: Tensors) -> int:

@@ -1,6 +1,7 @@
 """One checkpoint on disk: Orbax's arrays, the loop's progress, and a checksum of each file.
 
-The checksums are written last, so a checkpoint that has them was written in full.
+The checksums are written last, so a checkpoint that has them was written in full. Frozen
+weights lie once in the run's `frozen/`, in the same form, and each checkpoint names that folder.
 """
 
 import contextlib
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
     import orbax.checkpoint as ocp
 
 _ARRAYS, _PROGRESS, _CHECKSUMS = "arrays", "progress.json", "checksums.json"
+_FROZEN = "frozen.json"
 _NAME = re.compile(r"step_(\d+)")
 
 
@@ -34,7 +36,7 @@ class Checkpoint:
 
     @classmethod
     def all_in(cls, directory: epath.Path) -> list["Checkpoint"]:
-        """Whole or not, newest first."""
+        """The checkpoints in a directory, whole or not, newest first."""
         paths = directory.iterdir() if directory.exists() else ()
         steps = [int(match[1]) for path in paths if (match := _NAME.fullmatch(path.name))]
         return [cls.at(directory, step) for step in sorted(steps, reverse=True)]
@@ -48,7 +50,8 @@ class Checkpoint:
     def committed(self) -> bool:
         return (self.path / _CHECKSUMS).exists()
 
-    def write(self, arrays: Tensors, progress: dict[str, Any]) -> None:
+    def write(self, arrays: Tensors, progress: dict[str, Any], frozen: str | None = None) -> None:
+        """`frozen` names the folder in the run's `frozen/` that holds the remaining arrays."""
         try:
             with storage.writing(self.path):
                 self.remove()
@@ -56,6 +59,8 @@ class Checkpoint:
                 with _checkpointer() as checkpointer:
                     checkpointer.save(self.path / _ARRAYS, arrays)
                 (self.path / _PROGRESS).write_text(json.dumps(progress))
+                if frozen:
+                    (self.path / _FROZEN).write_text(json.dumps(frozen))
                 self._commit()
         except BaseException:
             # On a full disk, give the space back. Writes still in flight may leave some files,
@@ -65,7 +70,25 @@ class Checkpoint:
             raise
 
     def copy_to(self, directory: epath.Path) -> None:
-        copy = Checkpoint.at(directory, self.step)
+        if frozen := self._frozen():
+            target = Checkpoint(directory.parent / "frozen" / frozen.path.name)
+            if target.damage():
+                frozen._copy(target)
+        self._copy(Checkpoint.at(directory, self.step))
+
+    def _frozen(self) -> "Checkpoint | None":
+        if not (self.path / _FROZEN).exists():
+            return None
+        name = epath.Path(storage.read_json(self.path / _FROZEN)).name
+        frozen = Checkpoint(self.path.parent.parent / "frozen" / name)
+        if damage := frozen.damage():
+            raise ConfigError(
+                f"{self.path} needs the frozen weights in {frozen.path}, which are missing or "
+                f"damaged ({damage}). Copy that folder from the run, or from one with its backbone."
+            )
+        return frozen
+
+    def _copy(self, copy: "Checkpoint") -> None:
         with storage.writing(copy.path):
             for name in storage.read_json(self.path / _CHECKSUMS):
                 (copy.path / name).parent.mkdir(parents=True, exist_ok=True)
@@ -95,9 +118,10 @@ class Checkpoint:
         return storage.read_json(self.path / _PROGRESS)
 
     def arrays(self) -> Tensors:
-        """As NumPy arrays, which fit any number of devices."""
+        """The whole state as NumPy arrays, which fit any number of devices."""
+        frozen = self._frozen()
         with _checkpointer() as checkpointer:
-            return checkpointer.restore(self.path / _ARRAYS)
+            return checkpointer.restore(self.path / _ARRAYS) | (frozen.arrays() if frozen else {})
 
     def require_whole(self) -> "Checkpoint":
         if damage := self.damage():

@@ -3,7 +3,7 @@
 import collections
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
@@ -13,7 +13,7 @@ from trainers.reporting import console
 from trainers.runs import storage
 from trainers.runs.checkpoint import Checkpoint
 from trainers.runs.folder import RunFolder
-from trainers.state import Tensors
+from trainers.state import Tensors, Weights
 
 # Each waiting save holds a copy of the state in memory.
 _MAX_WAITING = 3
@@ -22,7 +22,10 @@ _MAX_WAITING = 3
 class CheckpointManager:
     """Writes in the background and in order, on the primary host. `keep=0` keeps them all."""
 
-    def __init__(self, folder: RunFolder, keep: int) -> None:
+    def __init__(self, folder: RunFolder, keep: int, frozen: Collection[str] = ()) -> None:
+        """The arrays named in `frozen` never change, and are written once."""
+        self._frozen_names = frozen
+        self._frozen: Checkpoint | None = None
         self._folder = folder
         self._keep = keep
         self._writer = ThreadPoolExecutor(1, thread_name_prefix="checkpoints")
@@ -31,14 +34,23 @@ class CheckpointManager:
 
     def save(self, arrays: Tensors, progress: dict[str, Any]) -> None:
         checkpoint = Checkpoint.at(self._folder.checkpoints, progress["step"])
-        self._submit(lambda: checkpoint.write(arrays, progress))
+        self._submit(lambda: self._write(checkpoint, arrays, progress))
 
     def save_best(self, arrays: Tensors, progress: dict[str, Any]) -> None:
         directory = self._folder.best
         best = Checkpoint.at(directory, progress["step"])
-        self._submit(lambda: best.write(arrays, progress))
+        self._submit(lambda: self._write(best, arrays, progress))
         # The one that it beats may be of a later step, from before a kill.
         self._submit(lambda: _remove([old for old in Checkpoint.all_in(directory) if old != best]))
+
+    def _write(self, checkpoint: Checkpoint, arrays: Tensors, progress: dict[str, Any]) -> None:
+        frozen = {name: arrays[name] for name in self._frozen_names}
+        if frozen and self._frozen is None:
+            self._frozen = Checkpoint(self._folder.frozen / Weights(frozen, {}).sha256()[:16])
+            if self._frozen.damage():
+                self._frozen.write(frozen, {})
+        changing = {name: x for name, x in arrays.items() if name not in frozen}
+        checkpoint.write(changing, progress, self._frozen.path.name if self._frozen else None)
 
     def rotate(self) -> None:
         if self._keep:

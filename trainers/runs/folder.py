@@ -13,7 +13,7 @@ from trainers.errors import ConfigError
 from trainers.runs import storage
 from trainers.runs.lock import Lock
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 @dataclasses.dataclass(frozen=True)
@@ -39,6 +39,7 @@ class RunFolder:
         self.graph = self.path / "train_step.mlir"
         self.checkpoints = self.path / "checkpoints"
         self.best = self.path / "best"
+        self.frozen = self.path / "frozen"
         self.pictures = self.path / "pictures"
         self.source = self.path / "source"
         self.next_level = self.path / "next_level"  # A user makes this file to ask for it.
@@ -64,7 +65,10 @@ class RunFolder:
 
     def _entries(self) -> list[epath.Path]:
         """What a run would have written here, `config.json` last. The rest is the user's."""
-        named = [x for x in vars(self).values() if isinstance(x, epath.Path) and x != self.path]
+        paths = (x for x in vars(self).values() if isinstance(x, epath.Path))
+        # A folder named `frozen` that holds no checkpoint is the user's own.
+        ours = list(self.path.glob("frozen/*/checksums.json"))
+        named = [x for x in paths if x != self.path and (ours or x != self.frozen)]
         patterns = ("events.out.tfevents.*", "source_from_step_*", "plugins", "leave_level_*")
         found = [path for pattern in patterns for path in self.path.glob(pattern)]
         return found + [path for path in reversed(named) if path.exists()]

@@ -10,7 +10,7 @@ import numpy as np
 
 from input_pipelines.dataset import Category, Dataset, numbered
 from input_pipelines.disk import cache
-from input_pipelines.errors import DataError, UnreadableError
+from input_pipelines.errors import DataError, InstanceIdsError, UnreadableError
 from input_pipelines.example import IGNORE, Record
 from input_pipelines.formats.masks import class_files, records
 from input_pipelines.formats.masks.class_files import Named
@@ -47,7 +47,7 @@ def survey(root: Path, pairs: Sequence[Pair], names: Sequence[str] | None) -> Me
     named = [Named(name) for name in names] if names else class_files.find(root)
     contents = _contents(root, pairs)
     if not named and _look_like_instances(contents):
-        raise DataError(
+        raise InstanceIdsError(
             f"Each mask in {root} counts from 1 to a number of its own, as instance ids do. If "
             "they are, set data.format=instance_maps. If not, name them in data.classes."
         )

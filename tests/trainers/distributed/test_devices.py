@@ -7,14 +7,18 @@ import numpy as np
 import pytest
 
 from tests.support import jobs, probe
-from trainers.methods import BUILT_IN
 
 PROBE = ("-m", "tests.support.probe")
 
 
 @pytest.mark.parametrize(
     ("task", "hosts", "shard_state"),
-    [("toy", 1, False), ("toy", 1, True), ("toy", 2, False), *((x, 2, True) for x in BUILT_IN)],
+    [
+        ("toy", 1, False),
+        ("toy", 1, True),
+        ("toy", 2, False),
+        *((x, 2, True) for x in jobs.default_paths()),
+    ],
 )
 def test_four_devices_agree_with_one(task, hosts, shard_state, tiny_run, tmp_path):
     """On the loss, the gradients and the scores."""
@@ -42,7 +46,7 @@ def test_four_devices_agree_with_one(task, hosts, shard_state, tiny_run, tmp_pat
             np.testing.assert_allclose(found[key], value, 1e-4, 1e-6, err_msg=key)
 
 
-@pytest.mark.parametrize("task", BUILT_IN)
+@pytest.mark.parametrize("task", jobs.default_paths())
 def test_devices_exchange_only_gradients_and_a_few_sums(task):
     code = (
         "from benchmarks.speed.collectives import traffic; from tests.support import jobs; "

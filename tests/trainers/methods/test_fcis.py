@@ -121,7 +121,7 @@ def test_mask_targets_follow_the_image(flip):
     image[10:40, 20:60][mask] = 255
     overlapping = Objects.of([(20, 10, 60, 40), (30, 20, 50, 30)], [0, 1])
     example = Example("a", image, overlapping, instances=[mask, np.ones((10, 20), bool)])
-    preprocessor = dataclasses.replace(jobs.experiment("fcis").preprocessor, size=(96, 96))
+    preprocessor = dataclasses.replace(jobs.experiment("fcis").task.preprocessor, size=(96, 96))
     sample = preprocessor.sample(example, zoom=1.5, pan=(0.4, 0), flip=flip)
     truth = jax.device_put(
         targets.GroundTruth(*(sample[name] for name in targets.GroundTruth._fields))

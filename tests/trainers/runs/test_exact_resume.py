@@ -5,12 +5,11 @@ import signal
 import pytest
 
 from tests.support import jobs
-from trainers.methods import BUILT_IN
 
 KILLED, STOPPED = -signal.SIGKILL, 75
 
 
-@pytest.mark.parametrize("task", BUILT_IN)
+@pytest.mark.parametrize("task", jobs.default_paths())
 def test_killed_and_stopped_run_ends_with_the_same_bits(task, tiny_run, tmp_path):
     unbroken = tiny_run(task)
     command = [*jobs.tiny_flags(task), f"--workdir={tmp_path}"]

@@ -1,0 +1,80 @@
+"""Training on the kept outputs of frozen layers, which is data echoing (Choi et al., 2019).
+
+A new batch of augmented views arrives every `train.view_repeats` steps. The steps between draw
+from a window of the latest views, which fits `train.cache_mb`. A draw depends only on the seed and
+the step, and features only on their view, so a resumed run computes them anew and gets the same.
+"""
+
+import math
+from collections.abc import Iterator
+
+import jax
+import numpy as np
+
+from input_pipelines import loader
+from input_pipelines.example import Sample
+from trainers.distributed import backend
+from trainers.experiment import Experiment
+from trainers.state import Weights
+
+_DRAWS = 2  # The loader's own random streams are 0 and 1.
+# A wider window would use the first views far more often than the last.
+_MAX_SHARE_OF_RUN = 0.25
+
+
+class FeatureCache:
+    def __init__(self, experiment: Experiment, weights: Weights) -> None:
+        """`weights` are host arrays, of which only the frozen ones matter."""
+        self._experiment, self._mesh = experiment, experiment.mesh.local()
+        self._weights = self._mesh.put_state(weights)
+        self._repeats, self._window = experiment.config.train.view_repeats, window(experiment)
+        options = backend.compiler_options(experiment.config.train)
+        self._features = jax.jit(experiment.step.features, compiler_options=options)
+
+    def source_steps(self, steps: range) -> range:
+        """The batches of the loader's stream that these train steps draw from."""
+        first = max(0, steps.start // self._repeats - self._window + 1)
+        return range(first, math.ceil(steps.stop / self._repeats))
+
+    def batches(self, source: Iterator[Sample], steps: range) -> Iterator[Sample]:
+        """This host's batches for `steps`, with features. `source` gives the `source_steps`."""
+        numbered = zip(self.source_steps(steps), source, strict=True)
+        kept: dict[int, Sample] = {}
+        complete: set[int] = set()
+        for step in steps:
+            while (newest := step // self._repeats) not in kept:
+                number, kept[number] = next(numbered)
+                kept.pop(number - self._window, None)
+            rng = np.random.default_rng([self._experiment.config.seed, _DRAWS, step])
+            drawn = self._draw(kept, rng) if step % self._repeats else [newest] * self._rows
+            for number in set(drawn) - complete:
+                features = self._features(self._weights, self._mesh.put_batch(kept[number]))
+                kept[number] = kept[number] | jax.device_get(features)
+                complete.add(number)
+            yield loader.stack([{k: x[i] for k, x in kept[n].items()} for i, n in enumerate(drawn)])
+
+    @property
+    def _rows(self) -> int:
+        return self._experiment.config.train.batch_size // jax.process_count()
+
+    def _draw(self, kept: dict[int, Sample], rng: np.random.Generator) -> list[int]:
+        """A kept batch for each row. Row i comes from row i, so no view changes hosts."""
+        names = self._experiment.task.input_names
+        shapes = {number: [batch[name].shape for name in names] for number, batch in kept.items()}
+        bucket = shapes[int(rng.choice(list(kept)))]
+        drawn = rng.choice(
+            [n for n in kept if shapes[n] == bucket], (jax.process_count(), self._rows)
+        )
+        return drawn[jax.process_index()].tolist()
+
+
+def batch_bytes(experiment: Experiment) -> int:
+    """The size of a batch of views with their features."""
+    return sum(x.size * x.dtype.itemsize for x in experiment.step_batch_shapes.values())
+
+
+def window(experiment: Experiment) -> int:
+    """How many batches of views are kept."""
+    train, span = experiment.config.train, experiment.config.schedule.steps
+    fitting = train.cache_mb * 2**20 / batch_bytes(experiment)
+    return max(1, int(min(fitting, _MAX_SHARE_OF_RUN * span / train.view_repeats)))
