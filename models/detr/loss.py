@@ -1,0 +1,89 @@
+"""DETR's set loss: Hungarian matching, then cross-entropy, L1 and generalised IoU."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from models.detr.matching import match
+from models.detr.network import QueryOutputs, to_corners
+from models.fcis.boxes import area, intersections
+
+_TINY = 1e-9
+# An unmatched query with this share of its box in a crowd is neither object nor background.
+_IN_CROWD = 0.5
+
+
+def generalised_iou(first: jax.Array, second: jax.Array) -> jax.Array:
+    """Of boxes `[..., 4]` as (x0, y0, x1, y1), which broadcast. It lies from -1 to 1."""
+    low, high = jnp.minimum(first, second), jnp.maximum(first, second)
+    overlap, hull = jnp.maximum(low[..., 2:] - high[..., :2], 0), high[..., 2:] - low[..., :2]
+    shared, enclosing = (x[..., 0] * x[..., 1] for x in (overlap, hull))
+    union = area(first) + area(second) - shared
+    return shared / (union + _TINY) - (enclosing - union) / (enclosing + _TINY)
+
+
+class SetLoss(NamedTuple):
+    """The fields are `loss` keys. The weights serve the matching's costs too."""
+
+    class_weight: float = 1.0
+    l1_weight: float = 5.0
+    giou_weight: float = 2.0
+    no_object_weight: float = 0.1
+    auxiliary: bool = True
+
+    def __call__(
+        self, outputs: QueryOutputs, boxes: jax.Array, labels: jax.Array, crowd: jax.Array
+    ) -> dict[str, jax.Array]:
+        """The last layer's weighted terms, and as `auxiliary` the sum of the earlier layers'.
+
+        `boxes [N, slots, 4]` are (x0, y0, x1, y1) in pixels, and have no size in an unused slot.
+        `labels` and `crowd` are `[N, slots]`.
+        """
+        layers = slice(None) if self.auxiliary else slice(-1, None)
+        shares = boxes / jnp.tile(outputs.extent, 2)[:, None]
+        of_layers = jax.vmap(self._sums, (0, 0, None, None, None))
+        sums = jax.vmap(of_layers)(
+            outputs.logits[:, layers], outputs.boxes[:, layers], shares, labels, crowd
+        )
+        entropy, weight, l1, giou, objects = (x.sum(0) for x in sums)
+        terms = {
+            "class": self.class_weight * entropy / jnp.maximum(weight, _TINY),
+            "l1": self.l1_weight * l1 / jnp.maximum(objects, 1),
+            "giou": self.giou_weight * giou / jnp.maximum(objects, 1),
+        }
+        last = {name: x[-1] for name, x in terms.items()}
+        if len(objects) == 1:
+            return last
+        return last | {"auxiliary": jnp.stack(list(terms.values()))[:, :-1].sum()}
+
+    def _sums(
+        self,
+        logits: jax.Array,
+        predicted: jax.Array,
+        boxes: jax.Array,
+        labels: jax.Array,
+        crowd: jax.Array,
+    ) -> tuple[jax.Array, ...]:
+        """For one layer and one image. Everything is computed per pair, so nothing is gathered."""
+        corners, log_p = to_corners(predicted), jax.nn.log_softmax(logits)
+        sides = boxes[:, 2:] - boxes[:, :2]
+        centred = jnp.concatenate([boxes[:, :2] + sides / 2, sides], -1)
+        log_right = log_p.T[labels + 1]
+        l1 = jnp.abs(centred[:, None] - predicted).sum(-1)
+        giou = 1 - generalised_iou(boxes[:, None], corners)
+        costs = (
+            self.l1_weight * l1 + self.giou_weight * giou - self.class_weight * jnp.exp(log_right)
+        )
+        pairs = match(jax.lax.stop_gradient(costs), (sides > 0).all(-1) & ~crowd)
+        in_crowd = crowd[:, None] & (intersections(boxes, corners) > _IN_CROWD * area(corners))
+        background = self.no_object_weight * ~(pairs | in_crowd).any(0)
+        entropy = -(pairs * log_right).sum() - (background * log_p[:, 0]).sum()
+        objects = pairs.sum(dtype=logits.dtype)
+        return (
+            entropy,
+            objects + background.sum(),
+            (pairs * l1).sum(),
+            (pairs * giou).sum(),
+            objects,
+        )

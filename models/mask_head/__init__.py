@@ -1,0 +1,1 @@
+"""A head that turns any detector's boxes into instance masks."""
