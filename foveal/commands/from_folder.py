@@ -1,0 +1,66 @@
+"""`train DIR` and `check DIR`: from a folder alone to a config."""
+
+import dataclasses
+import os
+import re
+from pathlib import Path
+
+from trainers.config.loading import Recipe, load_recipe
+from trainers.config.values import Values
+from trainers.distributed import backend, hosts
+from trainers.errors import ConfigError
+from trainers.methods import BUILT_IN, find_task, selection
+from trainers.reporting import console
+from trainers.runs import checkpoint_manager
+from trainers.runs.folder import RunFolder, RunRecord
+from trainers.task import REGISTERED
+
+_LABEL_FILES = (".json", ".yaml", ".yml", ".csv", ".tsv")
+
+
+def is_data(config: object) -> bool:
+    """Whether what was given in place of a config is a folder or a file of labels."""
+    if not isinstance(config, str) or config in (*BUILT_IN, *REGISTERED):
+        return False
+    path = Path(config).expanduser()
+    return path.is_dir() or path.suffix.lower() in _LABEL_FILES or config.startswith("tfds://")
+
+
+def default_workdir(data: str) -> str:
+    name = data.partition("://")[2] or Path(os.path.abspath(data)).name
+    return "runs/" + re.sub(r"[^\w.-]+", "_", name)
+
+
+def with_data(data: str, overrides: Values) -> Values:
+    if "data.path" in overrides:
+        raise ConfigError(f"Name the data once: as {data}, or as data.path with a --config.")
+    return overrides | {"data.path": data}
+
+
+def earlier_run(workdir: str, restart: bool, *sources: str | None) -> RunRecord | None:
+    """The run that is resumed or started from, whose method must then be kept."""
+    folder = RunFolder(workdir)
+    if not restart and folder.config.exists() and folder.has_results():
+        return folder.record()
+    source = next(filter(None, sources), None)
+    return checkpoint_manager.locate(source)[0].record() if source else None
+
+
+def recipe_for(
+    problem: str | None,
+    overrides: Values,
+    earlier: RunRecord | None = None,
+    cluster: hosts.Cluster | None = None,
+) -> Recipe:
+    """Chooses the config, or takes the `earlier` run's, and says why."""
+    if earlier and problem in (None, find_task(earlier.values["task"]).problem):
+        task = earlier.values["task"]
+        console.say(f"Method:   {task}, as in the earlier run.")
+        chosen = {key: x for key, x in earlier.values.items() if key == "model.detector"}
+        recipe = load_recipe(task)
+        return dataclasses.replace(recipe, values=recipe.values | chosen)
+    backend.prepare({"train.compile_cache": False})
+    (cluster or hosts.Cluster()).join()
+    choice = hosts.on_primary(lambda: selection.choose(problem, overrides))
+    console.say(choice.reason)
+    return choice.recipe

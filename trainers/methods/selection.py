@@ -1,0 +1,99 @@
+"""Choosing the method for a folder of labelled images, from its training split alone."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from input_pipelines.example import Example
+from input_pipelines.transforms import warps
+from trainers.config.loading import Recipe, load_recipe, read_settings
+from trainers.config.values import Values
+from trainers.errors import ConfigError
+from trainers.inference.batching import Inference
+from trainers.methods import defaults, find_task
+from trainers.problems import recognition
+from trainers.saved_run import SavedRun
+
+#: Each problem's config. For objects, `choose` may switch the detector.
+METHODS = {
+    "detection": "centernet",
+    "instances": "mask_detr",
+    "segmentation": "segmentation",
+    "classification": "classification",
+    "grasping": "ggcnn",
+    "text": "see",
+}
+_TRIAL_IMAGES, _TRIAL_PIXELS = 16, 384 * 512
+# DETR adapts quickly to objects that it already finds, and slowly to any others.
+_MIN_TRIAL_AP = 0.25
+_MAX_DETR_OBJECTS = 50  # Half of its queries.
+
+
+class Choice(NamedTuple):
+    recipe: Recipe
+    reason: str
+
+
+def choose(problem: str | None, overrides: Values) -> Choice:
+    """The config for the data at `overrides["data.path"]`. Without a `problem` it is recognised."""
+    if problem is None:
+        problem, reason = recognition.recognise(
+            overrides["data.path"], overrides.get("data.format")
+        )
+    elif problem in METHODS:
+        reason = "It was asked for."
+    else:
+        raise ConfigError(f"--problem must be one of {', '.join(METHODS)}, not {problem!r}.")
+    recipe, why = load_recipe(METHODS[problem]), "It is the method for this problem."
+    if problem in ("detection", "instances"):
+        detector, why = _choose_detector(recipe, overrides)
+        if problem == "detection":
+            recipe = load_recipe(detector)
+        else:
+            recipe = dataclasses.replace(
+                recipe, values=recipe.values | {"model.detector": detector}
+            )
+    return Choice(recipe, f"Problem:  {problem}. {reason}\nMethod:   {recipe.name}. {why}")
+
+
+def _choose_detector(recipe: Recipe, overrides: Values) -> tuple[str, str]:
+    of_data = {key: x for key, x in overrides.items() if key in recipe.values}
+    settings = read_settings(recipe, of_data)
+    if any(settings.is_given(f"model.{key}") for key in ("name", "width", "pretrained")):
+        return "centernet", "Its network was set by hand, so DETR's COCO weights were not tried."
+    dataset = find_task(settings["task"]).open_data(settings)
+    splits = dataset.for_training(settings["data.train_split"], settings["data.val_split"], True)
+    examples = recognition.readable_examples(splits.splits["train"], _TRIAL_IMAGES)
+    if (most := max((len(x.objects) for x in examples), default=0)) > _MAX_DETR_OBJECTS:
+        return "centernet", f"With {most} objects in an image, DETR would run short of queries."
+    score = _published_ap(examples, settings["train.compile_cache"]) if most else 0.0
+    measured = (
+        f"With COCO's weights and classes ignored, DETR has AP {score:.2f} on {len(examples)}"
+    )
+    if score >= _MIN_TRIAL_AP:
+        return "detr", f"{measured} training images, so it is fine-tuned."
+    return "centernet", f"{measured} training images, so CenterNet on DINOv2 finds the objects."
+
+
+def _published_ap(examples: Sequence[Example], compile_cache: bool | str) -> float:
+    """The untouched DETR's AP with classes ignored, on one small canvas, which compiles once."""
+    size = defaults.size_like(examples, _TRIAL_PIXELS)
+    small = {"data.image_size": size, "train.compile_cache": compile_cache}
+    run = SavedRun.published(load_recipe("detr"), "predict", small)
+    evaluator, inputs = run.task.evaluator(), [_letterboxed(x, size) for x in examples]
+    outputs = Inference(run.task, run.mesh, 1, with_losses=False)(run.weights(), inputs)
+    for index, (example, found, _) in enumerate(outputs):
+        found = dataclasses.replace(found, labels=np.zeros_like(found.labels))
+        evaluator.add(index, example.objects, found)
+    return evaluator.compute().get("ap", 0.0)
+
+
+def _letterboxed(example: Example, size: tuple[int, int]) -> Example:
+    """The example fitted into `size` (height, width), with all its objects in class 0."""
+    extent, objects = np.array(example.image.shape[1::-1]), example.objects
+    matrix = warps.placement(extent / 2, min(size[::-1] / extent), size)
+    boxes, labels = warps.warp_boxes(objects.boxes, matrix), np.zeros_like(objects.labels)
+    image = warps.warp(example.image, matrix, size, warps.GREY_FILL)
+    return Example(example.name, image, dataclasses.replace(objects, boxes=boxes, labels=labels))
