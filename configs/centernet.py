@@ -44,7 +44,7 @@ def _published(
     config.schedule.update(name="multistep", unit="epochs", milestones=drops, warmup_steps=0)
     config.augment.update(original=True, zoom=(0.8, 1.25), colour=0.4)
     config.eval.score = None
-    config.test.update(max_detections=100, keep_resolution=True)
+    config.test.update(max_detections=100, keep_resolution=True, flip=False)
 
 
 def _mindspore(config: ConfigDict) -> None:

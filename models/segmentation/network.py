@@ -37,7 +37,8 @@ class Segmenter(nn.Module):
     """RGB images `[N, H, W, 3]` in 0..255, of any size, to a list of logits `[N, H, W, classes]`.
 
     The list holds the decoder's outputs, the prediction first; then one for each backbone map in
-    `aux_heads`, where 0 is the finest; then, with `edge_head`, a single channel for edges.
+    `aux_heads`, where 0 is the finest; then, with `edge_head`, a single channel for edges. With a
+    `neck`, the logits in training have half the height and width.
     """
 
     backbone: nn.Module
@@ -59,4 +60,7 @@ class Segmenter(nn.Module):
         logits += [Head(_AUX_WIDTH, classes, name=f"aux{i}")(maps[i]) for i in self.aux_heads]
         if self.edge_head:
             logits.append(Head(_EDGE_WIDTH, 1, name="edge")(features))
-        return [resize(at_least_float32(x), images.shape[1:3]) for x in logits]
+        # A neck's logits are at half size, and enlarging them for the loss would only cost time.
+        factor = 2 if self.neck and self.has_rng("dropout") else 1
+        size = images.shape[1] // factor, images.shape[2] // factor
+        return [resize(at_least_float32(x), size) for x in logits]

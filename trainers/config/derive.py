@@ -34,6 +34,7 @@ def complete(settings: Settings, examples: int, levels: int, hardware: Hardware)
     settings.suggest("log.every", min(100, _round_interval(steps / 20)))
     settings.suggest("checkpoint.every", min(2000, _round_interval(steps / 4)))
     if settings["eval.enabled"]:
+        _suggest_early_evaluation(settings, steps)
         interval = min(5000, max(100, _round_interval(steps / 3)))
         settings.suggest("eval.every", settings["train.steps_per_epoch"] or interval)
     settings.suggest("eval.batch_size", min(batch // settings["train.accumulate"], 64) or 1)
@@ -45,6 +46,15 @@ def complete(settings: Settings, examples: int, levels: int, hardware: Hardware)
     _fill_options(settings, "schedule", SCHEDULES)
     settings.suggest("schedule.steps", settings["train.steps"])
     _complete_curriculum(settings, levels)
+
+
+def _suggest_early_evaluation(settings: Settings, steps: int) -> None:
+    """An evaluation runs the frozen layers too, so a short run on kept features has only two."""
+    keys = ("eval.every", "eval.at_epochs", "eval.patience", "train.steps_per_epoch")
+    untouched = not any(settings[key] for key in keys) and settings.recipe["train.steps"] is None
+    if (settings["train.view_repeats"] or 1) > 1 and 100 <= steps <= 3000 and untouched:
+        settings.suggest("eval.every", steps)
+        settings.suggest("eval.at_steps", (steps // 5,))
 
 
 def _round_interval(steps: float) -> int:

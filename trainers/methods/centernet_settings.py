@@ -57,14 +57,14 @@ KEYS = (
         applies=_NOT_ORIGINAL, legacy=0.0),
     Key("loss.giou_weight", 5.0, rules.number(), "The weight of the GIoU loss.",
         applies=_DISTANCES),
-    Key("test.flip", False, rules.FLAG, "Average with the mirror image's maps.",
-        commands=INFERENCE),
+    Key("test.flip", None, rules.FLAG, "Average with the mirror image; by default for DINOv2.",
+        commands=INFERENCE, legacy=False),
 )  # fmt: skip
 #: How often a view is trained on, when its frozen features are kept.
-VIEW_REPEATS = 5
+VIEW_REPEATS = 7
 _OBJECT_SIDE = 24  # Pixels that the smallest class should span in the input.
-_TOKENS_ON_CPU, _TOKENS_ON_ACCELERATOR = (256, 1024), (1024, 2560)
-_CPU_RUN_TOKENS = 2_800_000  # Over all the images that a default run on a CPU trains on.
+_TOKENS_ON_CPU, _TOKENS_ON_ACCELERATOR = (384, 1024), (1024, 2560)
+_CPU_RUN_TOKENS = 2_400_000  # Over all the images that a default run on a CPU trains on.
 
 
 def choose_network(settings: Settings) -> None:
@@ -94,7 +94,7 @@ def suggest_sizes(settings: Settings, hardware: Hardware, images: int) -> None:
         width = 64 if registry.find(name).blocks else settings["model.width"]
         settings.suggest("model.neck", (2 * width, max(width, 32), max(width, 32)))
         settings.suggest("model.skips", True)
-    for key in ("augment.zoom", "augment.aspect", "augment.mosaic"):
+    for key in ("augment.zoom", "augment.aspect", "augment.mosaic", "test.flip"):
         settings.suggest(key, settings.keys[key].legacy)
     generated, on_cpu = defaults.Budget(8, 14_400, 5e-3), defaults.Budget(4, 3600, 1e-3)
     budget = defaults.image_budget(settings, hardware, images, generated, on_cpu)
@@ -114,6 +114,7 @@ def suggest_distances(
     settings.suggest("augment.zoom", (0.75, 1.33) if real else (0.8, 1.25))
     settings.suggest("augment.aspect", 1.25 if real else 1.0)
     settings.suggest("augment.mosaic", 0.5 if real else 0.0)
+    settings.suggest("test.flip", bool(settings["model.blocks"]))
     budget = defaults.Budget(8, 14_400, 5e-3)
     if real:
         budget = defaults.token_budget(

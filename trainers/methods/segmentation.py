@@ -23,7 +23,8 @@ from trainers.methods import backbones, defaults, segmentation_losses, segmentat
 from trainers.problems.segmentation import SegmentationProblem
 from trainers.task import Batch
 
-_REPEATS = 6
+_VIEW_REPEATS = 4
+_CPU_RUN_TOKENS = 2_600_000  # Over all the crops that a default run on a CPU trains on.
 
 
 class SegmenterMethod(SegmentationProblem, backbones.BackboneMethod, name="segmentation"):
@@ -65,26 +66,21 @@ class SegmenterMethod(SegmentationProblem, backbones.BackboneMethod, name="segme
     def suggest(cls, settings: Settings, dataset: Dataset, hardware: Hardware) -> None:
         train, accelerated = dataset.splits["train"], hardware.accelerated
         examples = sample_examples(train, 100)
-        longest = min(max(max(e.image.shape[:2]) for e in examples), 2048 if accelerated else 512)
-        sizing = ResizeRule(settings.suggest("data.long_side", (1, longest)))
-        typical = np.median([sizing(example.image) for example in examples], axis=0)
-        height, width = (
-            np.clip(typical // 32 * 32, 64, 512 if accelerated else 256).astype(int).tolist()
-        )
-        settings.suggest_size((height, width))
-        # Generated objects already come in all sizes.
-        settings.suggest("augment.scale", (0.75, 1.5) if settings["data.path"] else (1, 1.15))
         segmentation_networks.choose(settings)
         if settings["model.backbone"] == "unet" and not accelerated:
             settings.suggest("model.width", 16)
-        cls.suggest_backbone(settings, hardware, _REPEATS)
+        transformer = cls.suggest_backbone(settings, hardware, _VIEW_REPEATS).blocks > 0
+        longest = _suggest_sizes(settings, examples, accelerated, transformer)
+        # Generated objects already come in all sizes.
+        settings.suggest("augment.scale", (0.75, 1.5) if settings["data.path"] else (1, 1.15))
         segmentation_networks.suggest(settings, accelerated)
-        _suggest_losses(settings, examples, len(dataset.classes))
-
+        _suggest_losses(settings, examples, len(dataset.classes), transformer)
         generated, on_cpu = defaults.Budget(8, 25_600, 9e-3), defaults.Budget(4, 7200, 1e-3)
+        if settings["model.name"] == "context":
+            generated = generated._replace(images=40_000)
         budget = defaults.image_budget(settings, hardware, len(train), generated, on_cpu)
-        if settings["model.frozen_blocks"]:
-            budget = budget._replace(images=budget.images * 14_400 // 7200, rate=4e-3)
+        if transformer and settings["data.path"]:
+            budget = defaults.token_budget(settings, hardware, len(train), _CPU_RUN_TOKENS, 8, 4e-3)
         defaults.suggest_budget(settings, hardware, len(train), budget)
         batch = settings["train.batch_size"]
         together = min(batch // settings["train.accumulate"], settings["train.group_size"] or batch)
@@ -124,6 +120,8 @@ class SegmenterMethod(SegmentationProblem, backbones.BackboneMethod, name="segme
         targets = {"labels": labels}
         if self.config.model.edge_head:
             targets["edges"] = edge_mask(labels, loss.edge_radius, loss.edges_like_paddleseg)
+        if outputs[0].shape[1:3] != labels.shape[1:]:
+            targets = {name: _one_of_four(x, key) for name, x in targets.items()}
         return {name: term(outputs, targets) for name, term in self._terms.items()}
 
     def decode(self, outputs: list[jax.Array]) -> jax.Array:
@@ -142,13 +140,40 @@ class SegmenterMethod(SegmentationProblem, backbones.BackboneMethod, name="segme
         )
 
 
-def _suggest_losses(settings: Settings, examples: Sequence[Example], classes: int) -> None:
+def _one_of_four(labels: jax.Array, key: jax.Array) -> jax.Array:
+    """`labels [N, H, W]` at half the size: a random one of the pixels in each 2x2 block."""
+    (n, height, width), (y, x) = labels.shape, jax.random.randint(key, (2,), 0, 2)
+    blocks = labels[:, : height // 2 * 2, : width // 2 * 2].reshape(n, height // 2, 2, -1, 2)
+    return blocks[:, :, y][..., x]
+
+
+def _suggest_sizes(
+    settings: Settings, examples: Sequence[Example], accelerated: bool, transformer: bool
+) -> int:
+    """Fills the images' scale and the crop's size, and returns the longest side of an image."""
+    sides, limit = [max(x.image.shape[:2]) for x in examples], 2048 if accelerated else 512
+    least, longest = 1, min(max(sides), limit)
+    if transformer:  # It shrinks its input by 14 / 16, which would lose thin things.
+        least, longest = (min(int(side * 16 / 14), limit) for side in (np.median(sides), longest))
+    rule = ResizeRule(settings.suggest("data.long_side", (least, longest)))
+    typical = np.median([rule(example.image) for example in examples], axis=0)
+    height, width = (
+        np.clip(typical // 32 * 32, 64, 512 if accelerated else 256).astype(int).tolist()
+    )
+    settings.suggest_size((height, width))
+    return longest
+
+
+def _suggest_losses(
+    settings: Settings, examples: Sequence[Example], classes: int, transformer: bool
+) -> None:
     """Rare classes count as much as common ones in mIoU, so the default loss favours them."""
     pixels = sum(
         np.bincount(e.mask.ravel(), minlength=IGNORE + 1) for e in examples if e.mask is not None
     )
     shares = np.asarray(pixels)[:classes] / max(1, np.asarray(pixels)[:classes].sum())
-    weights = (np.log(1.05 + shares) ** -0.5).round(1).tolist()
+    floor, power = (1.02, 0.75) if transformer else (1.05, 0.5)
+    weights = (np.log(floor + shares) ** -power).round(1).tolist()
     entropy = {"name": "cross_entropy", "class_weights": weights}
     by_output: dict[str, tuple[Any, float]] = {
         "main": ([entropy, {"name": "dice", "whole_batch": True}], 1.0),

@@ -138,7 +138,7 @@ def build(config: ConfigDict, classes: int, backbone: nn.Module, dtype: DTypeLik
     decoder: nn.Module
     neck = None
     if model.name == "context":
-        neck = ContextNeck(registry.find(model.backbone).strides, model.widths[::-1])
+        neck = ContextNeck(registry.find(model.backbone).strides, model.widths[::-1], (1, 2, 4))
         decoder = SubpixelDecoder(classes)
     elif model.name == "unet":
         decoder = UNetDecoder(classes, model.widths, model.transposed, remat)
