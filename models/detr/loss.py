@@ -10,6 +10,7 @@ from models.detr.network import QueryOutputs, to_corners
 from models.fcis.boxes import area, intersections
 
 _TINY = 1e-9
+_LEAST_QUALITY = 0.1
 # An unmatched query with this share of its box in a crowd is neither object nor background.
 _IN_CROWD = 0.5
 
@@ -31,6 +32,7 @@ class SetLoss(NamedTuple):
     giou_weight: float = 2.0
     no_object_weight: float = 0.1
     auxiliary: bool = True
+    iou_targets: bool = False
 
     def __call__(
         self, outputs: QueryOutputs, boxes: jax.Array, labels: jax.Array, crowd: jax.Array
@@ -78,7 +80,12 @@ class SetLoss(NamedTuple):
         pairs = match(jax.lax.stop_gradient(costs), (sides > 0).all(-1) & ~crowd)
         in_crowd = crowd[:, None] & (intersections(boxes, corners) > _IN_CROWD * area(corners))
         background = self.no_object_weight * ~(pairs | in_crowd).any(0)
-        entropy = -(pairs * log_right).sum() - (background * log_p[:, 0]).sum()
+        # A loose box's probability is shared with no-object, so that tight ones rank first.
+        quality = (
+            jax.lax.stop_gradient(jnp.clip(1 - giou, _LEAST_QUALITY, 1)) if self.iou_targets else 1
+        )
+        matched = quality * log_right + (1 - quality) * log_p[:, 0]
+        entropy = -(pairs * matched).sum() - (background * log_p[:, 0]).sum()
         objects = pairs.sum(dtype=logits.dtype)
         return (
             entropy,

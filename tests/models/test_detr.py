@@ -98,6 +98,12 @@ def test_the_loss_of_a_worked_example(crowd):
     assert terms == pytest.approx(expected | {"auxiliary": sum(expected.values())}, rel=1e-4)
 
 
+def test_iou_targets_share_a_loose_box_with_no_object():
+    truth = np.array([[[20, 10, 100, 40]]], np.float32), np.array([[1]]), np.array([[False]])
+    plain, soft = (SetLoss(iou_targets=x)(three_queries(), *truth)["class"] for x in (False, True))
+    assert soft - plain == pytest.approx(0.25 * np.log(0.7 / 0.2) / 1.2, rel=1e-4)
+
+
 def test_decoding_gives_the_best_queries_in_pixels():
     boxes, scores, labels = decode(jax.tree.map(jax.numpy.asarray, three_queries()), 2)
     np.testing.assert_allclose(boxes[0], [[20, 10, 80, 40], [90, 5, 110, 15]], 1e-5)

@@ -1,5 +1,6 @@
 """DETR's config keys, their defaults for given data and hardware, and their checks."""
 
+import math
 from collections.abc import Sequence
 
 import jax.numpy as jnp
@@ -51,14 +52,18 @@ KEYS = (
     Key("loss.giou_weight", 2.0, number(), "The weight of the boxes' generalised IoU."),
     Key("loss.no_object_weight", 0.1, number(), "The weight of a query that matches no object."),
     Key("loss.auxiliary", True, FLAG, "Apply the loss after every decoder layer."),
+    Key("loss.iou_targets", False, FLAG, "Train a matched query's score towards its box's GIoU."),
 )  # fmt: skip
 _PUBLISHED = {"model.name": "resnet50", "model.width": 64} | dict(
     zip(SHAPE_KEYS[:-1], TransformerShape(), strict=False)
 )
 _SMALL = TransformerShape(64, 4, 128, encoder_layers=1, decoder_layers=3, queries=16)
 # The pixels of a canvas on a CPU, and the side that three quarters of the objects should reach.
-_LEAST_PIXELS, _MOST_PIXELS, _OBJECT_SIDE = 416 * 512, 608 * 800, 64
-_VIEW_REPEATS = 4
+_LEAST_PIXELS, _MOST_PIXELS, _OBJECT_SIDE = 480 * 640, 608 * 800, 48
+_VIEW_REPEATS = 6
+# The work of a default run on a CPU, and of one training image. The unit is a step of the decoder
+# on one image, and the other parts are per megapixel.
+_CPU_RUN_WORK, _BACKBONE_WORK, _ENCODER_WORK = 5000, 15.5, 4.5
 
 
 def starts_trained(values: Settings | ConfigDict) -> bool:
@@ -110,7 +115,7 @@ def suggest_network(
         settings.suggest("model.pretrained_part", "detector" if fits else "backbone")
     frozen = "nothing"
     if starts_trained(settings) and not (hardware.accelerated or backbone.blocks):
-        frozen = "encoder" if is_fine_tuning(settings) else "backbone"
+        frozen = "backbone"  # A frozen encoder hides the objects that COCO calls background.
     if settings.suggest("model.frozen", frozen) != "nothing":
         settings.suggest("train.view_repeats", _VIEW_REPEATS)
     elif starts_trained(settings) and not backbone.blocks:
@@ -121,12 +126,19 @@ def suggest_network(
 
 
 def suggest_training(settings: Settings, hardware: Hardware, examples: int) -> None:
-    on_cpu = defaults.Budget(4, 3200, 1e-4)
-    budget = defaults.image_budget(
-        settings, hardware, examples, defaults.Budget(16, 32_000, 1e-3), on_cpu
-    )
-    if hardware.accelerated and settings["data.path"]:
-        budget = budget._replace(rate=1e-4)
+    """For a set of so many `examples`. On a CPU, a small one gets a fixed amount of work."""
+    rate = 7e-5 if is_fine_tuning(settings) else 1e-4 if starts_trained(settings) else 3e-4
+    if settings["data.path"] is None:
+        budget = defaults.Budget(16, 32_000, rate if starts_trained(settings) else 1e-3)
+    elif hardware.accelerated:
+        budget = defaults.accelerator_budget(hardware, examples)._replace(rate=rate)
+    else:
+        frozen, repeats = FROZEN[settings["model.frozen"]], settings["train.view_repeats"] or 1
+        backbone = _BACKBONE_WORK * (1 / repeats if frozen else 3)
+        encoder = 0 if "encoder" in frozen else _ENCODER_WORK
+        work = 1 + (backbone + encoder) * math.prod(settings["data.image_size"]) / 1e6
+        images = max(int(_CPU_RUN_WORK / work), min(8 * examples, 40_000))
+        budget = defaults.Budget(4, images, rate)
     settings.suggest("optimizer.clip_norm", 0.1)
     defaults.suggest_budget(settings, hardware, examples, budget)
 

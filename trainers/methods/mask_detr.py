@@ -56,6 +56,9 @@ class MaskDETRMethod(InstanceProblem, name="mask_detr"):
         )
         settings.suggest("loss.regions", 2 if generated else 16 if hardware.accelerated else 4)
         base = mask_detectors.DETECTORS[settings["model.detector"]]
+        if settings["model.detector"] == "detr" and not (generated or hardware.accelerated):
+            settings.suggest("train.batch_size", 2 * hardware.devices)  # A new head needs steps.
+            settings.suggest("optimizer.learning_rate", 1e-4)
         for key, value in base.defaults.items():
             settings.suggest(key, value)
         with base.own_keys(settings):
