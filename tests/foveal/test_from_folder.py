@@ -1,6 +1,7 @@
 """`train DIR` and `check DIR`."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -65,17 +66,26 @@ def test_broken_boxes_are_not_taken_for_class_folders(tmp_path, capsys):
     assert (result["method"], result["problems"][0]["file"]) == (None, str(tmp_path / "a/0.xml"))
 
 
-@pytest.mark.parametrize(("score", "method"), [(0.6, "detr"), (0.05, "centernet")])
-def test_the_published_detectors_ap_on_training_images_picks_the_method(
-    score, method, tmp_path, monkeypatch
+@pytest.mark.parametrize(
+    ("ap", "recall", "channels", "method"),
+    [
+        (0.2, 0.6, [0, 0, 0], "detr"),
+        (0.03, 0.35, [0, 1, 2], "detr"),
+        (0.03, 0.35, [0, 0, 0], "centernet"),
+        (0.0, 0.05, [0, 1, 2], "centernet"),
+    ],
+)
+def test_the_published_detectors_scores_on_training_images_pick_the_method(
+    ap, recall, channels, method, tmp_path, monkeypatch
 ):
     for split, count in (("train", 3), ("val", 5)):
-        folders.write_voc(tmp_path / split, folders.some_scenes(count))
-    seen = []
-    monkeypatch.setattr(selection, "_published_ap", lambda x, _: seen.extend(x) or score)
+        scenes = [replace(x, image=x.image[..., channels]) for x in folders.some_scenes(count)]
+        folders.write_voc(tmp_path / split, scenes)
+    seen, scores = [], {"ap": ap, "ar": recall}
+    monkeypatch.setattr(selection, "_published_scores", lambda x, _: seen.extend(x) or scores)
     choice = selection.choose(None, {"data.path": str(tmp_path)})
     assert choice.recipe.values["task"] == method
-    assert f"AP {score:.2f} on 3 training images" in choice.reason
+    assert f"AP {ap:.2f} and recall {recall:.2f} on 3" in choice.reason
     assert all(example.name.startswith("train/") for example in seen)
 
 

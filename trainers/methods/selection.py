@@ -26,8 +26,9 @@ METHODS = {
     "text": "see",
 }
 _TRIAL_IMAGES, _TRIAL_PIXELS = 16, 384 * 512
-# DETR adapts quickly to objects that it already finds, and slowly to any others.
-_MIN_TRIAL_AP = 0.25
+# DETR adapts quickly to objects that it already finds, and slowly to any others. In photos like
+# COCO's it is enough that some query boxes them, however low it scores them.
+_MIN_TRIAL_AP, _MIN_TRIAL_RECALL = 0.1, 0.3
 _MAX_DETR_OBJECTS = 50  # Half of its queries.
 
 
@@ -68,17 +69,20 @@ def _choose_detector(recipe: Recipe, overrides: Values) -> tuple[str, str]:
     examples = recognition.readable_examples(splits.splits["train"], _TRIAL_IMAGES)
     if (most := max((len(x.objects) for x in examples), default=0)) > _MAX_DETR_OBJECTS:
         return "centernet", f"With {most} objects in an image, DETR would run short of queries."
-    score = _published_ap(examples, settings["train.compile_cache"]) if most else 0.0
+    scores = _published_scores(examples, settings["train.compile_cache"]) if most else {}
+    ap, recall = scores.get("ap", 0.0), scores.get("ar", 0.0)
+    colour = any(np.ptp(example.image, axis=-1).any() for example in examples)
     measured = (
-        f"With COCO's weights and classes ignored, DETR has AP {score:.2f} on {len(examples)}"
+        f"With classes ignored, the COCO detector has AP {ap:.2f} and recall {recall:.2f} on "
+        f"{len(examples)} {'colour' if colour else 'grey'} training images"
     )
-    if score >= _MIN_TRIAL_AP:
-        return "detr", f"{measured} training images, so it is fine-tuned."
-    return "centernet", f"{measured} training images, so CenterNet on DINOv2 finds the objects."
+    if ap >= _MIN_TRIAL_AP or (colour and recall >= _MIN_TRIAL_RECALL):
+        return "detr", f"{measured}, so it is fine-tuned."
+    return "centernet", f"{measured}, so CenterNet on DINOv2 finds the objects."
 
 
-def _published_ap(examples: Sequence[Example], compile_cache: bool | str) -> float:
-    """The untouched DETR's AP with classes ignored, on one small canvas, which compiles once."""
+def _published_scores(examples: Sequence[Example], compile_cache: bool | str) -> dict[str, float]:
+    """The untouched DETR's scores with classes ignored, on one small canvas, to compile once."""
     size = defaults.size_like(examples, _TRIAL_PIXELS)
     small = {"data.image_size": size, "train.compile_cache": compile_cache}
     run = SavedRun.published(load_recipe("detr"), "predict", small)
@@ -87,7 +91,7 @@ def _published_ap(examples: Sequence[Example], compile_cache: bool | str) -> flo
     for index, (example, found, _) in enumerate(outputs):
         found = dataclasses.replace(found, labels=np.zeros_like(found.labels))
         evaluator.add(index, example.objects, found)
-    return evaluator.compute().get("ap", 0.0)
+    return dict(evaluator.compute())
 
 
 def _letterboxed(example: Example, size: tuple[int, int]) -> Example:
