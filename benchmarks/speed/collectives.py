@@ -17,14 +17,14 @@ _KINDS = "all-reduce|all-gather|all-to-all|reduce-scatter|collective-permute|col
 
 
 def traffic(experiment: Experiment) -> dict[str, float]:
-    """The values that each kind of collective yields in a step, per parameter."""
+    """The values that each kind of collective yields in a step, per trained parameter."""
     with tuned_layers(False):
         program = experiment.lower().compile({"xla_backend_optimization_level": 0}).as_text()
     values: collections.Counter[str] = collections.Counter()
     for shapes, kind in re.findall(rf" = (.+?) ({_KINDS})(?:-start)?\(", program):
         for shape in re.findall(r"\[([\d,]*)\]", shapes):
             values[kind] += math.prod(int(side) for side in shape.split(",") if side)
-    parameters = overview.count(experiment.state_shapes.weights.params)
+    parameters = overview.count(experiment.step.trainable(experiment.state_shapes.weights.params))
     return {kind: count / parameters for kind, count in values.items()}
 
 
@@ -34,4 +34,6 @@ def run() -> None:
     jax.config.update("jax_num_cpu_devices", 4)
     for task in BUILT_IN:
         found = ", ".join(f"{kind} {n:.3f}" for kind, n in traffic(make_plan(task, {})).items())
-        rounds.row(f"Collectives of `{task}` on four devices, in values per parameter", found)
+        rounds.row(
+            f"Collectives of `{task}` on four devices, in values per trained parameter", found
+        )

@@ -94,10 +94,11 @@ _NARROWER |= {
 
 
 def default_paths():
-    """Every built-in task, as it trains by default on real data."""
+    """Every built-in task, as it trains by default on real data. `mask_detr` includes `detr`."""
     from trainers.methods import BUILT_IN
 
-    return [f"{task}+dinov2" if f"{task}+dinov2" in _NARROWER else task for task in BUILT_IN]
+    tasks = [task for task in BUILT_IN if task != "detr"]
+    return [f"{task}+dinov2" if f"{task}+dinov2" in _NARROWER else task for task in tasks]
 
 
 def config_of(task):

@@ -44,6 +44,8 @@ elif moment == "save":
     # Otherwise the loop would run on beside the write, and the step that is struck would vary.
     save = CheckpointManager.save
     CheckpointManager.save = lambda keeper, *arguments: (save(keeper, *arguments), keeper.wait())
-    strike_before(Checkpoint, "_commit", lambda checkpoint: checkpoint.step >= int(step))
+    strike_before(
+        Checkpoint, "_commit", lambda x: x.path.parent.name != "frozen" and x.step >= int(step)
+    )
 else:
     strike_before(Validator, "__call__", lambda validator: True)

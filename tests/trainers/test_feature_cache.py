@@ -36,7 +36,7 @@ def test_views_are_reused_within_the_budget_and_a_resumed_run_draws_the_same():
 
 def test_the_step_does_not_run_the_frozen_layers():
     steps = (jobs.experiment(TASK, {"train.view_repeats": n}).lower().as_text() for n in (1, 2))
-    assert ["chlo.erf" in text for text in steps] == [True, False]  # Only the ViT has a GELU.
+    assert ["chlo.erf " in text for text in steps] == [True, False]  # Only the ViT has a GELU.
 
 
 def test_frozen_weights_are_stored_once_and_travel_with_a_branch(tiny_run, tmp_path):

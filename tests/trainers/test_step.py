@@ -114,7 +114,7 @@ def test_groups_have_their_own_batch_norm():
     )
 
 
-@pytest.mark.parametrize("task", [*jobs.default_paths(), "centernet", "segmentation"])
+@pytest.mark.parametrize("task", [*jobs.default_paths(), "centernet", "segmentation", "detr"])
 def test_each_task_traces_as_on_an_accelerator(task):
     """In bfloat16 with the stock layers, and yet with float32 losses."""
     experiment = jobs.experiment(task, {"train.precision": "bfloat16"})

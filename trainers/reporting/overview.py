@@ -46,7 +46,7 @@ def _cache_line(experiment: Experiment) -> str:
     size = feature_cache.window(experiment) * feature_cache.batch_bytes(experiment)
     return (
         f"Features: of {views:,} augmented views, computed as the steps reach them and used about "
-        f"{train.view_repeats} times each; at most {size / 2**20:,.0f} MB are kept"
+        f"{train.view_repeats} times each; at most {math.ceil(size / 2**20):,} MB are kept"
     )
 
 
