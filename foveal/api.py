@@ -14,6 +14,7 @@ from ml_collections import ConfigDict
 from foveal.commands import (
     check_data,
     compare_runs,
+    convert_data,
     describe_config,
     evaluate_run,
     from_folder,
@@ -61,6 +62,7 @@ __all__ = [
     "Text",
     "check",
     "compare",
+    "convert",
     "describe",
     "eval",
     "export",
@@ -74,11 +76,12 @@ __all__ = [
 
 Location = str | os.PathLike[str]
 Config: TypeAlias = Location | ConfigDict
+Data: TypeAlias = Location | Sequence[Location]
 Overrides = Mapping[str, Any] | None
 
 
 def train(
-    config: Config,
+    config: Config | Data,
     workdir: Location | None = None,
     *,
     overrides: Overrides = None,
@@ -103,7 +106,7 @@ def train(
     values = _values(overrides)
     if from_folder.is_data(data := _plain(config)):
         values = from_folder.with_data(data, values)
-        workdir = workdir or from_folder.default_workdir(data)
+        workdir = workdir or from_folder.default_workdir(values)
         sources = _plain(resume_from), values.get("model.init_from")
         earlier = from_folder.earlier_run(_plain(workdir), restart, *sources)
         recipe = from_folder.recipe_for(problem, values, earlier, cluster)
@@ -114,7 +117,7 @@ def train(
 
 
 def check(
-    config: Config,
+    config: Config | Data,
     *,
     overrides: Overrides = None,
     output: Location | None = None,
@@ -141,6 +144,22 @@ def fetch(config: Config, *, overrides: Overrides = None) -> None:
 def pack(config: Config, output: Location, *, overrides: Overrides = None) -> None:
     """Writes the data as a few large files, into the new folder `output`."""
     pack_data.pack(_recipe(config), _values(overrides), _plain(output))
+
+
+def convert(
+    data: Data,
+    output: Location,
+    *,
+    format: str,
+    problem: str | None = None,
+    overrides: Overrides = None,
+) -> dict[str, Any]:
+    """Writes a labelled folder as `coco`, `yolo`, `voc`, `labelme` or `masks`, into a new one.
+
+    It returns what `convert --json` prints, in which `notes` say what the format could not hold.
+    """
+    values = from_folder.with_data(_plain(data), _values(overrides))
+    return convert_data.convert(format, _plain(output), problem, values)
 
 
 def eval(
@@ -233,7 +252,7 @@ def _open(
     return SavedRun.published(_recipe(config), command, _values(overrides), cluster)
 
 
-def _recipe(config: Config, problem: str | None = None) -> Any:
+def _recipe(config: Config | Data, problem: str | None = None) -> Any:
     if problem is not None:
         raise ConfigError("--problem is for a folder without a config, as a config has its own.")
     return load_recipe(_plain(config))

@@ -9,6 +9,7 @@ from typing import Any
 import foveal
 
 _OVERRIDE = "--config."
+_LABEL_FORMATS = ("coco", "yolo", "voc", "labelme", "masks")
 _COMMANDS = {
     "train": "train a model, or resume its run (the default command)",
     "check": "inspect a data set: counts, problems, and a picture of training samples",
@@ -18,6 +19,7 @@ _COMMANDS = {
     "compare": "show several runs in one table and plot",
     "describe": "show a config's settings, parameters, FLOPs and memory; trains nothing",
     "fetch": "download a config's pretrained weights, for machines that are offline later",
+    "convert": "write a data set's labels in another tool's format",
     "pack": "write a data set as a few large files, for cluster file systems",
 }
 
@@ -45,14 +47,20 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
         advice = f"Did you mean {near[0]}?" if near else f"Config keys start with {_OVERRIDE}"
         command.error(f"there is no flag {flag}. {advice}")
     if "data" in arguments:
-        if ((data := vars(arguments).pop("data")) is None) == (arguments.config is None):
-            commands[arguments.command].error("give either a data folder or --config")
-        if data is not None and "://" not in data and not os.path.exists(os.path.expanduser(data)):
-            commands[arguments.command].error(f"{data} does not exist")
-        # With a slash, a folder cannot be taken for a packaged config of its name.
-        arguments.config = arguments.config or (data if "/" in data else f"./{data}")
+        _take_data(arguments, commands[arguments.command])
     arguments.overrides = overrides
     return arguments
+
+
+def _take_data(arguments: argparse.Namespace, command: argparse.ArgumentParser) -> None:
+    """Checks the data folders, which for `train` and `check` stand in place of the config."""
+    for path in arguments.data:
+        if "://" not in path and not os.path.exists(os.path.expanduser(path)):
+            command.error(f"{path} does not exist")
+    if "config" in arguments:
+        if bool(data := tuple(vars(arguments).pop("data"))) == (arguments.config is not None):
+            command.error("give either a data folder or --config")
+        arguments.config = arguments.config or data
 
 
 def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParser]]:
@@ -76,11 +84,14 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
             commands[user].add_argument(name, help=text, **options)
 
     config_help = "a config file, or a packaged config's name"
-    data_help = "a folder of labelled images, for which Foveal chooses the config"
-    flag("data", "train check", data_help, nargs="?", metavar="DIR")
+    data_help = "a folder of labelled images, or several, for which Foveal chooses the config"
+    flag("data", "train check", data_help, nargs="*", metavar="DIR")
+    flag("data", "convert", "a folder of labelled images, or several", nargs="+", metavar="DIR")
+    flag("--format", "convert", "of the labels", required=True, choices=_LABEL_FORMATS)
+    flag("--output", "convert", "a new folder for images and labels", required=True, metavar="DIR")
     flag(
         "--problem",
-        "train check",
+        "train check convert",
         "with DIR: what to learn (default: by the labels)",
         metavar="NAME",
     )
@@ -126,7 +137,7 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
     )
     flag(
         "--json",
-        "check eval describe export compare",
+        "check eval describe export compare convert",
         "print one JSON object and nothing else",
         action="store_true",
     )

@@ -17,7 +17,8 @@ from input_pipelines.example import IGNORE, Example, Objects, Record, RecordWrap
 UNSPLIT = "all"
 #: The id of a class that a data set lacks, after `with_classes`.
 ABSENT = -1
-_VALIDATION_SHARE = 0.15
+#: Of the images of a set that has none to validate on.
+VALIDATION_SHARE = 0.15
 _SPLIT_NAMES = {
     **dict.fromkeys(("train", "training"), "train"),
     **dict.fromkeys(("val", "valid", "validation", "dev", "eval"), "val"),
@@ -64,14 +65,14 @@ class HeldOut(NamedTuple):
     how: str  # Completes "N images, ..., validate".
 
 
-def _hold_out_by_name(records: Sequence[Record]) -> HeldOut:
+def hold_out_by_name(records: Sequence[Record], share: float = VALIDATION_SHARE) -> HeldOut:
     """An image's side depends on its name alone, so adding images moves none across."""
     draws = [
         int.from_bytes(hashlib.sha256(record.name.encode(errors="replace")).digest()[:4]) / 2**32
         for record in records
     ]
     # In a tiny set, move the line just enough that neither side is empty.
-    line = min(max(_VALIDATION_SHARE, sorted(draws)[1]), max(draws))
+    line = min(max(share, sorted(draws)[1]), max(draws))
     return HeldOut(
         [record for record, draw in zip(records, draws, strict=True) if draw >= line],
         [record for record, draw in zip(records, draws, strict=True) if draw < line],
@@ -87,7 +88,7 @@ class Dataset:
     splits: dict[str, Sequence[Record]]
     notes: tuple[str, ...] = ()  # What the reader mended or skipped.
     # Parts the training images if the set has none to validate on.
-    hold_out: Callable[[Sequence[Record]], HeldOut] = _hold_out_by_name
+    hold_out: Callable[[Sequence[Record]], HeldOut] = hold_out_by_name
     easier: tuple["Dataset", ...] = ()  # Curriculum levels that come with the set.
     problems: tuple[DataIssue, ...] = ()  # In detail, where the notes only count them.
     # By split and name, once the files have been scanned.
@@ -150,7 +151,7 @@ class Dataset:
             )
         table = np.array([wanted.get(name, -1) for name in own])
         splits: dict[str, Sequence[Record]] = {
-            name: [_Relabelled(record, table) for record in records]
+            name: [Relabelled(record, table) for record in records]
             for name, records in self.splits.items()
         }
         note = (f"Classes that the run does not know: {', '.join(unknown)}.",) * bool(unknown)
@@ -160,13 +161,29 @@ class Dataset:
 
 
 @dataclasses.dataclass(frozen=True)
-class _Relabelled(RecordWrapper):
+class Relabelled(RecordWrapper):
     table: np.ndarray  # The new label for each old one; -1 drops it.
 
     @property
     def objects(self) -> Objects | None:
         listed = getattr(self.record, "objects", None)
         return None if listed is None else self._relabel(listed)
+
+    @property
+    def outlines(self) -> list[bytes] | None:
+        record: Any = self.record
+        if getattr(record, "outlines", None) is None:
+            return None
+        return list(itertools.compress(record.outlines, self.table[record.objects.labels] >= 0))
+
+    @property
+    def text(self) -> str | None:
+        return getattr(self.record, "text", None)
+
+    @property
+    def label(self) -> int | None:
+        label = getattr(self.record, "label", None)
+        return None if label is None or self.table[label] < 0 else int(self.table[label])
 
     def _relabel(self, objects: Objects) -> Objects:
         labels = self.table[objects.labels].astype(np.int32)

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 UNLABELLED = "Left out images that have no labels"
+NO_IMAGE = "Skipped labels without an image"
 CLIPPED = "Cut boxes to their image"
 #: What a missing or mistyped field of a JSON document raises.
 MALFORMED = (KeyError, TypeError, ValueError, AttributeError, OverflowError)

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Sequence
-from typing import Protocol, Self
+from typing import Any, Protocol, Self
 
 import numpy as np
 
@@ -83,7 +83,8 @@ def no_colour(depth: np.ndarray) -> np.ndarray:
 class Record(Protocol):
     """An example that has not been loaded yet. Records are small, and can be pickled.
 
-    One that knows its `objects`, `text` or `size()` without loading saves time by offering them.
+    One that knows its `objects`, `text`, `label` or `size()` unloaded saves time by offering them.
+    One with `outlines`, a packed one for each of its `objects`, keeps its polygons in `convert`.
     """
 
     @property
@@ -128,3 +129,13 @@ class RecordWrapper:
 
     def size(self) -> tuple[int, ...]:
         return size_of(self.record)
+
+
+@dataclasses.dataclass(frozen=True)
+class SameLabels(RecordWrapper):
+    """The base of a wrapper that changes no label, and so offers what the record knows unloaded."""
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in ("objects", "outlines", "text", "label"):
+            raise AttributeError(name)
+        return getattr(self.record, name)

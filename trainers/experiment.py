@@ -19,6 +19,7 @@ from trainers.config import checks, derive
 from trainers.config.settings import Settings
 from trainers.config.shared_keys import NO_DECAY
 from trainers.config.values import to_config
+from trainers.data_sources import open_data
 from trainers.data_validation import validated
 from trainers.distributed import backend
 from trainers.distributed.mesh import DeviceMesh
@@ -39,13 +40,13 @@ def training_data(settings: Settings) -> list[Dataset]:
             "Name their folder with --config.data.path=DIR."
         )
     kind = find_task(settings["task"])
-    return kind.with_filler(settings, levels_up_to(kind.open_data(settings), settings))
+    return kind.with_filler(settings, levels_up_to(open_data(settings), settings))
 
 
 def levels_up_to(last: Dataset, settings: Settings) -> list[Dataset]:
     """The curriculum levels that end with `last`, split for training and scanned for faults."""
     kind, validate = find_task(settings["task"]), settings["eval.enabled"]
-    others = (kind.open_data(settings.with_data(path)) for path in settings["curriculum.paths"])
+    others = (open_data(settings.with_data(path)) for path in settings["curriculum.paths"])
     easier = [*(level for other in others for level in (*other.easier, other)), *last.easier]
     levels = [level.for_training(None, None, validate) for level in easier]
     levels.append(

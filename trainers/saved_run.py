@@ -7,6 +7,7 @@ from input_pipelines.dataset import UNSPLIT, Category, Dataset, join
 from trainers.config.loading import Recipe, read_settings
 from trainers.config.settings import Settings
 from trainers.config.values import Values, to_config
+from trainers.data_sources import open_data
 from trainers.distributed import backend, hosts
 from trainers.distributed.mesh import DeviceMesh
 from trainers.errors import ConfigError
@@ -111,7 +112,7 @@ class SavedRun:
             settings.values["data.format"] = settings.overrides.get("data.format")
         if self.checkpoint is None and settings["data.path"] is None:
             raise ConfigError("Name the data to score on with --config.data.path=DIR.")
-        dataset = self.task.open_data(settings)
+        dataset = open_data(settings)
         same_data = settings["data.path"] == settings.recipe["data.path"]
         if self.checkpoint is None:  # Its names are in lower case, with spaces.
             named = (x._replace(name=x.name.lower().replace("_", " ")) for x in dataset.classes)

@@ -3,6 +3,7 @@
 import abc
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
@@ -15,7 +16,7 @@ from ml_collections import ConfigDict
 from evaluators import Evaluator
 from input_pipelines import statistics
 from input_pipelines.dataset import Category, Dataset
-from input_pipelines.disk import files, images
+from input_pipelines.disk import bands, files, images
 from input_pipelines.example import Example, Record, Sample
 from input_pipelines.loader import Transform
 from input_pipelines.predictions import Prediction, Result
@@ -209,11 +210,18 @@ class Task(abc.ABC):
         return files.find_files(folder, files.IMAGE_SUFFIXES)
 
     def read_input(self, name: str, path: Path) -> Example:
-        return Example(name, images.read(path))
+        with self.scaling():
+            return Example(name, images.read(path))
 
     def input_from(self, name: str, pixels: Any) -> Example:
         """From a Pillow image, or a grey, RGB or RGBA array of uint8 or of floats from 0 to 1."""
-        return Example(name, images.from_memory(pixels, name))
+        with self.scaling():
+            return Example(name, images.from_memory(pixels, name))
+
+    def scaling(self) -> AbstractContextManager[None]:
+        """In this block, images of over 8 bits are scaled as those of the training set were."""
+        chosen = self.config.data.get("value_range")
+        return bands.scaled_from(None if chosen == "per_file" else chosen)
 
     def result(self, prediction: Any, threshold: float | None) -> Result:
         """What a predictor returns."""

@@ -12,7 +12,7 @@ import jax
 
 from trainers.config.loading import Recipe, read_settings
 from trainers.config.settings import Settings
-from trainers.config.values import Values
+from trainers.config.values import Values, data_paths
 from trainers.distributed import backend, hosts
 from trainers.errors import Interrupted, RunError
 from trainers.experiment import Experiment
@@ -75,8 +75,8 @@ def run_training(
 
 
 def default_workdir(recipe: Recipe, settings: Settings) -> str:
-    path = settings["data.path"] or "scenes"
-    data = path.partition("://")[2] or Path(path).name
+    paths = data_paths(settings.values) or ("scenes",)
+    data = "-".join(path.partition("://")[2] or Path(path).name for path in paths)
     return "runs/" + re.sub(r"[^\w.-]+", "_", f"{recipe.name}-{data}")
 
 

@@ -9,12 +9,13 @@ import numpy as np
 from foveal.commands import from_folder
 from input_pipelines.dataset import Dataset
 from input_pipelines.disk.scan import ExampleStats
-from input_pipelines.errors import DataError, DataIssue, UnreadableError, distinct
+from input_pipelines.errors import DataError, DataIssue, UnreadableError, distinct, summary
 from input_pipelines.loader import transformed
 from trainers import data_validation
 from trainers.config.loading import Recipe, read_settings
 from trainers.config.settings import Settings
-from trainers.config.values import Values
+from trainers.config.values import Values, data_paths
+from trainers.data_sources import open_data
 from trainers.distributed import backend
 from trainers.errors import ConfigError
 from trainers.evaluation import evenly_spaced
@@ -39,15 +40,16 @@ def check(recipe: Recipe, overrides: Values, output: str | None = None) -> dict[
     result = _empty_result(kind.problem, settings["task"])
     problems: list[DataIssue] = []
     try:
-        dataset = kind.open_data(settings)
+        dataset = open_data(settings)
         problems += dataset.problems
+        result["notes"] = [x for x in dataset.notes if x not in summary(dataset.problems)]
         result |= _inspect(dataset, settings, problems)
         if not any(problem.kind == STOPS for problem in problems):
             sheet = output or f"{default_workdir(recipe, settings)}-check.png"
             _draw_samples(dataset, settings, sheet, problems)
             result["contact_sheet"] = sheet
     except (DataError, ConfigError) as error:
-        problems += _stops(error, settings["data.path"])
+        problems += _stops(error, data_paths(settings.values)[0])
     return _conclude(result, problems)
 
 
@@ -57,13 +59,13 @@ def check_folder(problem: str | None, overrides: Values, output: str | None) -> 
         recipe = from_folder.recipe_for(problem, overrides)
     except DataError as error:
         undecided = _empty_result(problem, None)
-        return _conclude(undecided, _stops(error, overrides["data.path"]))
+        return _conclude(undecided, _stops(error, data_paths(overrides)[0]))
     return check(recipe, overrides, output)
 
 
 def _empty_result(problem: str | None, method: str | None) -> dict[str, Any]:
     found: dict[str, Any] = {"format": None, "classes": [], "splits": {}, "contact_sheet": None}
-    return {"problem": problem, "method": method, **found}
+    return {"problem": problem, "method": method, **found, "notes": []}
 
 
 def _stops(error: Exception, path: str) -> list[DataIssue]:
@@ -87,7 +89,8 @@ def _inspect(dataset: Dataset, settings: Settings, problems: list[DataIssue]) ->
     errors = distinct(x.error for split in stats.values() for x in split)
     unreadable = (error for error in errors if isinstance(error, UnreadableError))
     problems += [
-        _issue(error, data_validation.SKIPPED, settings["data.path"]) for error in unreadable
+        _issue(error, data_validation.SKIPPED, data_paths(settings.values)[0])
+        for error in unreadable
     ]
     used = dataset.for_training(settings["data.train_split"], settings["data.val_split"], True)
     names_used = {record.name for records in used.splits.values() for record in records}
@@ -97,7 +100,7 @@ def _inspect(dataset: Dataset, settings: Settings, problems: list[DataIssue]) ->
         kind = STOPS if needed else "Stops the scoring of a split that training leaves out"
         for reason in data_validation.refusals(dataset, {name: stats[name]}):
             if needed or str(reason) not in found:
-                found[str(reason)] = _issue(reason, kind, settings["data.path"])
+                found[str(reason)] = _issue(reason, kind, data_paths(settings.values)[0])
     problems += found.values()
     order = sorted(stats, key=lambda name: (name != "train", name != "val", name))
     good = {name: [x for x in stats[name] if not x.error] for name in order}

@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 
 from trainers.config.loading import Recipe, load_recipe
-from trainers.config.values import Values
+from trainers.config.values import Values, data_paths
 from trainers.distributed import backend, hosts
 from trainers.errors import ConfigError
 from trainers.methods import BUILT_IN, find_task, selection
@@ -15,23 +15,26 @@ from trainers.runs import checkpoint_manager
 from trainers.runs.folder import RunFolder, RunRecord
 from trainers.task import REGISTERED
 
-_LABEL_FILES = (".json", ".yaml", ".yml", ".csv", ".tsv")
+_LABEL_FILES = (".json", ".yaml", ".yml", ".csv", ".tsv", ".xml", ".txt")
 
 
 def is_data(config: object) -> bool:
-    """Whether what was given in place of a config is a folder or a file of labels."""
+    """Whether what was given in place of a config is a folder or a file of labels, or several."""
+    if isinstance(config, tuple):
+        return bool(config) and all(isinstance(path, str) for path in config)
     if not isinstance(config, str) or config in (*BUILT_IN, *REGISTERED):
         return False
     path = Path(config).expanduser()
     return path.is_dir() or path.suffix.lower() in _LABEL_FILES or config.startswith("tfds://")
 
 
-def default_workdir(data: str) -> str:
-    name = data.partition("://")[2] or Path(os.path.abspath(data)).name
+def default_workdir(overrides: Values) -> str:
+    paths = data_paths(overrides)
+    name = "-".join(x.partition("://")[2] or Path(os.path.abspath(x)).name for x in paths)
     return "runs/" + re.sub(r"[^\w.-]+", "_", name)
 
 
-def with_data(data: str, overrides: Values) -> Values:
+def with_data(data: str | tuple[str, ...], overrides: Values) -> Values:
     if "data.path" in overrides:
         raise ConfigError(f"Name the data once: as {data}, or as data.path with a --config.")
     return overrides | {"data.path": data}

@@ -5,21 +5,20 @@ from pathlib import Path
 from input_pipelines.formats import packed
 from trainers.config.loading import Recipe, read_settings
 from trainers.config.values import Values
+from trainers.data_sources import open_data
 from trainers.data_validation import validated
 from trainers.errors import ConfigError, RunError
-from trainers.methods import find_task
 from trainers.reporting import console
 
 
 def pack(recipe: Recipe, overrides: Values, output: str) -> None:
     """Writes every split of `data.path`, with the labels that the config's task reads."""
     settings, folder = read_settings(recipe, overrides, "pack"), Path(output).expanduser()
-    task = find_task(settings["task"])
     if settings["data.path"] is None:
         raise ConfigError("Name the data to pack with --config.data.path=DIR.")
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise ConfigError(f"--output: {folder} must be a new or empty folder.")
-    dataset = validated(task.open_data(settings), settings["task"])
+    dataset = validated(open_data(settings), settings["task"])
     if dataset.easier:
         raise ConfigError(f"{dataset.source} has several levels. Pack each of them by itself.")
     counts = ", ".join(f"{len(records):,} {name}" for name, records in dataset.splits.items())

@@ -1,26 +1,37 @@
 """Finding, reading and checksumming the files of a data set."""
 
+import contextlib
 import io
 import json
 import os
+import re
 import tokenize
 import zlib
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 from typing import Any
+from xml.etree.ElementTree import Element, ParseError
 
 import numpy as np
+from defusedxml import DefusedXmlException, ElementTree
+from PIL import Image
 
 from input_pipelines.disk import limits
 from input_pipelines.errors import DataError, UnreadableError
 
-IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp")
+# Pillow knows these too, but they need another program, or their suffixes mostly mean other files.
+_NO_IMAGES = ("BUFR", "EPS", "GRIB", "HDF5", "IPTC", "MPEG", "PALM", "PCD", "PDF", "WMF")
+_COMMONEST = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp")
+_OPENED = sorted(x for x, kind in Image.registered_extensions().items() if kind not in _NO_IMAGES)
+IMAGE_SUFFIXES = tuple(dict.fromkeys([*_COMMONEST, *_OPENED]))
+#: Finds the end of an image's name in a line of text.
+IMAGE_ENDING = re.compile(rf"(?:{'|'.join(map(re.escape, IMAGE_SUFFIXES))})\b", re.IGNORECASE)
 LIST_SUFFIXES = (".txt", ".csv", ".tsv", ".lst")
 
 
 def find_files(root: Path, suffixes: Collection[str]) -> list[Path]:
     """The files under `root` with one of the suffixes in any letter case, sorted, none hidden."""
-    found, seen = [], set()
+    found, seen, suffixes = [], set(), set(suffixes)
     for folder, subfolders, names in os.walk(root, followlinks=True):
         real = os.path.realpath(folder)
         if real in seen:  # A symlink to a parent folder would loop for ever.
@@ -31,6 +42,11 @@ def find_files(root: Path, suffixes: Collection[str]) -> list[Path]:
         wanted = (name for name in names if os.path.splitext(name)[1].lower() in suffixes)
         found += [Path(folder, name) for name in wanted if not name.startswith(".")]
     return sorted(found)
+
+
+def images_in(paths: Iterable[Path]) -> list[Path]:
+    suffixes = set(IMAGE_SUFFIXES)
+    return [path for path in paths if path.suffix.lower() in suffixes]
 
 
 def nearest(file: Path, others: Sequence[Path]) -> Path:
@@ -77,6 +93,14 @@ def head(path: Path) -> bytes:
     return read_bytes(path, 2**14).replace(b"\0", b"")
 
 
+def tail(path: Path) -> bytes:
+    """A text file's last 16 KiB, as `head` gives the first."""
+    with contextlib.suppress(OSError), path.open("rb") as file:
+        file.seek(max(0, path.stat().st_size - 2**14))
+        return file.read().replace(b"\0", b"")
+    return b""
+
+
 def read_lines(path: Path) -> list[str]:
     """A text file's lines, stripped; blank ones stay, so that line numbers hold."""
     return [line.strip() for line in read_text(path).splitlines()]
@@ -99,6 +123,29 @@ def read_json(path: Path, **options: Any) -> Any:
         raise DataError(f"{path} is nested too deeply to be labels.", file=path) from error
     except ValueError as error:
         raise DataError(f"{path} is not valid JSON: {error}.", file=path) from error
+
+
+def read_xml(path: Path, limit: int = limits.SMALL_FILE_BYTES) -> Element:
+    try:
+        data = read_at_most(path, limit).lstrip()
+        # The parser knows few of the encodings that a file can declare.
+        declared = re.match(rb"""<\?xml[^>]*encoding=["']([\w-]+)""", data)
+        return ElementTree.fromstring(data.decode(declared[1].decode()) if declared else data)
+    except DefusedXmlException as error:
+        message = f"{path} declares XML entities, which are never expanded."
+        raise DataError(message, file=path) from error
+    except DataError:
+        raise
+    except (ParseError, ValueError, LookupError) as error:
+        raise DataError(f"{path} is not valid XML: {error}.", file=path) from error
+
+
+def write(path: Path, content: str | bytes) -> None:
+    """Writes a file of a data set, and makes its folders. Text is saved as UTF-8."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(
+        content.encode(errors="surrogateescape") if isinstance(content, str) else content
+    )
 
 
 def decode_array(file: bytes, path: Path) -> np.ndarray:

@@ -1,7 +1,6 @@
 """Images with one class each: a folder per class, or a CSV file."""
 
 import collections
-import csv
 import dataclasses
 import re
 import zlib
@@ -10,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from input_pipelines.dataset import UNSPLIT, Dataset, numbered, split_named_in
-from input_pipelines.disk import files, images
+from input_pipelines.disk import files, images, tables
 from input_pipelines.errors import UNLABELLED, DataError, DataIssue, summary
 from input_pipelines.example import Example
 
@@ -87,13 +86,9 @@ def read_table(path: Path) -> Dataset | None:
 
 
 def _rows(listing: Path, root: Path, index: dict[str, list[Path]]) -> Iterator[_Labelled]:
-    lines = files.read_text(listing).splitlines(keepends=True)
-    separator = max(",;\t", key="".join(lines[:1]).count)
-    try:
-        cells = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-        table = [(cells.line_num, [x.strip() for x in row]) for row in cells if any(row)]
-    except csv.Error as error:
-        raise DataError(f"{listing}, line {cells.line_num}: {error}.", file=listing) from error
+    start = files.head(listing).decode(errors="replace").splitlines()[:20]
+    separator = max("\t;,", key=lambda x: sum(x in line for line in start))
+    table = tables.rows(listing, separator)
 
     def candidates(cell: str) -> list[Path]:
         wanted = Path(cell.replace("\\", "/"))
@@ -102,10 +97,12 @@ def _rows(listing: Path, root: Path, index: dict[str, list[Path]]) -> Iterator[_
         return exact or [x for x in alike if x.parent.name == wanted.parent.name] or alike
 
     hits = collections.Counter(c for _, row in table for c, x in enumerate(row) if candidates(x))
-    if not hits or len(table[0][1]) < 2:
+    while table and sum(map(bool, table[0][1])) < 2 and not any(map(candidates, table[0][1])):
+        del table[0]  # A title above the header.
+    if not hits or not table or len(table[0][1]) < 2:
         return
     column, first = hits.most_common(1)[0][0], table[0][1]
-    named = column < len(first) and first[column].lower().endswith(files.IMAGE_SUFFIXES)
+    named = column < len(first) and tables.is_file_name(first[column])
     titles = [""] * len(first) if named or any(map(candidates, first)) else table.pop(0)[1]
     split = next((c for c, title in enumerate(titles) if _SPLIT_TITLE.fullmatch(title)), None)
     others = [c for c in range(len(titles)) if c not in (column, split)]

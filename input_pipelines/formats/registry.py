@@ -6,11 +6,31 @@ from pathlib import Path
 
 from input_pipelines.dataset import Dataset
 from input_pipelines.errors import DataError
-from input_pipelines.formats import Reader, classes, packed, tfds
+from input_pipelines.formats import Reader, classes, labelled, packed, tfds
 from input_pipelines.formats.grasps import layouts
-from input_pipelines.formats.masks import pairing, public
-from input_pipelines.formats.objects import coco, instance_maps, labelme, records, via, voc, yolo
+from input_pipelines.formats.masks import layouts as mask_layouts
+from input_pipelines.formats.masks import public
+from input_pipelines.formats.objects import (
+    coco,
+    cvat,
+    instance_maps,
+    labelme,
+    panoptic,
+    records,
+    via,
+    voc,
+    yolo,
+)
 from input_pipelines.formats.text import fsns, lists, svhn
+
+#: The formats that `convert` and `predict --labels` write.
+WRITERS: dict[str, type[labelled.Writer]] = {
+    "coco": coco.Writer,
+    "yolo": yolo.Writer,
+    "voc": voc.Writer,
+    "labelme": labelme.Writer,
+    "masks": mask_layouts.Writer,
+}
 
 
 def for_boxes() -> dict[str, Reader]:
@@ -27,6 +47,8 @@ def _for_objects(masks: bool, class_name: str = "object") -> dict[str, Reader]:
     """The formats that list objects. `masks` says whether the task needs more than their boxes."""
     return {
         "coco": functools.partial(coco.read, masks=masks),
+        "panoptic": functools.partial(panoptic.read, as_objects=True),
+        "cvat": functools.partial(cvat.read, masks=masks),
         "sbd": instance_maps.read_sbd,
         "voc": lambda path: (masks and instance_maps.read_voc(path)) or voc.read(path, masks),
         "labelme": functools.partial(labelme.read, masks=masks),
@@ -42,29 +64,32 @@ def for_class_masks(names: tuple[str, ...] | None) -> dict[str, Reader]:
     def named(read: Callable[..., Dataset | None]) -> Reader:
         return functools.partial(read, names=names)
 
-    def painted(kind: str) -> Reader:
-        def read(path: Path) -> Dataset | None:
-            dataset = records.as_class_masks(_for_objects(masks=True)[kind](path))
-            if dataset and names:
-                raise DataError(
-                    f"data.classes would have no effect: {path} names its own classes.", file=path
-                )
+    def self_named(read: Reader) -> Reader:
+        def checked(path: Path) -> Dataset | None:
+            if (dataset := read(path)) and names:
+                message = f"data.classes would have no effect: {path} names its own classes."
+                raise DataError(message, file=path)
             return dataset
 
-        return read
+        return checked
+
+    def painted(kind: str) -> Reader:
+        return self_named(lambda x: records.as_class_masks(_for_objects(masks=True)[kind](x)))
 
     return {
         "packed": functools.partial(packed.read, needs=("mask",)),
         "tfds": named(functools.partial(tfds.read, masks=True)),
+        "panoptic": self_named(functools.partial(panoptic.read, as_objects=False)),
         "cityscapes": named(public.read_cityscapes),
         "voc": named(public.read_voc),
         "ade20k": named(public.read_ade20k),
-        "lists": named(pairing.read_lists),
-        "folders": named(pairing.read_folders),
+        "lists": named(mask_layouts.read_lists),
+        "folders": named(mask_layouts.read_folders),
         **{
             kind: painted(kind)
-            for kind in ("coco", "sbd", "labelme", "via", "yolo", "instance_maps")
+            for kind in ("coco", "cvat", "sbd", "labelme", "via", "yolo", "instance_maps")
         },
+        "voc_polygons": self_named(lambda x: records.as_class_masks(voc.read(x, masks=True))),
     }
 
 

@@ -70,7 +70,7 @@ class TfdsRecord:
             return Example(self.name, image, _objects(fields, image.shape), image_id=image_id)
         data = _as_bytes(next(fields[key] for key in _MASK_KEYS if key in fields))
         place = Path(self.name)
-        mask = self.coding.decode(mask_records.decode_values(data, place), place)
+        mask = self.coding.decode(mask_records.decode(data, place)[0], place)
         mask_records.require_same_size(place, image.shape[1::-1], place, mask.shape[::-1])
         return Example(self.name, image, mask=mask, image_id=image_id)
 

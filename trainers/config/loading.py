@@ -14,7 +14,7 @@ from trainers import methods
 from trainers.config import keys
 from trainers.config.settings import Settings
 from trainers.config.shared_keys import SHARED_KEYS
-from trainers.config.values import FlagValue, Values, did_you_mean, flatten, nest
+from trainers.config.values import FlagValue, Values, data_paths, did_you_mean, flatten, nest
 from trainers.errors import ConfigError
 from trainers.task import REGISTERED
 
@@ -95,8 +95,12 @@ def read_settings(recipe: Recipe, overrides: Values, command: str | None = None)
     taken = [name for name, key in declared.items() if command is None or command in key.commands]
     for name in overrides.keys() - taken:
         raise ConfigError(f"{name} has no effect on {command}. These do: {', '.join(taken)}.")
-    if settings["data.path"] == "":
+    if "" in (paths := data_paths(settings.values)):
         raise ConfigError("data.path is empty. Leave it out to train on generated scenes.")
+    if len(set(map(_absolute, paths))) < len(paths):
+        raise ConfigError("data.path lists a folder twice.")
+    if len(paths) == 1:
+        settings.values["data.path"] = paths[0]
     for name, key in declared.items():
         if (load := _absolute if key.path else key.load) and settings[name]:
             settings.values[name] = load(settings[name])
@@ -107,12 +111,22 @@ def _parsed(value: Any, key: keys.Key | None) -> Any:
     """A flag's value as a Python literal, or else as the text itself."""
     if not isinstance(value, FlagValue):
         return value
+    if key and key.path and key.text and value[:1] in ("[", "(") and not os.path.exists(value):
+        return _paths_in(value)
     if key and key.text and value != "None":
         return str(value)
     try:
         return _WORDS[value.lower()] if value.lower() in _WORDS else ast.literal_eval(value)
     except (ValueError, SyntaxError, TypeError, RecursionError):
         return str(value)
+
+
+def _paths_in(text: str) -> Any:
+    """`["a", "b"]`, or `[a,b]` as a shell leaves it."""
+    try:
+        return ast.literal_eval(text)
+    except (ValueError, SyntaxError):
+        return tuple(path.strip() for path in text[1:-1].split(",")) if text[-1] in "])" else text
 
 
 def _absolute(path: Any) -> Any:

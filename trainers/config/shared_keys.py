@@ -3,6 +3,7 @@
 import dataclasses
 from typing import Any
 
+from input_pipelines.dataset import VALIDATION_SHARE
 from trainers.config import rules
 from trainers.config.keys import INFERENCE, NOT_EXPORT, Key, when
 from trainers.config.rules import DECAY, FLAG, PATTERNS, POSITIVE, TEXT, either, many, one_of, whole
@@ -25,6 +26,15 @@ _OTHER_SCHEDULE = either(
         factor=POSITIVE),
     rules.record(setting=_SETTING, name=one_of("phases"), phases=_PHASES),
 )  # fmt: skip
+_NUMBER = rules.number(-1e30)
+_VALUE_RANGE = rules.Rule(
+    "(black, white)", lambda x: rules.row("", _NUMBER, _NUMBER).accepts(x) and x[0] < x[1]
+)
+_NAME_PAIRS = many(rules.row("", TEXT, rules.optional(TEXT)))
+_RENAMING = rules.Rule(
+    "a dict from old names to new names or None",
+    lambda x: _NAME_PAIRS.accepts(tuple(x.items()) if isinstance(x, dict) else x),
+)
 _SGD, _DECAYING = when("optimizer.name", "sgd"), when("schedule.name", "cosine", "polynomial")
 _ADAPTIVE = when("optimizer.name", "adam", "adamw", "lamb")
 _EVAL, _SAVING = when("eval.enabled"), when("checkpoint.enabled")
@@ -37,15 +47,23 @@ _KEYS = (
     Key("preset.classes", None, whole(0), "The classes that `describe` assumes without the data."),
     Key("preset.images", None, whole(), "The images that `describe` assumes without the data."),
 
-    Key("data.path", None, TEXT, "A folder or an annotation file; without one, generated scenes.",
+    Key("data.path", None, either(TEXT, many(TEXT, least=1)),
+        "A folder or an annotation file, or a list of them; without one, generated scenes.",
         text=True, path=True, resume=True, commands=("eval", "pack")),
     Key("data.format", None, TEXT, "The labels' format, such as coco; by default recognised.",
         applies=when("data.path"), resume=True, commands=("eval", "pack")),
+    Key("data.rename", (), _RENAMING, "New names for classes; one name merges, and None drops.",
+        load=lambda names: tuple(dict(names).items()), commands=("eval", "pack")),
+    Key("data.value_range", None, rules.optional(either(_VALUE_RANGE, one_of("per_file"))),
+        "The values for black and white in images of over 8 bits; by default fitted to the set.",
+        legacy="per_file", commands=(*INFERENCE, "pack")),
     Key("data.image_size", None, rules.SIZE, "The network's input: N or (height, width)."),
     Key("data.workers", None, whole(0), "Loader processes per host; 0 uses a thread.", resume=True),
     Key("data.shuffle", True, FLAG, "Reshuffle the training images each epoch."),
     Key("data.train_split", None, TEXT, "The split to train on.", text=True),
     Key("data.val_split", None, TEXT, "The split to validate on.", text=True, applies=_EVAL),
+    Key("data.val_share", VALIDATION_SHARE, rules.number(0.001, 0.9),
+        "The share of the images that validate, if the set has no split for that.", applies=_EVAL),
 
     Key("model.name", None, TEXT, "The network."),
     Key("model.pretrained", None, either(FLAG, TEXT),

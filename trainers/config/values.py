@@ -9,6 +9,8 @@ from ml_collections import ConfigDict
 from trainers.errors import ConfigError
 
 Values = dict[str, Any]
+# Keys whose value is a dictionary, and no section of further keys. It is kept as pairs.
+_DICTIONARIES = ("data.rename",)
 
 
 class FlagValue(str):
@@ -27,7 +29,9 @@ def canonical(value: Any) -> Any:
 def flatten(config: Mapping[str, Any] | ConfigDict, prefix: str = "") -> Values:
     values: Values = {}
     for key, value in config.items():
-        if isinstance(value, Mapping | ConfigDict):
+        if prefix + key in _DICTIONARIES and isinstance(value, Mapping | ConfigDict):
+            values[prefix + key] = tuple(value.items())
+        elif isinstance(value, Mapping | ConfigDict):
             values |= flatten(value, f"{prefix}{key}.")
         else:
             values[prefix + key] = canonical(value)
@@ -56,6 +60,12 @@ def overridden(values: Values, overrides: Values) -> Values:
         if key not in values:
             raise ConfigError(f"The config has no key {key}.{did_you_mean(key, values)}")
     return values | canonical(overrides)
+
+
+def data_paths(values: Values) -> tuple[str, ...]:
+    """`data.path` as a tuple, whether it holds no path, one or several."""
+    paths = values.get("data.path")
+    return () if paths is None else (paths,) if isinstance(paths, str) else tuple(paths)
 
 
 def did_you_mean(word: str, choices: Iterable[str]) -> str:

@@ -6,13 +6,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from input_pipelines.errors import DataError
 from input_pipelines.example import Example
 from input_pipelines.transforms import warps
 from trainers.config.loading import Recipe, load_recipe, read_settings
-from trainers.config.values import Values
+from trainers.config.values import Values, data_paths
+from trainers.data_sources import open_data
 from trainers.errors import ConfigError
 from trainers.inference.batching import Inference
-from trainers.methods import defaults, find_task
+from trainers.methods import defaults
 from trainers.problems import recognition
 from trainers.saved_run import SavedRun
 
@@ -37,16 +39,26 @@ class Choice(NamedTuple):
     reason: str
 
 
+def problem_of(problem: str | None, overrides: Values) -> tuple[str, str]:
+    """The `problem`, or else the one that the labels at `data.path` pose, and the reason."""
+    if problem is not None:
+        if problem not in METHODS:
+            raise ConfigError(f"--problem must be one of {', '.join(METHODS)}, not {problem!r}.")
+        return problem, "It was asked for."
+    paths = data_paths(overrides)
+    found = [recognition.recognise(path, overrides.get("data.format")) for path in paths]
+    # Outlines serve the other two as well.
+    plainest = [x for x in found if x[0] != "instances"] or found
+    names = {name for name, _ in found}
+    if len(names) > 1 and names not in ({"instances", "detection"}, {"instances", "segmentation"}):
+        each = ", ".join(f"{path} for {name}" for path, (name, _) in zip(paths, found, strict=True))
+        raise DataError(f"The folders' labels are for different problems: {each}.")
+    return plainest[0]
+
+
 def choose(problem: str | None, overrides: Values) -> Choice:
     """The config for the data at `overrides["data.path"]`. Without a `problem` it is recognised."""
-    if problem is None:
-        problem, reason = recognition.recognise(
-            overrides["data.path"], overrides.get("data.format")
-        )
-    elif problem in METHODS:
-        reason = "It was asked for."
-    else:
-        raise ConfigError(f"--problem must be one of {', '.join(METHODS)}, not {problem!r}.")
+    problem, reason = problem_of(problem, overrides)
     recipe, why = load_recipe(METHODS[problem]), "It is the method for this problem."
     if problem in ("detection", "instances"):
         detector, why = _choose_detector(recipe, overrides)
@@ -64,7 +76,7 @@ def _choose_detector(recipe: Recipe, overrides: Values) -> tuple[str, str]:
     settings = read_settings(recipe, of_data)
     if any(settings.is_given(f"model.{key}") for key in ("name", "width", "pretrained")):
         return "centernet", "Its network was set by hand, so DETR's COCO weights were not tried."
-    dataset = find_task(settings["task"]).open_data(settings)
+    dataset = open_data(settings)
     splits = dataset.for_training(settings["data.train_split"], settings["data.val_split"], True)
     examples = recognition.readable_examples(splits.splits["train"], _TRIAL_IMAGES)
     if (most := max((len(x.objects) for x in examples), default=0)) > _MAX_DETR_OBJECTS:

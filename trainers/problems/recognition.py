@@ -9,7 +9,7 @@ from input_pipelines.errors import DataError, InstanceIdsError, NoLabelsError, U
 from input_pipelines.example import Example, Record
 from input_pipelines.formats import registry
 
-_MASK_FORMATS = ("cityscapes", "voc", "ade20k", "lists", "folders")
+_MASK_FORMATS = ("panoptic", "cityscapes", "voc", "ade20k", "lists", "folders")
 _MIN_IMAGES_PER_CLASS = 3  # With fewer on average, a table's labels are taken for texts.
 _MAX_FILL = 0.97  # A mask that fills more of its box is a rectangle, and so no outline.
 
@@ -20,7 +20,7 @@ def recognise(path: str, chosen: str | None = None) -> tuple[str, str]:
     def read(readers: Mapping[str, formats.Reader], names: Sequence[str]) -> Dataset | None:
         wanted = {name: readers[name] for name in names if chosen in (None, name)}
         with contextlib.suppress(NoLabelsError):
-            return formats.recognise(path, wanted)
+            return formats.read(path, wanted)
         return None
 
     tables = {
@@ -49,21 +49,27 @@ def recognise(path: str, chosen: str | None = None) -> tuple[str, str]:
         if outlined and 2 * _size(outlined) >= _size(boxes) and _has_outlines(outlined):
             return "instances", f"The {outlined.format} labels outline each object."
     try:
-        masks = read(tables["segmentation"], ("voc",) if boxes else _MASK_FORMATS)
+        masks = read(tables["segmentation"], ("panoptic", "voc") if boxes else _MASK_FORMATS)
     except InstanceIdsError:
         return "instances", "Each mask numbers its objects."
     if masks and not (boxes and 2 * _size(masks) < _size(boxes)):
         return "segmentation", "The masks give each pixel a class."
     if boxes:
         return "detection", f"The {boxes.format} labels are boxes."
+    texts = None
+    with contextlib.suppress(DataError):  # It is raised below, unless they are classes.
+        texts = read_as("text")
+    if not texts and chosen is None:  # Folders of a foreign format would pass for classes.
+        formats.explain_missing_labels(path, images=False)
     classes = None
     with contextlib.suppress(DataError):  # Texts may be listed in ways that classes cannot.
         classes = read_as("classification", "folders")
     repeated = classes and _size(classes) >= _MIN_IMAGES_PER_CLASS * len(classes.classes)
-    if not repeated and (found := read_as("text")):
+    if not repeated and (texts or read_as("text")):
         return "text", "Each image is listed with its text."
     if found := read_as("classification"):
         return "classification", f"Each image has one class, by its {found.format}."
+    formats.explain_missing_labels(path)
     raise NoLabelsError(f"Found no labels in {path}. The layouts are in docs/data.md.")
 
 

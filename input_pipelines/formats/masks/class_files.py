@@ -15,7 +15,9 @@ _FILE_NAMES = (
 _RGB = r"(?P<r>\d{1,3})[,;\s]+(?P<g>\d{1,3})[,;\s]+(?P<b>\d{1,3})"
 _COLOUR_FIRST = re.compile(rf"{_RGB}[,;\s]+(?P<name>.+)")
 _COLOUR_LAST = re.compile(rf"(?P<name>.+?)[,;:\s]+{_RGB}(:.*)?")
+_NUMBERED = re.compile(r"(?P<index>\d{1,3})[,;:\s]+(?P<name>\D.*)")
 _HEADER = re.compile(r"\W*(name|class|label)\w*\W+r(ed)?\W+g(reen)?\W+b(lue)?\W*", re.IGNORECASE)
+_COMMENT = re.compile("#(?![0-9a-f]{6}$)")  # A class of unnamed colour is called like `#ff0000`.
 
 
 class Named(NamedTuple):
@@ -29,7 +31,7 @@ def find(root: Path) -> list[Named] | None:
     path = next((present[name] for name in _FILE_NAMES if name in present), None)
     if path is None:
         return None
-    lines = [line for line in files.read_lines(path) if line and not line.startswith("#")]
+    lines = [line for line in files.read_lines(path) if line and not _COMMENT.match(line)]
     # LabelMe lists `__ignore__` first, and gives it no index.
     classes = [_parse(x) for x in lines if x != "__ignore__" and not _HEADER.fullmatch(x)]
     names = [named.name for named in classes]

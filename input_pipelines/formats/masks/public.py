@@ -1,15 +1,19 @@
 """The layouts and classes of Pascal VOC, Cityscapes and ADE20K."""
 
+import collections
+import functools
 import re
+from collections.abc import Collection
 from pathlib import Path
 
-from input_pipelines.dataset import UNSPLIT, Category, Dataset, numbered
+from input_pipelines.dataset import UNSPLIT, Category, Dataset, numbered, split_named_in
 from input_pipelines.disk import files
-from input_pipelines.errors import DataError
+from input_pipelines.errors import NO_IMAGE, DataError, DataIssue
 from input_pipelines.example import IGNORE
 from input_pipelines.formats.masks import class_files, survey
+from input_pipelines.formats.masks.meanings import Meaning
 from input_pipelines.formats.masks.records import MaskEncoding, plain_coding
-from input_pipelines.formats.masks.survey import Meaning, Pair, dataset_of
+from input_pipelines.formats.masks.survey import Pair, dataset_of
 
 VOC_CLASSES = (
     *("background", "aeroplane", "bicycle", "bird", "boat", "bottle", "bus", "car", "cat"),
@@ -34,8 +38,19 @@ def holding(root: Path, marker: str) -> Path | None:
     return found[0].parents[marker.count("/")] if found else None
 
 
-def _by_stem(folder: Path, suffixes: tuple[str, ...]) -> dict[str, Path]:
-    return {file.stem: file for file in files.find_files(folder, suffixes)}
+def _by_stem(folder: Path, suffixes: Collection[str]) -> dict[str, Path]:
+    """The files by their stems, and by their paths in `folder` without the suffix."""
+    found, stems = {}, collections.defaultdict(list)
+    for file in files.find_files(folder, suffixes):
+        found[file.relative_to(folder).with_suffix("").as_posix()] = file
+        stems[file.stem].append(file)
+    return {stem: alike[0] for stem, alike in stems.items() if len(alike) == 1} | found
+
+
+def voc_masks(root: Path, folder: str) -> dict[str, Path]:
+    """A folder's masks by name. Older LabelMe fills it with arrays, and has the PNGs beside it."""
+    arrays, pngs = files.child(root, folder), files.child(root, f"{folder}PNG")
+    return _by_stem(arrays, [".png"]) or _by_stem(pngs, [".png"]) or _by_stem(arrays, [".npy"])
 
 
 def read_voc(path: Path, names: tuple[str, ...] | None = None) -> Dataset | None:
@@ -44,13 +59,13 @@ def read_voc(path: Path, names: tuple[str, ...] | None = None) -> Dataset | None
         return None
     images = _by_stem(files.child(root, "JPEGImages"), files.IMAGE_SUFFIXES)
     lists = _by_stem(files.child(root, "ImageSets/Segmentation"), (".txt",))
+    masks_in = functools.cache(functools.partial(voc_masks, root))
 
     def pair(split: str, stem: str, folder: str, place: Path) -> Pair:
-        mask = files.child(root, folder) / f"{stem}.png"
-        if stem not in images or not mask.is_file():
+        if stem not in images or stem not in masks_in(folder):
             message = f"{place}: {stem} needs an image in JPEGImages and a mask in {folder}."
             raise DataError(message, file=place)
-        return Pair(split, images[stem], mask)
+        return Pair(split, images[stem], masks_in(folder)[stem])
 
     def listed(split: str, name: str, folder: str = "SegmentationClass") -> list[Pair]:
         # Some copies list both paths where the original has the bare name.
@@ -58,17 +73,27 @@ def read_voc(path: Path, names: tuple[str, ...] | None = None) -> Dataset | None
         stems = (line if line in images else Path(line.split()[0]).stem for line in lines)
         return [pair(split, stem, folder, lists[name]) for stem in stems]
 
-    pairs = [p for x in ("train", "val", "trainval") if x in lists for p in listed(x, x)]
+    splits = {x: split_named_in(x) for x in lists if x.isalpha() and split_named_in(x) != "test"}
+    pairs = [p for name, split in splits.items() if split for p in listed(split, name)]
+    unlisted = not pairs
+    masks = {mask: name for name, mask in masks_in("SegmentationClass").items()}
+    if unlisted:
+        pairs = [pair(UNSPLIT, masks[x], "SegmentationClass", x) for x in sorted(masks)]
+    advice = "List it in ImageSets/Segmentation."
+    spare = sorted(masks.keys() - {pair.mask for pair in pairs})
+    problems = [DataIssue(str(x), "Skipped masks that are in no split", advice) for x in spare]
+    if unlisted:
+        bare = sorted({*images.values()} - {pair.image for pair in pairs})
+        problems += [DataIssue(str(x), "Skipped images without a mask", "Add one.") for x in bare]
     if not pairs:
-        masks = files.find_files(files.child(root, "SegmentationClass"), [".png"])
-        pairs = [pair(UNSPLIT, mask.stem, "SegmentationClass", mask) for mask in masks]
+        return None
     if {"train", "aug"} <= lists.keys():
         pairs += listed("trainaug", "train") + listed("trainaug", "aug", "SegmentationClassAug")
     has_voc_names = all(re.fullmatch(r"20\d\d_\d{6}", p.image.stem) for p in pairs)
     if names or class_files.find(root) or not (has_voc_names or root.name == "VOC2007"):
-        return dataset_of(root, "Pascal VOC", pairs, survey.survey(root, pairs, names))
+        return dataset_of(root, "Pascal VOC", pairs, survey.survey(root, pairs, names), problems)
     meaning = Meaning(numbered(VOC_CLASSES), plain_coding(len(VOC_CLASSES)))
-    return dataset_of(root, "Pascal VOC", pairs, meaning)
+    return dataset_of(root, "Pascal VOC", pairs, meaning, problems)
 
 
 def read_cityscapes(path: Path, names: tuple[str, ...] | None = None) -> Dataset | None:
@@ -81,15 +106,14 @@ def read_cityscapes(path: Path, names: tuple[str, ...] | None = None) -> Dataset
             if (image := root / "leftImg8bit" / split / mask.parent.name / name).is_file():
                 pairs.append(Pair(split, image, mask))
             else:
-                orphans.append(mask.name)
+                orphans.append(DataIssue(str(mask), NO_IMAGE, f"Add {image}."))
     if not pairs:
         raise DataError(f"{root} has no `*{ending}` in gtFine with its image in leftImg8bit.")
     classes = _renamed(tuple(Category(*item) for item in _CITYSCAPES_IDS.items()), names, root)
     labels = dict.fromkeys([*range(_CITYSCAPES_LAST_ID + 1), IGNORE], IGNORE)
     labels |= {category.id: label for label, category in enumerate(classes)}
-    notes = [f"Skipped masks without an image: {len(orphans)}, the first {x}." for x in orphans[:1]]
     meaning = Meaning(classes, MaskEncoding(labels, "ids from 0 to 33"))
-    return dataset_of(root, "Cityscapes", pairs, meaning, notes)
+    return dataset_of(root, "Cityscapes", pairs, meaning, orphans)
 
 
 def read_ade20k(path: Path, names: tuple[str, ...] | None = None) -> Dataset | None:

@@ -23,35 +23,77 @@ def describe_value(value: int) -> str:
     return f"#{value - COLOUR:06x}" if value >= COLOUR else str(value)
 
 
-def read_values(path: Path) -> np.ndarray:
-    """A mask's values `[H, W]`: palette or grey indices, or else `COLOUR | 0xRRGGBB`."""
-    return decode_values(files.read_bytes(path), path)
+def read_values(path: Path, by_colour: bool = False) -> np.ndarray:
+    """A mask's values `[H, W]`: grey levels or palette indices, or else `COLOUR | 0xRRGGBB`.
+
+    With `by_colour`, a palette image gives its colours.
+    """
+    values, palette = read_stored(path)
+    return np.take(palette, values, mode="clip") if by_colour and palette is not None else values
 
 
-def decode_values(data: bytes, path: Path) -> np.ndarray:
+def read_stored(path: Path) -> tuple[np.ndarray, np.ndarray | None]:
+    """A mask's values as `read_values` gives them, and its palette as packed colours, if any."""
+    data = files.read_bytes(path)
+    if path.suffix.lower() != ".npy":
+        return decode(data, path)
+    values = files.decode_array(data, path).squeeze()
+    if values.ndim != 2 or values.dtype.kind not in "buif":
+        raise UnreadableError(f"The mask {path} is no array of shape [H, W].", file=path)
+    return _whole_numbers(values, path), None
+
+
+def decode(data: bytes, path: Path) -> tuple[np.ndarray, np.ndarray | None]:
+    """`read_stored` for the bytes of an image file."""
     image = images.opened(data, f"The mask {path}")
     # OpenCV is faster, but knows no palettes, and prints warnings about odd or cut files.
     if image.mode == "L" and not image.info and data.endswith(_PNG_END):
         values = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_UNCHANGED)
         if values is not None:
-            return values
+            return values, None
+    deep_colour = image.format == "PNG" and data[24] == 16 and len(image.getbands()) > 1
     try:
         image.load()
     except images.PILLOW_ERRORS as error:
-        message = f"The mask {path} is damaged, or is not an image."
-        raise UnreadableError(message, file=path) from error
+        raise images.damaged(f"The mask {path}", error) from error
     if image.format == "JPEG":
-        return _from_jpeg(np.asarray(image.convert("L")), path)
-    if image.mode in ("1", "LA"):
-        image = image.convert("L")
+        return _from_jpeg(np.asarray(image.convert("RGB")), path), None
+    if image.mode == "P":
+        return np.asarray(image), _packed(np.reshape(image.getpalette() or [0] * 3, (-1, 3)))
     if len(image.getbands()) == 1:
-        return np.asarray(image) if image.mode in ("L", "P") else np.asarray(image).astype(np.int32)
-    red, green, blue = np.moveaxis(np.asarray(image.convert("RGB")).astype(np.int32), -1, 0)
+        return _whole_numbers(
+            np.asarray(image.convert("L") if image.mode == "1" else image), path
+        ), None
+    rgba = np.asarray(image.convert("RGBA"))
+    if deep_colour and (stored := images.stored_bands(data, path)[0][..., :3]).max() < 256:
+        rgba = stored  # Pillow keeps only the upper byte.
+    colours = _packed(rgba)
+    if rgba.shape[2] == 4 and rgba[..., 3].min() < 255 and colours.min() == colours.max():
+        return rgba[..., 3].copy(), None  # One colour, painted on a transparent layer.
+    return colours, None
+
+
+def _packed(rgb: np.ndarray) -> np.ndarray:
+    red, green, blue = np.moveaxis(rgb[..., :3].astype(np.int32), -1, 0)
     return COLOUR | red << 16 | green << 8 | blue
 
 
-def _from_jpeg(grey: np.ndarray, path: Path) -> np.ndarray:
-    if ((grey > 48) & (grey < 207)).mean() > 0.02 or 0 < grey.max() < 128:
+def _whole_numbers(values: np.ndarray, path: Path) -> np.ndarray:
+    """Negative values, which LabelMe and others use for pixels to ignore, become `IGNORE`."""
+    if values.dtype == np.uint8:
+        return values
+    if values.dtype.kind == "f" and (values != np.rint(values)).any():
+        raise DataError(
+            f"The mask {path} holds fractions, and classes are whole numbers.", file=path
+        )
+    values = values.astype(np.int32)
+    return np.where(values < 0, IGNORE, values)
+
+
+def _from_jpeg(rgb: np.ndarray, path: Path) -> np.ndarray:
+    grey, in_colour = rgb.mean(-1), np.ptp(rgb, axis=-1).max() > 96
+    between = ((grey > 48) & (grey < 207)).view(np.uint8)
+    if in_colour or cv2.erode(between, np.ones((7, 7))).any() or 0 < grey.max() < 128:
         message = f"{path} is a JPEG, which blurs class values. Export the masks as PNG."
         raise DataError(message, file=path)
     return np.where(grey > 127, 255, 0).astype(np.uint8)
@@ -63,6 +105,11 @@ class MaskEncoding:
 
     labels: dict[int, int]
     expected: str  # Describes the valid values, for error messages.
+    by_colour: bool = False  # Whether palette images mean their colours, and not their indices.
+
+    def read(self, path: Path) -> np.ndarray:
+        """A mask file's labels `[H, W]`."""
+        return self.decode(read_values(path, self.by_colour), path)
 
     def decode(self, values: np.ndarray, path: Path) -> np.ndarray:
         if values.dtype == np.uint8:
@@ -91,7 +138,7 @@ class MaskEncoding:
             value = COLOUR | value * 0x010101  # A colour mask that has only greys, saved as grey.
         return self.labels.get(value, _UNKNOWN)
 
-    def require_known(self, values: list[int], path: Path) -> None:
+    def require_known(self, values: Iterable[int], path: Path) -> None:
         if bad := [value for value in values if self.label_of(value) == _UNKNOWN]:
             shown = ", ".join(map(describe_value, bad[:8])) + (", ..." if len(bad) > 8 else "")
             message = f"The mask {path} holds {shown}, but should hold {self.expected}."
@@ -112,11 +159,12 @@ class MaskRecord:
     coding: MaskEncoding
 
     def load(self) -> Example:
-        mask = self.coding.decode(read_values(self.mask_path), self.mask_path)
+        mask = self.coding.read(self.mask_path)
         return Example(self.name, image_under(self.path, self.mask_path, mask), mask=mask)
 
     def image_file(self) -> bytes:
-        return images.as_file(files.read_bytes(self.path), self.path, images.size(self.mask_path))
+        size = read_values(self.mask_path).shape[::-1]
+        return images.as_file(files.read_bytes(self.path), self.path, size)
 
     def digest(self, max_bytes: int) -> int:
         digests = [files.file_digest(path, max_bytes) for path in (self.path, self.mask_path)]

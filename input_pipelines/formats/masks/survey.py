@@ -1,22 +1,21 @@
 """Working out what the values in a user's masks mean, by looking at all of them."""
 
 import collections
-from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+import dataclasses
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
-
-from input_pipelines.dataset import Category, Dataset, numbered
-from input_pipelines.disk import cache
-from input_pipelines.errors import DataError, InstanceIdsError, UnreadableError
+from input_pipelines.dataset import Dataset
+from input_pipelines.errors import DataError, DataIssue, InstanceIdsError, summary
 from input_pipelines.example import IGNORE, Record
-from input_pipelines.formats.masks import class_files, records
+from input_pipelines.formats.masks import blends, class_files, contents, meanings, records
 from input_pipelines.formats.masks.class_files import Named
-from input_pipelines.formats.masks.records import COLOUR, MaskEncoding, MaskRecord
+from input_pipelines.formats.masks.contents import Contents
+from input_pipelines.formats.masks.meanings import Meaning
+from input_pipelines.formats.masks.records import COLOUR, MaskRecord
 
-_VOID_NAMES = ("void", "ignore", "unlabeled", "unlabelled")
+_SHOWN_CLASSES, _SHOWN_VALUES = 40, 3
 
 
 class Pair(NamedTuple):
@@ -25,130 +24,140 @@ class Pair(NamedTuple):
     mask: Path
 
 
-class Meaning(NamedTuple):
-    classes: tuple[Category, ...]
-    coding: MaskEncoding
-    note: str = ""
-
-
 def dataset_of(
-    root: Path, layout: str, pairs: Sequence[Pair], meaning: Meaning, notes: Sequence[str] = ()
+    root: Path,
+    layout: str,
+    pairs: Sequence[Pair],
+    meaning: Meaning,
+    problems: Sequence[DataIssue] = (),
 ) -> Dataset:
     splits: dict[str, list[Record]] = collections.defaultdict(list)
     for split, image, mask in pairs:
         name = image.relative_to(root).as_posix() if image.is_relative_to(root) else image.name
         splits[split].append(MaskRecord(name, image, mask, meaning.coding))
-    all_notes = tuple(note for note in (*notes, meaning.note) if note)
-    return Dataset(str(root), layout, meaning.classes, dict(splits), all_notes)
+    notes = tuple(filter(None, (*summary(problems), meaning.note)))
+    return Dataset(str(root), layout, meaning.classes, dict(splits), notes, problems=(*problems,))
 
 
 def survey(root: Path, pairs: Sequence[Pair], names: Sequence[str] | None) -> Meaning:
     """Infers the masks' classes and encoding. `names` override any class file in `root`."""
     named = [Named(name) for name in names] if names else class_files.find(root)
-    contents = _contents(root, pairs)
-    if not named and _look_like_instances(contents):
+    listed = {entry.colour for entry in named or () if entry.colour}
+    found = contents.of_masks(root, [pair.mask for pair in pairs])
+    if by_colour := _go_by_colour(found, listed):
+        found = [x.in_colour() for x in found]
+    colours = {value for x in found for value in x.values if value >= COLOUR}
+    all_grey = all(value == COLOUR | (value & 255) * 0x010101 for value in colours)
+    if in_colour := not all_grey or bool(colours and colours <= listed):
+        _require_colour(pairs, found, colours)
+    # A grey level and a colour of that grey are one value.
+    as_one = (lambda x: x | COLOUR | (x < 256) * x * 0x010101) if in_colour else _as_grey
+    found = [x._replace(values=list(map(as_one, x.values))) for x in found]
+    pixels, inner = contents.totals(found)
+    grey = by_colour or not any(x.colours for x in found)
+    blended = blends.find(pixels, inner, listed if in_colour else ()) if grey else {}
+    values = sorted(pixels.keys() - blended.keys())
+    by_mask = [{*x.values} - blended.keys() for x in found]
+    if not named and _look_like_instances(by_mask):
         raise InstanceIdsError(
-            f"Each mask in {root} counts from 1 to a number of its own, as instance ids do. If "
+            f"Each mask in {root} has numbers or colours of its own, as instance ids do. If "
             "they are, set data.format=instance_maps. If not, name them in data.classes."
         )
-    values = {value for content in contents for value in content}
-    colours = {value for value in values if value >= COLOUR}
-    all_grey = all(value == COLOUR | (value & 255) * 0x010101 for value in colours)
-    if not all_grey or (colours and named and colours <= {entry.colour for entry in named}):
-        meaning = _as_colours(root, sorted(colours), named)
+    names = [entry.name for entry in named or ()]
+    if in_colour:
+        meaning = _with_blends(meanings.of_colours(root, values, named), blended, pixels)
+    elif len(names) <= 2 and _is_blurred_binary(values, blended):
+        meaning = meanings.binary(names, {value: value // 128 for value in range(256)})
     else:
-        indices = sorted({value & 255 if value >= COLOUR else value for value in values})
-        meaning = _as_indices(root, indices, [entry.name for entry in named or ()])
+        meaning = meanings.of_numbers(root, values, by_mask, names, grey)
+        meaning = _with_blends(meaning, blended, pixels)
     if len(meaning.classes) > IGNORE:
         raise DataError(
             f"The masks in {root} hold {len(meaning.classes)} different values, and the limit is "
             f"{IGNORE} classes. Were they resized smoothly, or saved as JPEG once?"
         )
-    for pair, content in zip(pairs, contents, strict=True):
-        meaning.coding.require_known(content, pair.mask)
-    return meaning
+    for pair, x in zip(pairs, found, strict=True):
+        meaning.coding.require_known(x.values, pair.mask)
+    coding = dataclasses.replace(meaning.coding, by_colour=by_colour)
+    return Meaning(meaning.classes, coding, f"{meaning.note} {_mapping(meaning, pixels)}".strip())
 
 
-def _contents(root: Path, pairs: Sequence[Pair]) -> list[list[int]]:
-    """The distinct values in each mask, cached on disk."""
-    memo = cache.Memo("masks", str(root.absolute()))
-
-    def values_of(mask: Path) -> list[int]:
-        try:
-            return memo(cache.stamp(mask), lambda: _values_in(mask))
-        except UnreadableError:  # Data validation reports and skips it later.
-            return []
-
-    with ThreadPoolExecutor(8) as pool:
-        contents = list(pool.map(values_of, (pair.mask for pair in pairs)))
-    memo.save()
-    if not any(contents):
-        _values_in(pairs[0].mask)  # No mask is readable, so raise the first one's error.
-    return contents
+def _as_grey(value: int) -> int:
+    return value & 255 if value >= COLOUR else value
 
 
-def _look_like_instances(contents: list[list[int]]) -> bool:
-    counted = [[value for value in values if value not in (0, IGNORE)] for values in contents]
+def _go_by_colour(found: Sequence[Contents], listed: set[int]) -> bool:
+    """Whether palette images mean their colours, and not their indices as is usual."""
+    with_palette = [x for x in found if x.colours]
+    pairs = {pair for x in with_palette for pair in zip(x.values, x.colours, strict=True)}
+    indices, colours = {index for index, _ in pairs}, {colour for _, colour in pairs}
+    in_rgb = {value for x in found for value in x.values if value >= COLOUR}
+    if not pairs or (listed and colours <= listed and len(colours) >= len(indices)):
+        return bool(pairs)
+    if any(value != COLOUR | (value & 255) * 0x010101 for value in in_rgb):
+        return True
+    # A program that shrinks PNGs numbers each file's colours anew, and stores only those.
+    trimmed = all(x.palette_size == len(x.values) for x in with_palette)
+    with_greys = len(with_palette) < sum(bool(x.values) for x in found) and trimmed
+    return with_greys or (len(pairs) > len(indices) and (trimmed or len(pairs) > len(colours)))
+
+
+def _require_colour(pairs: Sequence[Pair], found: Sequence[Contents], colours: set[int]) -> None:
+    for pair, x in zip(pairs, found, strict=True):
+        odd = [v for v in x.values if 0 < v < COLOUR and COLOUR | v * 0x010101 not in colours]
+        if odd:
+            other = next(p for p, y in zip(pairs, found, strict=True) if colours & {*y.values})
+            raise DataError(
+                f"The mask {pair.mask} holds numbers such as {odd[0]}, but {other.mask} holds "
+                "colours. Save all the masks in one way.",
+                file=pair.mask,
+            )
+
+
+def _look_like_instances(by_mask: Sequence[set[int]]) -> bool:
+    counted = [sorted(values - {0, IGNORE}) for values in by_mask]
     gapless = all(values == list(range(1, len(values) + 1)) for values in counted)
-    return gapless and len({len(values) for values in counted if values}) >= 4
+    if gapless and len({len(values) for values in counted if values}) >= 4:
+        return True
+    # Panoptic ids, or a random colour for each object, hardly ever come twice.
+    uses = collections.Counter(value for values in by_mask for value in values if value > IGNORE)
+    once = sum(count == 1 for count in uses.values())
+    return len(by_mask) >= 4 and once >= len(by_mask) and once > 0.8 * len(uses)
 
 
-def _values_in(mask: Path) -> list[int]:
-    values = records.read_values(mask)
-    if values.dtype == np.uint8:
-        return np.flatnonzero(np.bincount(values.ravel())).tolist()
-    return np.unique(values).tolist()
-
-
-def _as_colours(root: Path, colours: list[int], named: list[Named] | None) -> Meaning:
-    if not named:
-        labels = {colour: label for label, colour in enumerate(colours)}
-        classes = numbered([records.describe_value(colour) for colour in colours])
-        note = "Each colour in the masks is a class. Lines of `R G B name` in labels.txt name them."
-        return Meaning(classes, MaskEncoding(labels, "colours, as the other masks do"), note)
-    if any(entry.colour is None for entry in named):
-        shown = ", ".join(map(records.describe_value, colours[:8]))
-        raise DataError(
-            f"The masks in {root} are in colour ({shown}), but the class names do not say which "
-            "is which. Write lines of `R G B name` in labels.txt."
-        )
-    real = [entry for entry in named if entry.name.lower() not in _VOID_NAMES]
-    labels = {entry.colour or 0: real.index(entry) if entry in real else IGNORE for entry in named}
-    note = "The void colour is ignored." if len(real) < len(named) else ""
-    classes = numbered([entry.name for entry in real])
-    return Meaning(classes, MaskEncoding(labels, "the listed colours"), note)
-
-
-def _as_indices(root: Path, values: list[int], names: list[str]) -> Meaning:
-    count = len(names)
+def _is_blurred_binary(values: list[int], blended: Mapping[int, int | None]) -> bool:
+    if blended:
+        return values == [0, IGNORE]
     # No set has this many classes just under 255; a blurred border between 0 and 255 does.
-    blurred = sum(200 <= value < IGNORE for value in values) >= 8 and max(values) == IGNORE
-    if count <= 2 and (blurred or (IGNORE in values and set(values) <= {0, IGNORE})):
-        back, front = names if count == 2 else ("background", *(names or ["foreground"]))
-        coding = MaskEncoding({value: value // 128 for value in range(256)}, "0 or 255")
-        note = "The masks are 0/255: two classes" + (", parted at 128." if blurred else ".")
-        return Meaning((Category(back, 0), Category(front, IGNORE)), coding, note)
-    used = [value for value in values if value != IGNORE]
-    if not names:
-        return _unnamed(root, used)
-    if count == 1:
-        return Meaning(numbered(["background", *names]), records.plain_coding(2))
-    if used == list(range(1, count + 1)):
-        classes = tuple(Category(name, index) for index, name in enumerate(names, start=1))
-        labels = {category.id: label for label, category in enumerate(classes)} | {IGNORE: IGNORE}
-        note = "The masks count classes from 1."
-        return Meaning(classes, MaskEncoding(labels, f"1 to {count}"), note)
-    coding = records.plain_coding(count)
-    notes = [f"The masks' value {count}, one past the last class, is ignored."] * (count in used)
-    notes += [f"No mask holds 0, which stands for {names[0]}."] * (0 not in used)
-    coding = MaskEncoding(coding.labels | {count: IGNORE}, coding.expected)
-    return Meaning(numbered(names), coding, " ".join(notes))
+    return sum(200 <= value < IGNORE for value in values) >= 8 and values[-1] == IGNORE
 
 
-def _unnamed(root: Path, used: list[int]) -> Meaning:
-    if len(used) < 2:
-        raise DataError(f"The masks in {root} hold only {used}, so there is nothing to tell apart.")
-    classes = tuple(Category(f"class_{value}", value) for value in used)
-    labels = {value: label for label, value in enumerate(used)} | {IGNORE: IGNORE}
-    note = "Each value in the masks is a class. One name per line in labels.txt names them."
-    return Meaning(classes, MaskEncoding(labels, "the values that it had at the start"), note)
+def _with_blends(
+    meaning: Meaning, blended: Mapping[int, int | None], pixels: Mapping[int, int]
+) -> Meaning:
+    if not blended:
+        return meaning
+    label_of = meaning.coding.label_of
+    labels = {value: IGNORE if x is None else label_of(x) for value, x in blended.items()}
+    share = sum(pixels[value] for value in blended) / sum(pixels.values())
+    note = (
+        f"The masks have blended edges ({share:.2%} of the pixels), which take the class that they "
+        "nearly are, or else are ignored."
+    )
+    return meaning.with_labels(labels, note)
+
+
+def _mapping(meaning: Meaning, pixels: Mapping[int, int]) -> str:
+    """What became of each value that occurs, with the share of the pixels."""
+    by_label = collections.defaultdict(list)
+    for value in sorted(pixels, key=pixels.__getitem__, reverse=True):
+        by_label[meaning.coding.label_of(value)].append(value)
+    parts, total = [], sum(pixels.values())
+    for label, values in sorted(by_label.items()):
+        shown = ", ".join(map(records.describe_value, values[:_SHOWN_VALUES]))
+        more = f" and {len(values) - _SHOWN_VALUES:,} more" * (len(values) > _SHOWN_VALUES)
+        name = "ignored" if label == IGNORE else meaning.classes[label].name
+        parts.append(f"{shown}{more} = {name} ({sum(pixels[x] for x in values) / total:.1%})")
+    if len(parts) > _SHOWN_CLASSES:
+        parts[_SHOWN_CLASSES - 2 : -1] = ["..."]
+    return f"Mask values: {'; '.join(parts)}."

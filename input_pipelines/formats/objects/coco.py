@@ -1,45 +1,60 @@
 """COCO JSON, as the COCO release, CVAT and Roboflow lay it out."""
 
 import collections
-import os
+import json
+import math
 import re
-from pathlib import Path
+from collections.abc import Sequence
+from pathlib import Path, PurePosixPath
 from typing import Any
 
-from input_pipelines.dataset import UNSPLIT, Dataset, split_named_in
+from input_pipelines import instance_masks
+from input_pipelines.dataset import UNSPLIT, Category, Dataset, split_named_in
 from input_pipelines.disk import files
 from input_pipelines.errors import CLIPPED, MALFORMED, DataError, parsing
-from input_pipelines.formats.objects import outlines, records
+from input_pipelines.formats import labelled
+from input_pipelines.formats.objects import coco_files, outlines, records
 from input_pipelines.formats.objects.collector import Collector, ImageAnnotation, ObjectAnnotation
 from input_pipelines.formats.objects.table import AnnotationTable
+from input_pipelines.formats.pairing import ImageIndex
 
-_OTHER_TASKS = ("captions", "person_keypoints", "image_info", "stuff", "panoptic")
-_FIRST_KEYS = re.compile(rb'"(images|annotations|categories|licenses|info)"\s*:\s*[\[{]')
+# The COCO release and CVAT put these beside the instances, for the same images.
+_OTHER_TASKS = re.compile(
+    r"(captions|person_keypoints|image_info|stuff|labels)_(train|val|test|unlabeled|default)", re.I
+)
 
 
 def read(path: Path, masks: bool = False) -> Dataset | None:
-    nearby = [path]
-    if not path.is_file():
-        nearby = files.near(path, [".json"]) + sorted(path.glob("[!.]*/[aA]nnotations/[!.]*.json"))
-    named = (x for x in nearby if x == path or not x.name.startswith(_OTHER_TASKS))
-    found = [x for x in named if x.suffix.lower() == ".json" and _FIRST_KEYS.search(files.head(x))]
+    nearby = coco_files.near(path)
+    found = [x for x in nearby if coco_files.is_coco(x) and not coco_files.is_panoptic(x)]
+    if any(x.name.startswith("instances_") for x in found):
+        found = [x for x in found if not _OTHER_TASKS.match(x.name)]
     if not found:
         return None
-    table = AnnotationTable.cached(path, found, lambda: _collect(path, found))
+    folders = [] if path.is_file() else sorted([path, *path.glob("*/"), *path.glob("images/*/")])
+    table = AnnotationTable.cached(path, nearby + folders, lambda: _collect(path, found, nearby))
     about = table.about()
     is_coco = about["classes"] or about["splits"]
     return records.dataset_of(path, "COCO", table, masks) if is_coco else None
 
 
-def _collect(root: Path, found: list[Path]) -> Collector:
-    collector = Collector()
+def _collect(path: Path, found: list[Path], nearby: list[Path]) -> Collector:
+    collector, index, used = Collector(), coco_files.image_index(path, found), []
     for file in found:
         document = files.read_json(file, object_hook=_compact)
-        if isinstance(document, dict) and {"images", "annotations"} <= document.keys():
-            words = () if file == root else (file.stem, *file.relative_to(root).parent.parts)
+        is_coco = isinstance(document, dict) and {"images", "annotations"} <= document.keys()
+        if is_coco and ("categories" in document or not _OTHER_TASKS.match(file.name)):
             with parsing(file, "COCO"):
-                _add(collector, file, document, split_named_in(*words) or UNSPLIT)
-    _require_plausible(collector, found)
+                _add(collector, file, document, coco_files.split_of(path, file) or UNSPLIT, index)
+            used.append(file)
+    for file in (x for x in nearby if x not in used):
+        if not files.head(file).strip():
+            collector.note(file, "Skipped label files that are empty", "Export it again.")
+        elif coco_files.is_coco(file) or split_named_in(file.stem):
+            collector.note(file, "Skipped JSON files without COCO's objects", "Nothing is read.")
+    _require_plausible(collector, used)
+    if path.is_dir():
+        collector.note_unpaired(index, "annotations for it")
     return collector
 
 
@@ -60,23 +75,29 @@ def _compact(item: dict[str, Any]) -> dict[str, Any]:
     if "segmentation" in item:
         try:
             item["segmentation"] = outlines.of_coco(item["segmentation"])
+        except outlines.ShortRunsError:
+            item["segmentation"] = None
         except MALFORMED as error:
             item["segmentation"] = str(error)
     return item
 
 
-def _add(collector: Collector, file: Path, document: dict[str, Any], split: str) -> None:
+def _add(
+    collector: Collector, file: Path, document: dict[str, Any], split: str, index: ImageIndex
+) -> None:
     names = _add_classes(collector, file, document)
     images = sorted(document["images"], key=lambda x: (isinstance(x["id"], str), x["id"]))
     given = [image["file_name"].replace("\\", "/") for image in images]
     annotations = {}
-    for image, name, path in zip(images, given, _image_paths(file, given), strict=True):
+    paths = coco_files.image_paths(file, given, index)
+    for image, name, path in zip(images, given, paths, strict=True):
         size = files.declared_size(image.get("width"), image.get("height"))
         annotations[image["id"]] = ImageAnnotation(name, path, size, [split], image["id"])
     if len(annotations) < len(images):
         message = f"{file} gives several images the same id, so their labels are ambiguous."
         raise DataError(message, file=file)
     single = {item["category_id"] for item in document["annotations"] if not _is_crowd(item)}
+    mostly_crowds = 2 * sum(map(_is_crowd, document["annotations"])) > len(document["annotations"])
     for item in document["annotations"]:
         place = f"annotation {item.get('id')}"
         with collector.deferring_errors(file):
@@ -84,13 +105,27 @@ def _add(collector: Collector, file: Path, document: dict[str, Any], split: str)
                 if item[key] not in known:
                     message = f"{file}, {place}: the file lists no {key} {item[key]!r}."
                     raise DataError(message, file=file)
-            found = _item(item, names[item["category_id"]], file, place)
-            # Some tools mark every painted mask as a crowd, which would leave nothing to learn.
-            if found.crowd and item["category_id"] not in single:
+            name, attributes = names[item["category_id"]], _attributes(item)
+            if item.get("segmentation", b"") is None:
+                collector.damaged.add(name)
+                advice = f"{place}: its runs do not fill its size. Export it again."
+                collector.note(file, "Skipped masks with damaged run lengths", advice)
+                if not any(item.get("bbox") or ()):
+                    continue
+            found = _item(item, name, file, place)
+            # CVAT, which writes `occluded`, and others mark every painted mask as a crowd.
+            painted = "occluded" in attributes or mostly_crowds or item["category_id"] not in single
+            if found.crowd and painted and attributes.get("is_crowd") not in (True, "true"):
                 found = found._replace(crowd=False)
                 advice = f"{place}: nothing to do."
-                collector.note(file, "Taken for objects, as their class has only crowds", advice)
+                collector.note(
+                    file, "Painted masks marked as crowds, and taken for objects", advice
+                )
             collector.add(annotations[item["image_id"]], found, file, place)
+    if count := sum(bool(item.get("keypoints")) for item in document["annotations"]):
+        collector.note(
+            file, "Skipped the keypoints in label files", f"{count:,} objects have some."
+        )
     collector.annotations += annotations.values()
 
 
@@ -98,15 +133,23 @@ def _add_classes(collector: Collector, file: Path, document: dict[str, Any]) -> 
     """Adds a file's categories by name, as ids may differ between files. Returns id to name."""
     try:
         used = {item["category_id"] for item in document["annotations"]}
-        # Roboflow adds an unused parent category, which may share a real one's name.
-        categories = sorted(document["categories"], key=lambda c: c["id"] not in used)
+        categories = sorted(document["categories"], key=lambda category: int(category["id"]))
+        first_ids = dict[str, int]()
         for category in categories:
-            category["name"] = files.class_name(category["name"], file)
-            unused_parent = category["id"] not in used and category.get("supercategory") == "none"
-            is_placeholder = unused_parent and category["id"] == 0
-            if category["name"] not in collector.classes and not is_placeholder:
-                taken, id = collector.classes.values(), int(category["id"])
-                collector.classes[category["name"]] = max(taken) + 1 if id in taken else id
+            name, id = files.class_name(category["name"], file), int(category["id"])
+            category["name"], unused = name, category["id"] not in used
+            # Roboflow adds an unused parent category, which may share a real one's name.
+            if unused and id == 0 and category.get("supercategory") == "none":
+                continue
+            if first_ids.setdefault(name, id) != id:
+                if unused:
+                    continue
+                advice = f"The ids {first_ids[name]} and {id} are both {name!r}, so the second is"
+                name = category["name"] = f"{name}_{id}"
+                collector.note(file, "Classes that share a name", f"{advice} {name!r}.")
+            if name not in collector.classes:
+                taken = collector.classes.values()
+                collector.classes[name] = max(taken) + 1 if id in taken else id
     except DataError:
         raise
     except MALFORMED as error:
@@ -120,7 +163,7 @@ def _add_classes(collector: Collector, file: Path, document: dict[str, Any]) -> 
 
 
 def _item(item: dict[str, Any], name: str, file: Path, place: str) -> ObjectAnnotation:
-    outline = item.get("segmentation", b"")
+    outline = item.get("segmentation") or b""
     if isinstance(outline, str):
         message = f"{file}, {place}: `segmentation` must be polygons or RLE ({outline})."
         raise DataError(message, file=file)
@@ -130,6 +173,9 @@ def _item(item: dict[str, Any], name: str, file: Path, place: str) -> ObjectAnno
         else:
             x, y, width, height = map(float, item["bbox"])
             box = x, y, x + width, y + height
+            if not outline and (degrees := float(_attributes(item).get("rotation") or 0)):
+                corners = outlines.corners(box, math.radians(degrees))  # CVAT's rotated box.
+                box = (*corners.min(0).tolist(), *corners.max(0).tolist())
         area = float(item.get("area") or 0)
     except MALFORMED as error:
         message = f"{file}, {place}: `bbox` must be [x, y, width, height]."
@@ -141,17 +187,49 @@ def _is_crowd(item: dict[str, Any]) -> bool:
     return item.get("iscrowd") in (1, "1")
 
 
-def _image_paths(file: Path, names: list[str]) -> list[Path]:
-    words = file.stem.split("_")
-    subset = next((word for word in words if split_named_in(word)), words[-1])
-    places = (subset, f"images/{subset}", f"{subset}/images", "", "images", "data", "JPEGImages")
-    parents = (file.parent, file.absolute().parent.parent)
-    folders = [files.child(parent, place) for parent in parents for place in places]
-    # Some tools write the labelling machine's paths, so also try their last 3, 2 and 1 parts.
-    for kept in (0, 3, 2, 1):
-        ends = ["/".join(name.split("/")[-kept:]) for name in names] if kept else names
-        for folder in folders:
-            if not names or any(os.path.exists(folder / end) for end in ends[:10]):
-                return [folder / end for end in ends]
-    searched = f"beside it, nor in a folder `images` or `{subset}` beside it or one level up"
-    raise DataError(f"{file} names images such as {names[0]}, which are not {searched}.", file=file)
+def _attributes(item: dict[str, Any]) -> dict[str, Any]:
+    return found if isinstance(found := item.get("attributes"), dict) else {}
+
+
+class Writer(labelled.Writer):
+    """One JSON file per split. What is no polygon becomes run lengths."""
+
+    def __init__(self, root: Path, classes: Sequence[Category]) -> None:
+        super().__init__(root, classes)
+        self._documents: dict[str, dict[str, list[Any]]] = {}
+
+    def add_labels(self, split: str, name: PurePosixPath, labels: labelled.Labels) -> None:
+        document = self._documents.setdefault(split, {"images": [], "annotations": []})
+        id, objects, (height, width) = len(document["images"]) + 1, labels.objects, labels.size
+        image = {"id": id, "file_name": str(name), "width": width, "height": height}
+        document["images"].append(image)
+        for index, (x0, y0, x1, y1) in enumerate(objects.boxes.tolist()):
+            item = {
+                "id": len(document["annotations"]) + 1,
+                "image_id": id,
+                "category_id": self.classes[objects.labels[index]].id,
+                "bbox": [x0, y0, x1 - x0, y1 - y0],
+                "area": float(objects.areas[index]),
+                "iscrowd": int(objects.crowd[index]),
+                "segmentation": _segmentation(labels.outlines[index], labels.size, name),
+            }
+            if objects.crowd[index]:  # Or a file with many would be read as painted objects.
+                item["attributes"] = {"is_crowd": True}
+            if labels.scores is not None:
+                item["score"] = round(float(labels.scores[index]), 5)
+            document["annotations"].append(item)
+        self.lose("Objects lost their mark as difficult", objects.difficult.sum())
+
+    def finish(self) -> None:
+        categories = [{"id": id, "name": name, "supercategory": ""} for name, id in self.classes]
+        for split, document in self._documents.items():
+            file = self.root / "annotations" / f"instances_{split}.json"
+            files.write(file, json.dumps({"categories": categories, **document}))
+
+
+def _segmentation(outline: bytes, size: tuple[int, ...], name: object) -> Any:
+    if outline and (parts := outlines.polygons(outline)):
+        return [part.ravel().tolist() for part in parts]
+    if not outline:
+        return []
+    return instance_masks.to_rle(*instance_masks.cut(outlines.to_mask(outline, size, name)), size)

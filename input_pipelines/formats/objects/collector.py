@@ -3,12 +3,13 @@
 import contextlib
 import dataclasses
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from input_pipelines.disk import limits
-from input_pipelines.errors import CLIPPED, UNLABELLED, DataError, DataIssue
+from input_pipelines.errors import CLIPPED, DataError, DataIssue
+from input_pipelines.formats.pairing import ImageIndex
 
 # A box may pass its image's edge by this many pixels, as rounding often makes it.
 _SLACK = 1
@@ -46,6 +47,10 @@ class Collector:
         self.classes: dict[str, int] = {}  # Name to id. If empty, sorted names are numbered.
         self.problems: list[DataIssue] = []
         self.refusals: list[DataError] = []
+        #: Whether a rectangle was drawn as an object's shape, and is not just the box of one.
+        self.rectangles_are_shapes = False
+        #: The classes that have lost an outline to damage, so that their boxes are no shapes.
+        self.damaged: set[str] = set()
 
     @contextlib.contextmanager
     def deferring_errors(self, file: Path) -> Iterator[None]:
@@ -58,13 +63,10 @@ class Collector:
             if len(self.refusals) >= _MAX_ERRORS:
                 raise DataError.of(self.refusals) from error
 
-    def note_unlabelled(self, images: Iterable[Path], labels: str) -> None:
-        """Notes each image that has no annotation but shares a folder with one that has."""
-        used = {annotation.path for annotation in self.annotations}
-        folders = {path.parent for path in used}
-        for image in images:
-            if image.parent in folders and image not in used:
-                self.note(image, UNLABELLED, f"To train on it as background, save empty {labels}.")
+    def note_unpaired(self, index: ImageIndex, labels: str) -> None:
+        """Notes the label files without an image, and the images without an annotation."""
+        advice = f"To train on it as background, save empty {labels}."
+        self.problems += index.issues + index.unused((x.path for x in self.annotations), advice)
 
     def note(self, file: Path, kind: str, detail: str) -> None:
         self.problems.append(DataIssue(str(file), kind, detail))

@@ -16,7 +16,7 @@ from input_pipelines.dataset import UNSPLIT, Dataset, numbered, split_named_in
 from input_pipelines.disk import files, images
 from input_pipelines.errors import DataError, UnreadableError, summary
 from input_pipelines.example import IGNORE, Example, Objects
-from input_pipelines.formats.masks import class_files, pairing, public, records
+from input_pipelines.formats.masks import class_files, layouts, public, records
 from input_pipelines.formats.masks.records import COLOUR, MaskEncoding
 
 _SBD_SPLIT = (
@@ -42,7 +42,9 @@ class MapRecord:
         cut = instance_masks.cut_each(ids, void=None if (ids == IGNORE - 1).any() else IGNORE)
         labels = [0] * len(cut)
         if self.classes_path and self.coding:
-            classes = self.coding.decode(_read(self.classes_path), self.classes_path)
+            classes = self.coding.decode(
+                _read(self.classes_path, self.coding.by_colour), self.classes_path
+            )
             size, classes_size = ids.shape[::-1], classes.shape[::-1]
             records.require_same_size(self.path, size, self.classes_path, classes_size)
             under = (classes[y0:y1, x0:x1][mask] for (x0, y0, x1, y1), mask in cut)
@@ -66,8 +68,8 @@ class MapRecord:
         return zlib.crc32(repr([files.file_digest(p, max_bytes) for p in paths if p]).encode())
 
 
-def _read(path: Path) -> np.ndarray:
-    return _read_mat(path) if path.suffix == ".mat" else records.read_values(path)
+def _read(path: Path, by_colour: bool = False) -> np.ndarray:
+    return _read_mat(path) if path.suffix == ".mat" else records.read_values(path, by_colour)
 
 
 def _as_ids(values: np.ndarray) -> np.ndarray:
@@ -136,10 +138,14 @@ def read_voc(path: Path) -> Dataset | None:
 
     own = cast(records.MaskRecord, next(x[0] for x in classes.splits.values() if x)).coding
     labels = {value: order.index(x) if x in order else x for value, x in own.labels.items()}
-    coding, folder = MaskEncoding(labels, own.expected), files.child(root, "SegmentationObject")
+    coding, maps = (
+        dataclasses.replace(own, labels=labels),
+        public.voc_masks(root, "SegmentationObject"),
+    )
 
     def with_objects(record: Any) -> MapRecord:
-        ids_path = folder / record.mask_path.name
+        name = record.path.relative_to(files.child(root, "JPEGImages")).with_suffix("").as_posix()
+        ids_path = maps.get(name, root / "SegmentationObject" / f"{name}.png")
         return MapRecord(record.name, record.path, ids_path, record.mask_path, coding)
 
     # The extra images of `trainaug` have class masks only.
@@ -150,7 +156,7 @@ def read_voc(path: Path) -> Dataset | None:
 
 def read_folders(root: Path, class_name: str) -> Dataset | None:
     """Images and maps paired by name. `train.txt` and `val.txt` may list the images."""
-    pairs, problems = pairing.find_pairs(root)
+    pairs, problems = layouts.find_pairs(root)
     if not pairs:
         return None
     if len(class_files.find(root) or ()) > 2:

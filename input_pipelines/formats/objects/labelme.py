@@ -1,23 +1,31 @@
-"""LabelMe: a JSON file of shapes per image."""
+"""LabelMe and X-AnyLabeling: a JSON file of shapes per image."""
 
-import collections
+import base64
+import io
+import itertools
+import json
 import os
 import re
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 import numpy as np
+from PIL import Image
 
+from input_pipelines import instance_masks
 from input_pipelines.dataset import UNSPLIT, Dataset, split_named_in
-from input_pipelines.disk import files
+from input_pipelines.disk import files, images
 from input_pipelines.errors import DataError, parsing
-from input_pipelines.formats.objects import outlines, records
-from input_pipelines.formats.objects.collector import Collector, ImageAnnotation, ObjectAnnotation
+from input_pipelines.formats import labelled
+from input_pipelines.formats.objects import outlines, records, shapes
+from input_pipelines.formats.objects.collector import Collector, ImageAnnotation
+from input_pipelines.formats.objects.shapes import Shape
 from input_pipelines.formats.objects.table import AnnotationTable
+from input_pipelines.formats.pairing import ImageIndex
 
 _KEYS = re.compile(rb'"(shapes|imagePath|imageData)"\s*:')
-_KINDS = ("polygon", "rectangle", "circle", "line", "linestrip", "point", "points", "mask")
-_CIRCLE = np.exp(2j * np.pi * np.arange(48) / 48).view(float).reshape(-1, 2)
+_POLYGONS = ("polygon", "rotation", "oriented_rectangle", "quadrilateral")
+_WITHOUT_AREA = ("line", "linestrip", "point", "points", "cuboid")
 
 
 def read(path: Path, masks: bool = False) -> Dataset | None:
@@ -31,68 +39,100 @@ def read(path: Path, masks: bool = False) -> Dataset | None:
 
 
 def _collect(root: Path, labels: list[Path], found: list[Path]) -> Collector:
-    collector, by_stem = Collector(), collections.defaultdict(list)
-    for path in found:
-        if path.suffix.lower() != ".json":
-            by_stem[path.stem].append(path)
+    collector, index = Collector(), ImageIndex(root, files.images_in(found), labels)
+    annotations = {}
     for file in labels:
         with collector.deferring_errors(file), parsing(file, "LabelMe"):
-            _add_file(collector, root, file, by_stem)
-    collector.note_unlabelled((x for alike in by_stem.values() for x in alike), "shapes for it")
+            document = files.read_json(file)
+            drawn = [_shape(x, n, collector, file) for n, x in enumerate(document["shapes"], 1)]
+            if image := _image_of(file, document, index):
+                name = file.relative_to(root).with_suffix(image.suffix)
+                size = files.declared_size(document.get("imageWidth"), document.get("imageHeight"))
+                split = split_named_in(*name.parent.parts) or UNSPLIT
+                annotations[file] = ImageAnnotation(name.as_posix(), image, size, [split])
+                shapes.add(collector, annotations[file], list(filter(None, drawn)), file)
+                if any((document.get("flags") or {}).values()):
+                    collector.note(file, shapes.TAGS, "To learn them, use a folder per class.")
+    kept = index.one_label_each({file: x.path for file, x in annotations.items()})
+    collector.annotations = [x for file, x in annotations.items() if file in kept]
+    collector.note_unpaired(index, "shapes for it")
     return collector
 
 
-def _add_file(collector: Collector, root: Path, file: Path, by_stem: dict[str, list[Path]]) -> None:
-    document = files.read_json(file)
-    if (image := _image_of(file, document, by_stem)) is None:
-        collector.note(file, "Skipped labels without an image", "Fix its `imagePath`.")
-        return
-    name = file.relative_to(root)
-    size = files.declared_size(document.get("imageWidth"), document.get("imageHeight"))
-    split = split_named_in(*name.parent.parts) or UNSPLIT
-    annotation = ImageAnnotation(name.with_suffix(image.suffix).as_posix(), image, size, [split])
-    _add_shapes(collector, annotation, document["shapes"], file)
-    collector.annotations.append(annotation)
-
-
-def _image_of(file: Path, document: dict[str, Any], by_stem: dict[str, list[Path]]) -> Path | None:
-    # `imagePath` goes stale when files are renamed, so prefer an image of the same name beside it.
-    if beside := [x for x in by_stem.get(file.stem, ()) if x.parent == file.parent]:
-        return beside[0]
+def _image_of(file: Path, document: dict[str, Any], index: ImageIndex) -> Path | None:
     given = str(document.get("imagePath") or "").replace("\\", "/")
     named = Path(os.path.normpath(file.parent / given))
+    # `imagePath` goes stale when files are renamed, so prefer an image of the same name beside it.
+    beside = index.closest(file, file.stem, named.name)
+    if [image.parent for image in beside] == [file.parent]:
+        return beside[0]
     if named.suffix.lower() in files.IMAGE_SUFFIXES and os.path.exists(named):
         return named
     if document.get("imageData"):
         return file
-    candidates = by_stem.get(file.stem) or by_stem.get(named.stem)
-    return files.nearest(file, candidates) if candidates else None
+    return index.find(file, [file.stem, named.stem], given)
 
 
-def _add_shapes(
-    collector: Collector, annotation: ImageAnnotation, shapes: list[Any], file: Path
-) -> None:
-    """Shapes with one label and one `group_id` are the parts of one object."""
-    groups = collections.defaultdict(list)
-    for number, shape in enumerate(shapes, start=1):
-        kind = (shape.get("shape_type") or "polygon").strip().lower()
-        label = files.class_name(shape["label"], file)
-        if kind not in _KINDS:
-            message = f"{file}, shape {number}: LabelMe has no shape_type {kind!r}."
-            raise DataError(message, file=file)
-        points = np.array(shape["points"], np.float64).reshape(-1, 2)
-        if kind not in _KINDS[:3] or len(points) < 2:
-            advice = f"shape {number}: draw a polygon, a rectangle or a circle."
-            collector.note(file, "Skipped shapes that outline nothing", advice)
-        else:
-            if kind == "circle":
-                points = points[0] + np.hypot(*(points[1] - points[0])) * _CIRCLE
-            group = shape.get("group_id")
-            groups[label, group, number if group is None else 0].append((number, kind, points))
-    for (label, _, _), parts in groups.items():
-        corners = np.concatenate([points for _, _, points in parts])
-        outline = outlines.of_polygons(points for _, kind, points in parts if kind != "rectangle")
-        box = [*corners.min(0).tolist(), *corners.max(0).tolist()]
-        name = None if label in ("__ignore__", "_background_") else label
-        item = ObjectAnnotation(name, box, outline)
-        collector.add(annotation, item, file, f"shape {parts[0][0]}")
+def _shape(shape: dict[str, Any], number: int, collector: Collector, file: Path) -> Shape | None:
+    kind, place = (shape.get("shape_type") or "polygon").strip().lower(), f"shape {number}"
+    label, group = files.class_name(shape["label"], file), shape.get("group_id")
+    if kind not in (*_POLYGONS, *_WITHOUT_AREA, "rectangle", "circle", "mask"):
+        raise DataError(f"{file}, {place}: LabelMe has no shape_type {kind!r}.", file=file)
+    points, outline = np.array(shape["points"], np.float64).reshape(-1, 2), b""
+    if kind == "rectangle" and len(points) > 1:
+        return Shape(label, place, [*points.min(0).tolist(), *points.max(0).tolist()], b"", group)
+    if kind == "circle" and len(points) > 1:
+        radius = np.hypot(*(points[1] - points[0]))
+        outline = outlines.of_polygons([outlines.ellipse(points[0], (radius, radius))])
+    elif kind == "mask" and shape.get("mask"):
+        values, _ = images.stored_bands(base64.b64decode(shape["mask"]), f"{file}, {place}")
+        outline = outlines.of_bitmap(values[..., 0] > 0, *map(int, points.min(0)))
+    elif kind in _POLYGONS:
+        outline = outlines.of_polygons([points])
+    if not outline:
+        collector.note(file, shapes.NO_AREA, f"{place}, a {kind}: draw it as a polygon.")
+    return Shape.of(label, place, outline, group) if outline else None
+
+
+class Writer(labelled.Writer):
+    """Each JSON file lies beside its image. What is no polygon becomes a shape of type `mask`."""
+
+    image_folder = "{split}"
+
+    def add_labels(self, split: str, name: PurePosixPath, labels: labelled.Labels) -> None:
+        objects, drawn = labels.objects, []
+        for index, (box, outline) in enumerate(zip(objects.boxes, labels.outlines, strict=True)):
+            label = self.classes[objects.labels[index]].name
+            about: dict[str, Any] = {
+                "label": shapes.IGNORED if objects.crowd[index] else label,
+                "flags": {},
+            }
+            parts = _written_shapes(box, outline, labels.size, name)
+            drawn += [about | x | {"group_id": index if len(parts) > 1 else None} for x in parts]
+        self.lose("Crowds became `__ignore__` areas without a class", objects.crowd.sum())
+        self.lose("Objects lost their mark as difficult", objects.difficult.sum())
+        document: dict[str, Any] = {
+            "version": "5.4.1",
+            "flags": {},
+            "shapes": drawn,
+            "imagePath": name.name,
+        }
+        document |= {"imageData": None, "imageHeight": labels.size[0], "imageWidth": labels.size[1]}
+        files.write(self.root / split / name.with_suffix(".json"), json.dumps(document))
+
+
+def _written_shapes(
+    box: np.ndarray, outline: bytes, size: tuple[int, ...], name: object
+) -> list[dict[str, Any]]:
+    if not outline:
+        return [{"shape_type": "rectangle", "points": box.reshape(2, 2).tolist()}]
+    parts = outlines.polygons(outline)
+    # In a group, a polygon inside another would be read as a hole.
+    if parts and not any(outlines.encloses(*pair) for pair in itertools.permutations(parts, 2)):
+        return [{"shape_type": "polygon", "points": part.tolist()} for part in parts]
+    (x0, y0, x1, y1), crop = instance_masks.cut(outlines.to_mask(outline, size, name))
+    if not crop.size:
+        return []
+    Image.fromarray(crop).save(png := io.BytesIO(), "PNG")
+    mask = base64.b64encode(png.getvalue()).decode()
+    return [{"shape_type": "mask", "points": [[x0, y0], [x1 - 1, y1 - 1]], "mask": mask}]

@@ -2,7 +2,9 @@
 
 import base64
 import dataclasses
+import functools
 import zlib
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +16,8 @@ from input_pipelines.errors import DataError, DataIssue, UnreadableError, summar
 from input_pipelines.example import IGNORE, Example, Objects, RecordWrapper
 from input_pipelines.formats.objects import outlines
 from input_pipelines.formats.objects.table import AnnotationTable
+
+_NO_OUTLINE = "Images with objects that have no outline, and are neither trained on nor scored"
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
@@ -28,6 +32,10 @@ class BoxRecord:
     @property
     def objects(self) -> Objects:
         return self.table.objects(self.row)
+
+    @property
+    def outlines(self) -> list[bytes]:
+        return self.table.outlines(self.row)
 
     @property
     def image_id(self) -> int | str | None:
@@ -58,12 +66,20 @@ class BoxRecord:
 
 @dataclasses.dataclass(frozen=True, slots=True)
 class InstanceRecord(BoxRecord):
+    filled: frozenset[int]  # The labels whose bare boxes are rectangles in shape.
+
+    @property
+    def outlines(self) -> list[bytes]:
+        objects = self.objects
+        rows = zip(self.table.outlines(self.row), objects.boxes, objects.labels, strict=True)
+        return [x or (_rectangle(box) if label in self.filled else b"") for x, box, label in rows]
+
     def load(self) -> Example:
         """Loads the example with masks. An object without an outline becomes a box-shaped crowd."""
-        example, drawn = BoxRecord.load(self), self.table.outlines(self.row)
+        example, drawn = BoxRecord.load(self), self.outlines
         objects, size, cut = example.objects, example.image.shape[:2], []
-        for outline, (x0, y0, x1, y1) in zip(drawn, objects.boxes, strict=True):
-            outline = outline or outlines.of_polygons([[x0, y0, x1, y0, x1, y1, x0, y1]])
+        for outline, box in zip(drawn, objects.boxes, strict=True):
+            outline = outline or _rectangle(box)
             cut.append(instance_masks.cut(outlines.to_mask(outline, size, self._file()[0])))
         boxes = np.array([box for box, _ in cut], np.float64).reshape(-1, 4)
         crowd = objects.crowd | np.array([not outline for outline in drawn], bool)
@@ -71,6 +87,10 @@ class InstanceRecord(BoxRecord):
         objects = objects.select(np.array([mask.size > 0 for _, mask in cut], bool))
         masks = [mask for _, mask in cut if mask.size]
         return dataclasses.replace(example, objects=objects, instances=masks)
+
+
+def _rectangle(box: np.ndarray) -> bytes:
+    return outlines.of_polygons([outlines.corners(box.tolist())])
 
 
 class _Painted(RecordWrapper):
@@ -104,15 +124,24 @@ def as_class_masks(dataset: Dataset | None) -> Dataset | None:
 
 def dataset_of(source: Path, kind: str, table: AnnotationTable, masks: bool) -> Dataset:
     """Builds a `Dataset` from a table, with instance masks if `masks`, or else only boxes."""
-    about, make = table.about(), InstanceRecord if masks else BoxRecord
+    about = table.about()
     problems = tuple(DataIssue(*problem) for problem in about["problems"])
-    notes, lacking = summary(problems), about["without_outline"]
     if not about["splits"]:
-        raise DataError(f"{source} has {kind} labels, but no image for them. {' '.join(notes)}")
-    if masks and lacking == about["objects"]:
+        reasons = " ".join([*summary(problems), *(problem.detail for problem in problems[:1])])
+        raise DataError(f"{source} has {kind} labels, but no image for them. {reasons}")
+    if masks and about["without_outline"] == about["objects"]:
         raise DataError(f"{source} has boxes but no outlines, which suits only detection.")
-    if masks and lacking:
-        notes += (f"Neither trained on nor scored, having no outline: {lacking:,} objects.",)
+    make: Callable[[AnnotationTable, int], BoxRecord] = BoxRecord
+    notes: tuple[str, ...] = ()
+    if masks:
+        make = functools.partial(InstanceRecord, filled=frozenset(about["filled"]))
+        problems += tuple(
+            DataIssue(name, _NO_OUTLINE, f"{count} of its objects need one.")
+            for name, count in about["unknown"].items()
+        )
+        if count := about["without_outline"] - sum(about["unknown"].values()):
+            notes = (f"Rectangles that are filled as their objects' shapes: {count:,}.",)
+    notes = (*summary(problems), *notes)
     splits = {name: [make(table, row) for row in rows] for name, rows in about["splits"].items()}
     classes = tuple(Category(*category) for category in about["classes"])
     return Dataset(str(source), kind, classes, dict(splits), notes, problems=problems)

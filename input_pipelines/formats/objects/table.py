@@ -4,6 +4,7 @@ A large table is kept in the cache and mapped into memory. So it reopens at once
 workers share one copy.
 """
 
+import collections
 import contextlib
 import functools
 import itertools
@@ -39,10 +40,10 @@ class AnnotationTable:
 
     @classmethod
     def cached(
-        cls, root: Path, sources: Sequence[Path], collect: Callable[[], Collector]
+        cls, root: Path, sources: Sequence[Path], collect: Callable[[], Collector], *keys: str
     ) -> "AnnotationTable":
         """The table of `collect()`, from the cache unless one of the files `sources` changed."""
-        folder = cache.place("labels", [str(root.absolute()), *map(cache.stamp, sources)])
+        folder = cache.place("labels", [str(root.absolute()), *keys, *map(cache.stamp, sources)])
         with contextlib.suppress(OSError, ValueError, EOFError):
             if (table := cls.open(folder))._finds_images():
                 return table
@@ -62,7 +63,11 @@ class AnnotationTable:
         return any(os.path.exists(self.image(row)[1]) for row in range(min(rows, 10)))
 
     def about(self) -> dict[str, Any]:
-        """Metadata: `classes`, `splits` (of rows), `problems`, `objects`, `without_outline`."""
+        """Metadata: `classes`, `splits` (of rows), `problems`, and counts of `objects`.
+
+        Of the objects that are `without_outline`, those of the labels in `filled` are rectangles
+        in shape. The others' shapes are `unknown`.
+        """
         return json.loads(self._arrays["about"].tobytes())
 
     def image(self, row: int) -> list[Any]:
@@ -94,12 +99,17 @@ def _arrays(collected: Collector) -> dict[str, np.ndarray]:
     for index, (name, (x0, y0, x1, y1), _, area, crowd, difficult) in enumerate(items):
         area = area or (x1 - x0) * (y1 - y0)
         numbers[index] = x0, y0, x1, y1, labels.get(name, 0), area, crowd or name is None, difficult
+    outlined = {item.name for item in items if item.outline} | collected.damaged
+    filled = {*ids, None} if collected.rectangles_are_shapes else ids.keys() - outlined
+    bare = [(x.name, item.name) for x in annotations for item in x.items if not item.outline]
     about = {
         "classes": classes,
         "splits": splits,
         "problems": collected.problems,
         "objects": len(items),
-        "without_outline": sum(not item.outline for item in items),
+        "without_outline": len(bare),
+        "filled": sorted({labels.get(name, 0) for name in filled}),
+        "unknown": collections.Counter(image for image, name in bare if name not in filled),
     }
     fields = ([x.name, str(x.path.absolute()), x.size, x.image_id] for x in annotations)
     rows = [json.dumps(row).encode() for row in fields]

@@ -1,6 +1,7 @@
 """The VGG Image Annotator (VIA) 1 and 2: a JSON export or project file for many images."""
 
 import collections
+import itertools
 import re
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
@@ -11,14 +12,14 @@ import numpy as np
 from input_pipelines.dataset import UNSPLIT, Dataset, split_named_in
 from input_pipelines.disk import files
 from input_pipelines.errors import DataError
-from input_pipelines.formats.objects import outlines, records
-from input_pipelines.formats.objects.collector import Collector, ImageAnnotation, ObjectAnnotation
+from input_pipelines.formats.objects import outlines, records, shapes
+from input_pipelines.formats.objects.collector import Collector, ImageAnnotation
 from input_pipelines.formats.objects.table import AnnotationTable
+from input_pipelines.formats.pairing import ImageIndex
 
 _KEYS = re.compile(rb'"(_via_settings|_via_img_metadata|shape_attributes|file_attributes)"\s*:')
 _CLASS_WORDS = re.compile("class|label|categor|type|name|kind|object", re.IGNORECASE)
 _DEFAULT_CLASS = "object"
-_UNIT_CIRCLE = np.exp(2j * np.pi * np.arange(48) / 48)
 
 
 def read(path: Path, masks: bool = False) -> Dataset | None:
@@ -32,29 +33,30 @@ def read(path: Path, masks: bool = False) -> Dataset | None:
 
 
 def _collect(root: Path, labels: list[Path], found: list[Path]) -> Collector:
-    collector, namesakes = Collector(), collections.defaultdict(list)
-    for path in found:
-        if path.suffix.lower() != ".json":
-            namesakes[path.name].append(path)
+    collector, index = Collector(), ImageIndex(root, files.images_in(found), labels)
     # A project file and its export list the same images. The one with more regions counts.
     entries: dict[Path, tuple[Path, list[Any]]] = {}
     for file in labels:
         with collector.deferring_errors(file):
             for name, regions in _entries(file):
-                if (image := _image_of(file, name, namesakes)) is None:
-                    collector.note(file, "Skipped labels without an image", f"{name}: add it.")
-                elif image not in entries or len(regions) > len(entries[image][1]):
-                    entries[image] = file, regions
+                name = name.replace("\\", "/")  # It may be a path or a URL on another machine.
+                if image := index.find(file, [PurePosixPath(name).stem], name):
+                    rivals = [entries.get(image, (file, regions)), (file, regions)]
+                    entries[image], other = sorted(rivals, key=lambda x: -len(x[1]))
+                    if other[1] != entries[image][1]:
+                        advice = f"{name} takes those in {entries[image][0]}, which has no fewer."
+                        collector.note(other[0], "Skipped a second set of regions", advice)
     attribute = _class_attribute([x for _, regions in entries.values() for x in regions])
     for image, (file, regions) in entries.items():
         folders = (*file.relative_to(root).parent.parts, *image.relative_to(root).parent.parts)
         split = split_named_in(*folders, file.stem if len(labels) > 1 else "") or UNSPLIT
         annotation = ImageAnnotation(image.relative_to(root).as_posix(), image, None, [split])
         with collector.deferring_errors(file):
-            for number, region in enumerate(regions, start=1):
-                _add_region(collector, annotation, region, attribute, file, number)
+            places = (f"{annotation.name}, region {n}" for n in itertools.count(1))
+            drawn = [_shape(collector, x, attribute, file, next(places)) for x in regions]
+            shapes.add(collector, annotation, list(filter(None, drawn)), file)
         collector.annotations.append(annotation)
-    collector.note_unlabelled((x for alike in namesakes.values() for x in alike), "regions for it")
+    collector.note_unpaired(index, "regions for it")
     return collector
 
 
@@ -114,40 +116,29 @@ def _class_attribute(regions: list[Any]) -> str | None:
     )
 
 
-def _image_of(file: Path, name: str, namesakes: dict[str, list[Path]]) -> Path | None:
-    """`name` may be a path or a URL on the annotator's machine."""
-    parts = PurePosixPath(name.replace("\\", "/")).parts
-    candidates = namesakes.get(parts[-1], []) if parts else []
-    if (beside := file.parent.joinpath(*parts)) in candidates:
-        return beside
-    closer = [x for x in candidates if x.parts[-2:] == parts[-2:]]
-    return files.nearest(file, closer or candidates) if candidates else None
-
-
-def _add_region(
+def _shape(
     collector: Collector,
-    annotation: ImageAnnotation,
     region: tuple[dict[str, Any], dict[str, str]],
     attribute: str | None,
     file: Path,
-    number: int,
-) -> None:
-    (shape, answers), place = region, f"{annotation.name}, region {number}"
+    place: str,
+) -> shapes.Shape | None:
+    shape, answers = region
     try:
         points = _points(shape)
     except (KeyError, TypeError, ValueError, OverflowError) as error:
         raise DataError(f"{file}, {place} has a missing or malformed field: {error}.") from error
     if points is None or len(points) < 3:
         advice = f"{place}: draw a polygon, a rectangle, a circle or an ellipse."
-        collector.note(file, "Skipped shapes that outline nothing", advice)
-        return
+        collector.note(file, shapes.NO_AREA, advice)
+        return None
     label = answers.get(attribute) if attribute else _DEFAULT_CLASS
     if label is None:
         advice = f"{place}: set its `{attribute}`."
         collector.note(file, "Ignored the areas of regions without a class", advice)
     outline = b"" if shape["name"] == "rect" else outlines.of_polygons([points])
     box = [*points.min(0).tolist(), *points.max(0).tolist()]
-    collector.add(annotation, ObjectAnnotation(label, box, outline), file, place)
+    return shapes.Shape(label, place, box, outline)
 
 
 def _points(shape: dict[str, Any]) -> np.ndarray | None:
@@ -158,10 +149,9 @@ def _points(shape: dict[str, Any]) -> np.ndarray | None:
         return np.array(list(pairs), np.float64).reshape(-1, 2)
     if kind == "rect":
         x, y, width, height = (float(shape[key]) for key in ("x", "y", "width", "height"))
-        return np.array([(x, y), (x + width, y), (x + width, y + height), (x, y + height)])
+        return outlines.corners((x, y, x + width, y + height))
     if kind not in ("circle", "ellipse"):
         return None
-    across, down = (float(shape["r" if kind == "circle" else key]) for key in ("rx", "ry"))
-    turn = np.exp(1j * float(shape.get("theta") or 0))  # In radians, clockwise on screen.
-    rim = (across * _UNIT_CIRCLE.real + 1j * down * _UNIT_CIRCLE.imag) * turn
-    return np.column_stack([rim.real + float(shape["cx"]), rim.imag + float(shape["cy"])])
+    radii = [float(shape["r" if kind == "circle" else key]) for key in ("rx", "ry")]
+    centre = float(shape["cx"]), float(shape["cy"])
+    return outlines.ellipse(centre, radii, float(shape.get("theta") or 0))

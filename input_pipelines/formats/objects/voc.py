@@ -1,90 +1,93 @@
-"""Pascal VOC boxes: one XML file per image, in `Annotations/` or beside the images."""
+"""Pascal VOC: one XML file per image, in `Annotations/` or beside the images."""
 
 import collections
+import math
 import re
-from pathlib import Path
-from xml.etree.ElementTree import Element, ParseError
+from pathlib import Path, PurePosixPath
+from xml.etree import ElementTree
+from xml.etree.ElementTree import Element
 
-from defusedxml import DefusedXmlException, ElementTree
+import numpy as np
 
 from input_pipelines.dataset import UNSPLIT, Dataset, split_named_in
-from input_pipelines.disk import files, limits
-from input_pipelines.errors import DataError
-from input_pipelines.formats.objects import records
+from input_pipelines.disk import files
+from input_pipelines.errors import DataError, parsing
+from input_pipelines.formats import labelled
+from input_pipelines.formats.objects import outlines, records, shapes
 from input_pipelines.formats.objects.collector import Collector, ImageAnnotation, ObjectAnnotation
 from input_pipelines.formats.objects.table import AnnotationTable
+from input_pipelines.formats.pairing import ImageIndex
+
+_ROOT_TAG = re.compile(rb"<annotation[\s>/]")
+_SIDES = ("xmin", "ymin", "xmax", "ymax")
 
 
 def read(root: Path, masks: bool = False) -> Dataset | None:
     found = files.find_files(root, [".xml", ".txt", *files.IMAGE_SUFFIXES])
-    labels = [x for x in found if x.suffix.lower() == ".xml" and b"<annotation" in files.head(x)]
-    # CVAT's own format is one file of `<annotations>`.
-    if all(b"<annotations" in files.head(label) for label in labels):
+    if not any(x.suffix.lower() == ".xml" and _ROOT_TAG.search(files.head(x)) for x in found):
         return None
-    table = AnnotationTable.cached(root, found, lambda: _collect(root, found))
+    table = AnnotationTable.cached(root, found, lambda: _collect(root, found, masks), str(masks))
     return records.dataset_of(root, "Pascal VOC", table, masks)
 
 
-def _collect(root: Path, found: list[Path]) -> Collector:
-    collector, annotations, images = Collector(), {}, collections.defaultdict(list)
-    # VOC's own masks share the images' names, but are PNGs.
-    for image in sorted(found, key=lambda path: path.suffix.lower() == ".png"):
-        if image.suffix.lower() in files.IMAGE_SUFFIXES:
-            images[image.stem].append(image)
-    for path in (path for path in found if path.suffix.lower() == ".xml"):
-        with collector.deferring_errors(path):
-            if (xml := _parse(path)).tag == "annotation":
-                annotations[path] = _annotation(collector, root, path, xml, images[path.stem])
+def _collect(root: Path, found: list[Path], masks: bool) -> Collector:
+    labels = [path for path in found if path.suffix.lower() == ".xml"]
+    collector, index, annotations = (
+        Collector(),
+        ImageIndex(root, files.images_in(found), labels),
+        {},
+    )
+    for path in labels:
+        with collector.deferring_errors(path), parsing(path, "Pascal VOC"):
+            if (xml := files.read_xml(path)).tag == "annotation":
+                annotations[path] = _annotation(collector, root, path, xml, index, masks)
     if listed := _listed_splits(list(annotations), collector):
         for path, annotation in annotations.items():
             annotation.splits = listed.get(path, [UNSPLIT])
-    collector.annotations = [x for path, x in annotations.items() if x.path != path]
-    collector.note_unlabelled((x for alike in images.values() for x in alike), "labels for it")
+    kept = index.one_label_each({path: x.path for path, x in annotations.items() if x.path != path})
+    collector.annotations = [x for path, x in annotations.items() if path in kept]
+    collector.note_unpaired(index, "labels for it")
     return collector
 
 
 def _annotation(
-    collector: Collector, root: Path, path: Path, xml: Element, candidates: list[Path]
+    collector: Collector, root: Path, path: Path, xml: Element, index: ImageIndex, masks: bool
 ) -> ImageAnnotation:
     """Parses one XML file. If it has no image, the result's `path` is the XML file's own."""
-
-    def split_of(file: Path) -> str | None:
-        return split_named_in(*file.relative_to(root).parent.parts)
-
-    # Splits often number their files alike.
-    own = [x for x in candidates if not split_of(path) or split_of(x) in (None, split_of(path))]
-    image = files.nearest(path, own or [path])
+    name = PurePosixPath(xml.findtext("filename", "").strip().replace("\\", "/")).name
+    image = index.find(path, [path.stem, Path(path.stem).stem], name) or path
     size = files.declared_size(*map(xml.findtext, ("size/width", "size/height")))
-    split = split_of(image) or split_of(path) or UNSPLIT
+    splits = (split_named_in(*file.relative_to(root).parent.parts) for file in (image, path))
+    split = next(filter(None, splits), UNSPLIT)
     annotation = ImageAnnotation(image.relative_to(root).as_posix(), image, size, [split])
     for number, item in enumerate(xml.findall("object"), start=1):
-        _add(collector, annotation, item, path, f"object {number}")
-    if not own:
-        collector.note(path, "Skipped labels without an image", f"Add {path.stem}.jpg or the like.")
+        place = f"object {number}"
+        if item.find("part") is not None:
+            collector.note(path, "Skipped the parts of objects", f"{place}: nothing to do.")
+        if item.findtext("deleted", "").strip() == "1":
+            collector.note(path, "Skipped objects marked as deleted", f"{place}: nothing to do.")
+        elif (found := _object(item, path, place)) is None:
+            collector.note(path, shapes.NO_AREA, f"{place}: draw it as a box.")
+        else:
+            collector.add(annotation, found if masks else found._replace(outline=b""), path, place)
     return annotation
 
 
-def _parse(path: Path) -> Element:
-    try:
-        data = files.read_at_most(path, limits.SMALL_FILE_BYTES).lstrip()
-        # The parser knows few of the encodings that a file can declare.
-        declared = re.match(rb"""<\?xml[^>]*encoding=["']([\w-]+)""", data)
-        return ElementTree.fromstring(data.decode(declared[1].decode()) if declared else data)
-    except DefusedXmlException as error:
-        message = f"{path} declares XML entities, which are never expanded."
-        raise DataError(message, file=path) from error
-    except DataError:
-        raise
-    except (ParseError, ValueError, LookupError) as error:
-        raise DataError(f"{path} is not valid XML: {error}.", file=path) from error
-
-
-def _add(
-    collector: Collector, annotation: ImageAnnotation, item: Element, path: Path, place: str
-) -> None:
+def _object(item: Element, path: Path, place: str) -> ObjectAnnotation | None:
     if not (name := item.findtext("name", "").strip()):
         raise DataError(f"{path}: {place} has no <name>.", file=path)
-    texts = [item.findtext(f"bndbox/{tag}", "") for tag in ("xmin", "ymin", "xmax", "ymax")]
+    difficult = item.findtext("difficult", "").strip().lower() in ("1", "true")
+    # Roboflow numbers a polygon's corners, and the LabelMe of the web has a <pt> for each.
+    corners = [x.text for x in item.findall("polygon//*") if re.fullmatch(r"[xy]\d*", x.tag)]
+    outline = outlines.of_polygons([corners])
+    if (turned := item.find("robndbox")) is not None:  # roLabelImg's.
+        x, y, w, h, angle = (float(turned.findtext(k, "")) for k in ("cx", "cy", "w", "h", "angle"))
+        upright = x - w / 2, y - h / 2, x + w / 2, y + h / 2
+        outline = outlines.of_polygons([outlines.corners(upright, angle)])
+    if item.find("bndbox") is None and (outline or corners):
+        box = outlines.bounds(outline) if outline else None
+        return ObjectAnnotation(name, box, outline, difficult=difficult) if box else None
+    texts = [item.findtext(f"bndbox/{tag}", "") for tag in _SIDES]
     try:
         x0, y0, x1, y1 = map(float, texts)
     except ValueError as error:
@@ -92,26 +95,61 @@ def _add(
         raise DataError(message, file=path) from error
     # VOC counts pixels from 1 and includes both ends. Equal ends stay an empty box.
     box = (x0 - (x0 < x1), y0 - (y0 < y1), x1 - (x1 < x0), y1 - (y1 < y0))
-    difficult = item.findtext("difficult", "").strip().lower() in ("1", "true")
-    collector.add(annotation, ObjectAnnotation(name, box, difficult=difficult), path, place)
+    if degrees := float(item.findtext("attributes/attribute[name='rotation']/value") or 0):
+        points = outlines.corners(box, math.radians(degrees))  # CVAT's.
+        box = (*points.min(0).tolist(), *points.max(0).tolist())
+    return ObjectAnnotation(name, box, outline, difficult=difficult)
 
 
 def _listed_splits(labels: list[Path], collector: Collector) -> dict[Path, list[str]]:
     splits: dict[Path, list[str]] = collections.defaultdict(list)
-    by_set: dict[Path, dict[str, Path]] = collections.defaultdict(dict)
+    by_set: dict[Path, dict[str, list[Path]]] = collections.defaultdict(dict)
     for path in labels:
         top = next((x for x in path.parents[:3] if x.name.lower() == "annotations"), path.parent)
-        name = path.relative_to(top).with_suffix("").as_posix()
-        by_set[top.parent] |= {path.stem: path, name: path}
-    for folder, by_stem in by_set.items():
+        for name in {path.stem, path.relative_to(top).with_suffix("").as_posix()}:
+            by_set[top.parent].setdefault(name, []).append(path)
+    for folder, by_name in by_set.items():
         for listing in files.find_files(files.child(folder, "ImageSets/Main"), [".txt"]):
             split = split_named_in(listing.stem)
             if split is None or "_" in listing.stem:  # `cat_train.txt` is for classification.
                 continue
             for number, line in enumerate(files.read_lines(listing), start=1):
-                if label := by_stem.get(line) or by_stem.get(Path(line.replace("\\", "/")).stem):
-                    splits[label].append(split)
+                alike = by_name.get(line) or by_name.get(Path(line.replace("\\", "/")).stem, [])
+                alike = [x for x in alike if split_named_in(x.parent.name) == split] or alike
+                if len(alike) > 1:
+                    message = f"{listing}, line {number} fits both {alike[0]} and {alike[1]}."
+                    raise DataError(f"{message} List it with its folder.", file=listing)
+                if alike:
+                    splits[alike[0]].append(split)
                 elif line:
                     advice = f"line {number}: add {line}.xml, or delete the line."
                     collector.note(listing, "Skipped listed images without labels", advice)
     return splits
+
+
+class Writer(labelled.Writer):
+    image_folder = "JPEGImages/{split}"
+
+    def add_labels(self, split: str, name: PurePosixPath, labels: labelled.Labels) -> None:
+        objects, (height, width) = labels.objects, labels.size
+        xml = _element("annotation", folder=split, filename=name.name)
+        xml.append(_element("size", width=width, height=height, depth=3))
+        rows = zip(objects.boxes, objects.labels, objects.crowd | objects.difficult, strict=True)
+        for box, label, difficult in rows:
+            item = _element("object", name=self.classes[label].name, difficult=int(difficult))
+            first = np.minimum(box[:2] + 1, box[2:] - 1e-3)  # Equal ends would be an empty box.
+            sides = (f"{x:.10g}" for x in (*first, *box[2:]))
+            item.append(_element("bndbox", **dict(zip(_SIDES, sides, strict=True))))
+            xml.append(item)
+        self.lose("Outlines became boxes", sum(map(bool, labels.outlines)))
+        self.lose("Crowds became objects marked as difficult", objects.crowd.sum())
+        ElementTree.indent(xml)
+        file = self.root / "Annotations" / split / name.with_suffix(".xml")
+        files.write(file, ElementTree.tostring(xml, "utf-8"))
+
+
+def _element(tag: str, **children: object) -> Element:
+    element = Element(tag)
+    for name, value in children.items():
+        ElementTree.SubElement(element, name).text = str(value)
+    return element

@@ -2,136 +2,166 @@
 
 import contextlib
 import functools
+import os
 import re
-from pathlib import Path
+from collections.abc import Sequence
+from pathlib import Path, PurePosixPath
 
 import numpy as np
+import yaml
 
-from input_pipelines.dataset import UNSPLIT, Dataset, split_named_in
+from input_pipelines.dataset import UNSPLIT, Category, Dataset, split_named_in
 from input_pipelines.disk import files, images
-from input_pipelines.errors import UNLABELLED, DataError, UnreadableError
-from input_pipelines.formats.objects import outlines, records, yolo_config
-from input_pipelines.formats.objects.collector import Collector, ImageAnnotation, ObjectAnnotation
+from input_pipelines.errors import DataError, UnreadableError
+from input_pipelines.formats import labelled, pairing
+from input_pipelines.formats.objects import outlines, records, tracing, yolo_config, yolo_lines
+from input_pipelines.formats.objects.collector import Collector, ImageAnnotation
 from input_pipelines.formats.objects.table import AnnotationTable
+from input_pipelines.formats.objects.yolo_config import Config
 
-_ROLES = {"images", "image", "imgs", "img", "jpegimages", "labels", "label", "annotations"}
 _NAME_FILES = ("classes.txt", "obj.names", "classes.names", "labels.txt", "_darknet.labels")
-_FIRST_LINE = re.compile(rb"\W*(#.*\s+)*\d+(\.0*)?([ \t]+[-+.,\deE]+){4}")
-# A coordinate may pass 1 a little where an object leaves the image. Much more means pixels.
-_MAX_COORDINATE = 2
-_Names = dict[int, str]  # Class names by index.
+_FIRST_LINE = re.compile(rb"\W*(#.*\s+)*\d+(\.0*)?([ \t,;]+[-+.,\deE]+){4}")
+_SUFFIXES = (".txt", ".names", ".labels", *files.IMAGE_SUFFIXES)
 
 
 def read(path: Path, masks: bool = False) -> Dataset | None:
     """Reads a YOLO data set. `path` is its folder or its YAML file."""
     if path.is_file() and path.suffix.lower() not in (".yaml", ".yml"):
         return None
-    config, config_file = yolo_config.find([path]) if path.is_file() else ({}, path)
-    root = yolo_config.base(config, config_file) if path.is_file() else path
-    found = files.find_files(root, [".txt", ".names", ".labels", *files.IMAGE_SUFFIXES])
-    found = [file for file in found if file.relative_to(root).parts[0] != "runs"]  # YOLO's output.
-    texts = {_key(root, file): file for file in found if file.suffix.lower() == ".txt"}
-    pairs = {x: texts.get(_key(root, x)) for x in found if x.suffix.lower() in files.IMAGE_SUFFIXES}
-    if not any(_FIRST_LINE.match(files.head(label)) for label in pairs.values() if label):
+    root = Path(os.path.abspath(path.parent if path.is_file() else path))
+    if path.is_file():
+        configs = [yolo_config.load(path) or Config(path, {})]
+        root = Path(os.path.abspath(configs[0].base))
+    else:
+        configs = yolo_config.of_folder(root)
+    # Only a config of the set's own may lead out of it, and not that of the parent folder.
+    own = [x for x in configs if path.is_file() or x.file.parent != root.parent]
+    listed = [place for config in own for place in config.splits()]
+    found = [x for x in files.find_files(root, _SUFFIXES) if root / "runs" not in x.parents]
+    outside = {x if x.is_dir() else x.parent for x in listed if root not in (x, *x.parents)}
+    for folder in sorted(outside):
+        found += files.find_files(folder, _SUFFIXES) + files.find_files(
+            _labels_of(folder), _SUFFIXES
+        )
+    found = list(dict.fromkeys(found))
+    texts = [x for x in found if x.suffix.lower() == ".txt" and x.name.lower() not in _NAME_FILES]
+    stems = {name for image in files.images_in(found) for name in (image.stem, image.name)}
+    if not any(text.stem in stems and _FIRST_LINE.match(files.head(text)) for text in texts):
         return None
-    above = sorted(root.absolute().parent.glob("data.y*ml"))
-    configs = [path] if path.is_file() else files.near(root, [".yaml", ".yml"]) + above
-    sources = [*found, *configs]
-    table = AnnotationTable.cached(path, sources, lambda: _collect(root, found, pairs, configs))
+    texts = [x for x in texts if x.stem in stems or _FIRST_LINE.match(files.head(x))]
+    sources = [*found, *(config.file for config in configs)]
+    table = AnnotationTable.cached(path, sources, lambda: _collect(root, found, texts, configs))
     return records.dataset_of(path, "YOLO", table, masks)
 
 
-def _collect(
-    root: Path, found: list[Path], pairs: dict[Path, Path | None], configs: list[Path]
-) -> Collector:
-    collector, (config, file) = Collector(), yolo_config.find(configs)
-    name_files = [path for path in found if path.name.lower() in _NAME_FILES]
+def _labels_of(folder: Path) -> Path:
+    """Where YOLO looks for the labels of a folder of images."""
+    start, _, end = f"{folder}/".rpartition("/images/")
+    return Path(start, "labels", end) if start else folder.parent / "labels"
 
-    @functools.cache
-    def names_for(folder: Path) -> _Names:
-        """Class names for a label folder. LabelImg keeps a list in each, in any order."""
-        names = yolo_config.names(config, file)
-        if name_files and not names:
-            lines = files.read_lines(files.nearest(folder / "labels", name_files))
-            names = dict(enumerate(filter(None, lines)))
-        for index, name in names.items():
-            taken = collector.classes.values()
-            collector.classes.setdefault(name, max(taken) + 1 if index in taken else index)
-        return names
 
-    listed = yolo_config.splits(config, yolo_config.base(config, file))
-    listed = listed or yolo_config.splits(yolo_config.darknet_lists(root), root)
-    for image, label in pairs.items():
-        name = image.relative_to(root)
-        splits = [x for place in (image, *image.parents) for x in listed.get(place.absolute(), ())]
+def _collect(root: Path, found: list[Path], texts: list[Path], configs: list[Config]) -> Collector:
+    collector, pictures = Collector(), files.images_in(found)
+    index = pairing.ImageIndex(root, pictures, texts)
+    pairs = index.one_label_each({x: index.find(x, [x.stem, Path(x.stem).stem]) for x in texts})
+    labels, listed = (
+        {image: label for label, image in pairs.items()},
+        _listed(root, configs, collector),
+    )
+    names_for = functools.cache(functools.partial(_names, found, configs, collector))
+    keypoints = any("kpt_shape" in x.values for x in configs) or yolo_lines.have_keypoints(pairs)
+    folders = {image.parent for image in labels}
+    for image in pictures:
+        name, places = Path(os.path.relpath(image, root)), (image, *image.parents)
+        splits = list(dict.fromkeys(x for place in places for x in listed.get(place, ())))
+        holds, beside = pairing.folder_of(root, image).holds, image.parent in folders
+        nearby = holds == "images" or (holds is None and (splits or folders.intersection(places)))
+        if image not in labels and (image in index.doubtful or not (beside or nearby)):
+            continue
         by_folder = None if listed else split_named_in(*name.parent.parts)
-        splits = list(dict.fromkeys(splits)) or [by_folder or UNSPLIT]
-        annotation = ImageAnnotation(name.as_posix(), image, None, splits)
+        annotation = ImageAnnotation(name.as_posix(), image, None, splits or [by_folder or UNSPLIT])
         collector.annotations.append(annotation)
         with contextlib.suppress(UnreadableError):  # Data validation reports and skips it later.
             annotation.size = images.size(image)
-        if label and annotation.size:
-            _add_lines(collector, annotation, label, names_for(label.parent), "kpt_shape" in config)
-    _note_unpaired(collector, found, pairs)
+        if label := labels.get(image):
+            yolo_lines.add(collector, annotation, label, names_for(label.parent), keypoints)
+    # A split without any label file would score 0.
+    with_labels = {split for x in collector.annotations if x.path in labels for split in x.splits}
+    for annotation in collector.annotations:
+        annotation.splits = [split for split in annotation.splits if split in with_labels]
+        if annotation.splits and annotation.path not in labels:
+            advice = f"If it has objects, add {annotation.path.stem}.txt."
+            collector.note(annotation.path, "Taken for background, having no label file", advice)
+    collector.annotations = [x for x in collector.annotations if x.splits]
+    collector.note_unpaired(index, "labels for it")
     return collector
 
 
-def _note_unpaired(collector: Collector, found: list[Path], pairs: dict[Path, Path | None]) -> None:
-    """Notes unpaired files, and drops splits without any label file, which would score 0."""
-    labelled = {split for x in collector.annotations if pairs[x.path] for split in x.splits}
-    for annotation in collector.annotations:
-        annotation.splits = [split for split in annotation.splits if split in labelled]
-        if pairs[annotation.path] is None:
-            kind = "Taken for background, having no label file" if annotation.splits else UNLABELLED
-            advice = f"If it has objects, add {annotation.path.stem}.txt."
-            collector.note(annotation.path, kind, advice)
-    for label in sorted(set(found) - set(pairs) - set(pairs.values())):
-        if _FIRST_LINE.match(files.head(label)):
-            collector.note(label, "Skipped labels without an image", "Add an image of its name.")
+def _listed(root: Path, configs: Sequence[Config], collector: Collector) -> dict[Path, list[str]]:
+    """The splits of the folders and images that the YAML files or Darknet's lists name."""
+    for config in configs:
+        for split, entry, path in config.entries():
+            if path is None:
+                advice = f"`{split}: {entry}` was not found. Mend or delete it."
+                collector.note(config.file, "Skipped paths in the YAML that lead nowhere", advice)
+    listed = {place: splits for config in configs for place, splits in config.splits().items()}
+    return listed or yolo_config.darknet_lists(root).splits()
 
 
-def _key(root: Path, file: Path) -> tuple[str, ...]:
-    """The key that pairs an image with its labels: its path less `images`, `labels` and suffix."""
-    folders = (part.lower() for part in file.relative_to(root).parent.parts)
-    own = (part for part in folders if part not in _ROLES)
-    return (*("val" if part in ("valid", "validation") else part for part in own), file.stem)
+def _names(
+    found: Sequence[Path], configs: Sequence[Config], collector: Collector, folder: Path
+) -> dict[int, str]:
+    """The class names for a folder of labels. LabelImg keeps a list in each, in any order."""
+    lists = [path for path in found if path.name.lower() in _NAME_FILES]
+    owners = [x for x in configs if Path(os.path.abspath(x.base)) in (folder, *folder.parents)]
+    own_list = any(x.parent in (folder, folder.parent) for x in lists)
+    if len(configs) > 1 and not owners and not own_list:
+        owners = list(configs)
+        if any(x.names() != configs[0].names() for x in configs):
+            message = (
+                f"{configs[0].file} and {configs[1].file} could both name the classes of {folder}."
+            )
+            raise DataError(f"{message} Give one of them as data.path.", file=configs[0].file)
+    config = next(iter(owners or (() if own_list else configs)), None)
+    names = config.names() if config else {}
+    if lists and not names:
+        lines = files.read_lines(files.nearest(folder / "labels", lists))
+        names = dict(enumerate(filter(None, lines)))
+    for number, name in names.items():
+        taken = collector.classes.values()
+        collector.classes.setdefault(name, max(taken) + 1 if number in taken else number)
+    if len(set(names.values())) < len(names):
+        source = config.file if config else folder
+        collector.note(source, "Merged classes that share a name", "To part them, rename one.")
+    return names
 
 
-def _add_lines(
-    collector: Collector, annotation: ImageAnnotation, label: Path, names: _Names, keypoints: bool
-) -> None:
-    assert annotation.size is not None
-    for number, line in enumerate(files.read_lines(label), start=1):
-        if line and not line.startswith("#"):
-            with collector.deferring_errors(label):
-                words = line.split()[: 5 if keypoints else None]
-                index, item = _item(words, names, annotation.size, f"{label}, line {number}")
-                collector.classes.setdefault(item.name or "", index)
-                collector.add(annotation, item, label, f"line {number}")
+class Writer(labelled.Writer):
+    def __init__(self, root: Path, classes: Sequence[Category]) -> None:
+        super().__init__(root, classes)
+        self._splits: set[str] = set()
 
+    def add_labels(self, split: str, name: PurePosixPath, labels: labelled.Labels) -> None:
+        objects, lines = labels.objects, []
+        for index in np.flatnonzero(~objects.crowd).tolist():
+            corners, outline = objects.boxes[index].reshape(2, 2), labels.outlines[index]
+            points = np.array([corners.mean(0), corners[1] - corners[0]])
+            if len(parts := outlines.polygons(outline) or []) == 1:
+                points = parts[0]
+            elif outline:
+                points = tracing.polygon_of(outlines.to_mask(outline, labels.size, name))
+            shares = (f"{x:.12g}" for x in (points / labels.size[::-1]).ravel())
+            lines += [f"{objects.labels[index]} {' '.join(shares)}\n"] * bool(len(points))
+        self.lose("Crowds and areas to ignore were left out", objects.crowd.sum())
+        self.lose("Objects lost their mark as difficult", objects.difficult.sum())
+        files.write(self.root / "labels" / split / name.with_suffix(".txt"), "".join(lines))
+        self._splits.add(split)
 
-def _item(
-    words: list[str], names: _Names, size: tuple[int, int], place: str
-) -> tuple[int, ObjectAnnotation]:
-    try:
-        index, *values = map(float, words)
-        points = np.reshape(values, (-1, 2))
-    except ValueError:
-        index, points = 0, np.zeros((0, 2))
-    if len(points) < 2 or not index.is_integer() or index < 0:
-        raise DataError(
-            f"{place}: expected `class x y width height`, or a class and a polygon's points, "
-            f"and found {' '.join(words)[:60]!r}."
-        )
-    if names and index not in names:
-        message = f"{place}: there is no class {index:.0f}, only {min(names)} to {max(names)}."
-        raise DataError(message)
-    if np.abs(points).max() > _MAX_COORDINATE:
-        message = f"{place}: YOLO's coordinates run from 0 to 1, and these look like pixels."
-        raise DataError(message)
-    points, name = points * size, names.get(int(index), f"class_{index:.0f}")
-    if len(points) == 2:
-        box = [float(x) for x in (*(points[0] - points[1] / 2), *(points[0] + points[1] / 2))]
-        return int(index), ObjectAnnotation(name, box)
-    box = [float(x) for x in (*points.min(0), *points.max(0))]
-    return int(index), ObjectAnnotation(name, box, outlines.of_polygons([points]))
+    def finish(self) -> None:
+        config: dict[str, object] = {
+            key: f"images/{key}" for key in ("train", "val", "test") if key in self._splits
+        }
+        if not config and len(self._splits) == 1:
+            config["train"] = f"images/{next(iter(self._splits))}"
+        config["names"] = dict(enumerate(category.name for category in self.classes))
+        files.write(self.root / "data.yaml", yaml.safe_dump(config, allow_unicode=True))

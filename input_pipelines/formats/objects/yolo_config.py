@@ -1,8 +1,10 @@
 """YOLO's `data.yaml`, and Darknet's lists of images."""
 
 import os
+import re
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import yaml
 
@@ -11,65 +13,112 @@ from input_pipelines.disk import files
 from input_pipelines.errors import DataError
 
 _MAX_BYTES = 2**20
+_VALIDATION = ("val", "valid", "validation")
 
 
-def find(candidates: list[Path]) -> tuple[dict[str, Any], Path]:
-    """The first YAML file among `candidates` that has `names`: its content and its path."""
-    for file in sorted(candidates, key=lambda file: file.stem != "data"):
-        if "names" not in (text := files.read_text(file, _MAX_BYTES)):
-            continue
-        try:
-            # This loader makes only strings, lists and dictionaries, whatever the tags say.
-            config = next(yaml.load_all(text, yaml.BaseLoader), None)
-        except (yaml.YAMLError, RecursionError) as error:
-            raise DataError(f"{file} is not valid YAML: {str(error)[:300]}", file=file) from error
-        if isinstance(config, dict) and "names" in config:
-            return config, file
-    return {}, candidates[0] if candidates else Path()
+class Config(NamedTuple):
+    file: Path
+    values: dict[str, Any]
+
+    @property
+    def base(self) -> Path:
+        """The root of its paths: `path` if that exists here, or else its own folder."""
+        given, own = self.values.get("path"), self.file.parent
+        folder = Path(os.path.normpath(own / given)) if isinstance(given, str) else own
+        return folder if os.path.isdir(folder) else own
+
+    def names(self) -> dict[int, str]:
+        given = self.values.get("names", {})
+        given = dict(enumerate(given)) if isinstance(given, list) else given
+        if not isinstance(given, dict) or not all(
+            str(number).isdecimal() and isinstance(name, str) for number, name in given.items()
+        ):
+            message = f"{self.file}: `names` must be a list, or a mapping from numbers to names."
+            raise DataError(message, file=self.file)
+        return {int(number): files.class_name(name, self.file) for number, name in given.items()}
+
+    def entries(self) -> Iterator[tuple[str, str, Path | None]]:
+        """Each split's entries, and the absolute path of the folder, image or list, if found."""
+        base = self.base
+        for key, entries in self.values.items():
+            if key in ("train", "test", *_VALIDATION):
+                for entry in entries if isinstance(entries, list) else [entries]:
+                    if isinstance(entry, str) and entry not in ("", "null", "None"):
+                        yield split_named_in(key) or key, entry, _located(entry, base)
+
+    def splits(self) -> dict[Path, list[str]]:
+        """The splits of each folder or image that it names, by its absolute path."""
+        found: dict[Path, list[str]] = {}
+        for split, _, path in self.entries():
+            listed = [path]
+            if path and path.suffix.lower() == ".txt":
+                folders = dict.fromkeys([self.base, path.parent])
+                lines = filter(None, files.read_lines(path))
+                listed = [
+                    next(filter(None, (_located(x, y) for y in folders)), None) for x in lines
+                ]
+            for place in filter(None, listed):
+                found.setdefault(place, []).append(split)
+        return found
 
 
-def base(config: dict[str, Any], file: Path) -> Path:
-    """The root of the config's paths: its `path` if that exists here, or else its own folder."""
-    given = config.get("path")
-    folder = Path(os.path.normpath(file.parent / given)) if isinstance(given, str) else file.parent
-    return folder if os.path.isdir(folder) else file.parent
+def load(file: Path) -> Config | None:
+    """The content of a YAML file, if it names classes."""
+    if "names" not in (text := files.read_text(file, _MAX_BYTES)):
+        return None
+    try:
+        # This loader makes only strings, lists and dictionaries, whatever the tags say.
+        values = next(yaml.load_all(text, yaml.BaseLoader), None)
+    except (yaml.YAMLError, RecursionError) as error:
+        raise DataError(f"{file} is not valid YAML: {str(error)[:300]}", file=file) from error
+    return Config(file, values) if isinstance(values, dict) and "names" in values else None
 
 
-def names(config: dict[str, Any], file: Path) -> dict[int, str]:
-    given = config.get("names", {})
-    given = dict(enumerate(given)) if isinstance(given, list) else given
-    if not isinstance(given, dict) or not all(
-        str(number).isdecimal() and isinstance(name, str) for number, name in given.items()
-    ):
-        message = f"{file}: `names` must be a list, or a mapping from numbers to names."
-        raise DataError(message, file=file)
-    return {int(number): files.class_name(name, file) for number, name in given.items()}
+def of_folder(root: Path) -> list[Config]:
+    """The configs of the set in `root`: its own, those of the sets within, or its parent's."""
+    by_folder: dict[Path, list[Config]] = {}
+    for file in files.near(root, [".yaml", ".yml"]):
+        if file.parent != root / "runs" and (config := load(file)):
+            by_folder.setdefault(file.parent, []).append(config)
+    if by_folder:
+        return [
+            _one_of(x) for x in ([by_folder[root]] if root in by_folder else by_folder.values())
+        ]
+    root = Path(os.path.abspath(root))
+    above = filter(None, map(load, sorted(root.parent.glob("data.y*ml"))))
+    # The parent's may be another set's, so it must lead here, or this must be one of its splits.
+    is_split = split_named_in(root.name) is not None
+    return [x for x in above if is_split or any(root in (y, *y.parents) for y in x.splits())][:1]
 
 
-def darknet_lists(root: Path) -> dict[str, Any]:
-    """Darknet's list files, such as `train.txt`, by split, in the form of a YAML config."""
-    return {split_named_in(file.stem) or "": file.name for file in sorted(root.glob("*.txt"))}
+def _one_of(configs: Sequence[Config]) -> Config:
+    """Of the files in one folder, one whose paths exist, and by preference `data.yaml`."""
+    ranks = [(any(x[2] for x in c.entries()), c.file.stem == "data") for c in configs]
+    best, *rivals = [c for c, rank in zip(configs, ranks, strict=True) if rank == max(ranks)]
+    for other in rivals:
+        if other.names() != best.names():
+            message = f"{best.file} and {other.file} name different classes."
+            raise DataError(f"{message} Give one of them as data.path.", file=best.file)
+    return best
 
 
-def splits(config: dict[str, Any], folder: Path) -> dict[Path, list[str]]:
-    """The splits of each folder or image that the config names, by its absolute path."""
-    found: dict[Path, list[str]] = {}
+def darknet_lists(root: Path) -> Config:
+    """Darknet's list files, such as `train.txt`, in the form of a YAML config."""
+    lists = {split_named_in(file.stem) or "": file.name for file in sorted(root.glob("*.txt"))}
+    return Config(root / "train.txt", lists)
 
-    def located(entry: str) -> list[Path]:
-        """Finds `entry` in `folder`, dropping leading folders but never the split's own."""
-        parts = [x for x in entry.replace("\\", "/").split("/") if x not in ("", ".", "..")]
-        splits_at = [i for i, part in enumerate(parts[:-1]) if split_named_in(part)]
-        last = max(splits_at, default=len(parts) - 1)
-        tails = (files.child(folder.absolute(), "/".join(parts[i:])) for i in range(last + 1))
-        return [path for path in tails if os.path.exists(path)][:1]
 
-    for split in ("train", "val", "test"):
-        entries = config.get(split, [])
-        for entry in entries if isinstance(entries, list) else [entries]:
-            for path in located(entry) if isinstance(entry, str) else ():
-                listed = [path]
-                if path.suffix.lower() == ".txt":
-                    listed = [x for line in files.read_lines(path) for x in located(line)]
-                for place in listed:
-                    found.setdefault(place, []).append(split)
-    return found
+def _located(entry: str, folder: Path) -> Path | None:
+    """Finds `entry` in `folder` or where it leads. Failing that, drops its leading folders."""
+    entry, folder = entry.replace("\\", "/"), Path(os.path.abspath(folder))
+    parts = [x for x in entry.split("/") if x not in ("", ".", "..")]
+    splits_at = [i for i, part in enumerate(parts[:-1]) if split_named_in(part)]
+    tails = ["/".join(parts[i:]) for i in range(max(splits_at, default=len(parts) - 1) + 1)]
+    tails += [re.sub(r"(?i)\bval(id(ation)?)?(?=/|$)", x, y) for y in tails for x in _VALIDATION]
+    # Roboflow starts each path with `../` but means its own folder, so that goes first.
+    for number, tail in enumerate(tails or [""]):
+        if os.path.exists(path := files.child(folder, tail)):
+            return path
+        if number == 0 and os.path.exists(path := Path(os.path.normpath(folder / entry))):
+            return path
+    return None

@@ -1,24 +1,29 @@
 """Lists of images with their text: plain, CSV and TSV, and SEE's ground truth and curricula."""
 
 import collections
-import csv
 import dataclasses
+import functools
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from input_pipelines.dataset import UNSPLIT, Dataset, split_named_in
 from input_pipelines.disk import files
-from input_pipelines.errors import DataError
+from input_pipelines.disk.tables import cells
+from input_pipelines.errors import DataError, DataIssue, summary
+from input_pipelines.formats import foreign
+from input_pipelines.formats.pairing import ImageIndex
 from input_pipelines.formats.text import tables
 from input_pipelines.formats.text.records import TextRecord, alphabet, dataset_of, tidy
 
-_ENDING = "|".join(map(re.escape, files.IMAGE_SUFFIXES))
+_ENDING = files.IMAGE_ENDING.pattern
 # The image's suffix marks the end of its path, so paths may hold spaces.
 _LINE = re.compile(rf'"?(?P<path>.+?(?:{_ENDING}))"?(?:(?P<separator>[\s,;])(?P<text>.*))?', re.I)
 # MJSynth's lists give a word's number, and the word itself is in the file's name.
 _SYNTHETIC_WORD = re.compile(r"/\d+_([^_/]+)_(\d+)\.jpg$")
+_STATE_FILES = ("filestate.txt",)  # PPOCRLabel's record of the pages that were checked.
+_MAX_SEARCHED = 200_000  # For unlisted images. Walking the folders of a larger set takes minutes.
 _SEE_HEADER = re.compile(r"(\d+)\t(\d+)")
 
 
@@ -28,16 +33,38 @@ def read(path: Path, char_map: str | None = None) -> Dataset | None:
         return _curriculum(path, char_map)
     listings = [path] if path.is_file() else files.near(path, files.LIST_SUFFIXES)
     splits: dict[str, list[TextRecord]] = collections.defaultdict(list)
-    kind = "text lists"
-    for listing in listings:
-        if listing.suffix.lower() in files.LIST_SUFFIXES:
-            root, words = path.parent, list[str]()
-            if listing != path:
-                root, words = path, [listing.stem, *listing.relative_to(path).parent.parts]
-            if found := _listed(listing, root, char_map):
-                splits[split_named_in(*words) or UNSPLIT] += found
-                kind = "SEE" if _is_see_format(listing) else kind
-    return dataset_of(path, kind, splits) if splits else None
+    kind, problems = "text lists", []
+    for listing in (x for x in listings if x.suffix.lower() in files.LIST_SUFFIXES):
+        root, words = path.parent, list[str]()
+        if listing != path:
+            root, words = path, [listing.stem, *listing.relative_to(path).parent.parts]
+        if listing.name.lower() in _STATE_FILES or foreign.refusal_of(listing):
+            problems.append(
+                DataIssue(str(listing), "Skipped lists without texts", "Nothing to do.")
+            )
+        elif found := _listed(listing, root, char_map):
+            splits[split_named_in(*words) or UNSPLIT] += found
+            kind = "SEE" if _is_see_format(listing) else kind
+    if not splits:
+        return None
+    problems += _unlisted(path, splits)
+    dataset = dataset_of(path, kind, splits)
+    return dataclasses.replace(dataset, notes=summary(problems), problems=tuple(problems))
+
+
+def _unlisted(path: Path, splits: Mapping[str, Sequence[TextRecord]]) -> list[DataIssue]:
+    """An issue for each image without a text. Raises for one that has two."""
+    texts: dict[Path, str] = {}
+    for record in (record for records in splits.values() for record in records):
+        if texts.setdefault(record.path, record.text) != record.text:
+            message = f"{record.path} is listed as {texts[record.path]!r} and as {record.text!r}."
+            raise DataError(
+                f"{message} Remove one, or give one list as data.path.", file=record.path
+            )
+    if path.is_file() or len(texts) > _MAX_SEARCHED:
+        return []
+    index = ImageIndex(path, files.find_files(path, files.IMAGE_SUFFIXES), ())
+    return index.unused(texts, "List it with its text.")
 
 
 def _listed(listing: Path, root: Path, char_map: str | None) -> list[TextRecord]:
@@ -46,12 +73,15 @@ def _listed(listing: Path, root: Path, char_map: str | None) -> list[TextRecord]
     if not re.search(_ENDING.encode(), files.head(listing), re.I):
         return []
     is_table = listing.suffix.lower() in (".csv", ".tsv") and not _is_see_format(listing)
+    images = functools.cache(
+        lambda: ImageIndex(root, files.find_files(root, files.IMAGE_SUFFIXES), [listing])
+    )
     records = []
     for number, path, text in tables.rows(listing) if is_table else _lines(listing, char_map):
         if odd := re.search(r"[\x00-\x08\x0e-\x1f\x7f]", text):
             message = f"{listing}, line {number}: the text has the control code {odd[0]!r}."
             raise DataError(message, file=listing)
-        image = _find(path.replace("\\", "/"), listing)
+        image = _find(path.replace("\\", "/"), listing, images)
         name = image.relative_to(root).as_posix() if image.is_relative_to(root) else path
         records.append(TextRecord(name, image, tidy(text)))
     return records
@@ -65,8 +95,9 @@ def _lines(listing: Path, char_map: str | None) -> Iterator[tuple[int, str, str]
     """Each image's line number, path and text."""
     lines = {number: line for number, line in enumerate(files.read_lines(listing), start=1) if line}
     shape = _SEE_HEADER.fullmatch(lines[min(lines)])
-    if not _LINE.fullmatch(lines[min(lines)]):
-        del lines[min(lines)]  # A header.
+    first = lines[min(lines)]
+    if shape or not (_LINE.fullmatch(first) or re.match(r"[^\s,;#]*(\w\.\w|[\d/\\])", first)):
+        del lines[min(lines)]  # A header, and no mistyped path.
     matches = {number: _LINE.fullmatch(line) for number, line in lines.items()}
     if not any(match and match["text"] for match in matches.values()):
         return
@@ -74,32 +105,33 @@ def _lines(listing: Path, char_map: str | None) -> Iterator[tuple[int, str, str]
     for number, match in matches.items():
         place = f"{listing}, line {number}"
         if match is None:
-            raise DataError(f"{place}: expected an image's path and its text.", file=listing)
+            message = (
+                f"{place}: expected an image's path and its text, and found {lines[number][:60]!r}."
+            )
+            raise DataError(message, file=listing)
         text = match["text"] or ""
         if shape:
-            text = _see_text(_fields(text, "\t"), int(shape[1]), int(shape[2]), characters, place)
+            text = _see_text(cells(text, "\t"), int(shape[1]), int(shape[2]), characters, place)
         elif (word := _SYNTHETIC_WORD.search(match["path"])) and word[2] == text:
             text = word[1]
         elif match["separator"] in (",", ";", "\t"):
-            if len(fields := _fields(text, match["separator"])) > 1:
+            if len(fields := cells(text, match["separator"])) > 1:
                 message = f"{place}: too many columns. Quote a text with commas."
                 raise DataError(message, file=listing)
             text = "".join(fields)
         yield number, match["path"], text
 
 
-def _fields(text: str, separator: str) -> list[str]:
-    try:
-        return next(csv.reader([text], delimiter=separator, skipinitialspace=True, strict=True), [])
-    except csv.Error:  # A quotation mark that is part of the text.
-        return text.split(separator)
-
-
-def _find(name: str, listing: Path) -> Path:
+def _find(name: str, listing: Path, images: Callable[[], ImageIndex]) -> Path:
     for folder in ("", "images", listing.stem):
         if os.path.isfile(image := files.child(listing.parent, folder) / name):
             return image
-    return listing.parent / name  # Data validation reports and skips it later.
+    # As if the list lay in a folder named after its split.
+    place = listing.parent / (split_named_in(listing.stem) or "") / listing.name
+    found = [x for x in images().closest(place, Path(name).stem, name) if x.name == Path(name).name]
+    if len(found) > 1:
+        raise DataError(f"{listing} names {name}, which fits both {found[0]} and {found[1]}.")
+    return found[0] if found else listing.parent / name  # Data validation reports a missing one.
 
 
 class _CharMap(dict[str, str]):

@@ -90,7 +90,8 @@ def test_faulty_boxes_are_mended_or_skipped_and_listed_with_their_lines(tmp_path
     [
         ("2 .5 .5 .2 .4", "no class 2"),
         ("0 50 25 20 20", "look like pixels"),
-        ("0 .5 .5 .2 .4 .9", "expected"),
+        ("0 .5 .5 .2 .4 45", "expected a confidence"),
+        ("0 .5 .5 .2 .4 .9 1", "track"),
         ("0 0,5 0,5 0,2 0,4", "expected"),
     ],
 )

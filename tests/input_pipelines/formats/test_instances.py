@@ -96,7 +96,7 @@ def test_every_form_of_coco_mask(tmp_path):
     assert [int(mask.sum()) for mask in example.instances] == [16, 16, 2, 3, 9]
     assert example.objects.boxes[2:4].tolist() == [[2, 2, 4, 3], [1, 0, 2, 3]]
     assert example.objects.crowd.tolist() == [False] * 4 + [True]
-    assert "having no outline: 1" in dataset.notes[0]
+    assert "no outline, and are neither trained on nor scored: 1" in dataset.notes[0]
 
 
 @pytest.mark.parametrize(

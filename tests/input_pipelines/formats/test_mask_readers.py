@@ -3,7 +3,7 @@ import pytest
 from PIL import Image
 
 from input_pipelines.errors import DataError
-from input_pipelines.formats.masks import pairing, public
+from input_pipelines.formats.masks import layouts, public
 
 LABELS = np.tile(np.repeat(np.arange(3, dtype=np.uint8), 8), (16, 1))
 COLOURS = np.array([[0, 0, 0], [0, 128, 64], [200, 0, 0]], np.uint8)
@@ -26,7 +26,7 @@ def read_one(root, mask, class_file=None, names=None):
     save(root / "masks/a.png", mask)
     if class_file:
         (root / "labels.txt").write_text(class_file)
-    dataset = pairing.read_folders(root, names)
+    dataset = layouts.read_folders(root, names)
     return dataset, dataset.split("all")[0].load().mask
 
 
@@ -94,7 +94,7 @@ def test_pairs_go_by_name_even_when_one_is_missing(image, mask, tmp_path):
                     tmp_path / mask.format(split=split, n=n),
                     np.full_like(LABELS, 2 * offset + n - 1),
                 )
-    dataset = pairing.read_folders(tmp_path)
+    dataset = layouts.read_folders(tmp_path)
     found = {
         name: [r.load().mask[0, 0] for r in records] for name, records in dataset.splits.items()
     }
@@ -115,19 +115,19 @@ def test_list_files_take_spaces_and_other_separators(line, tmp_path):
     save(tmp_path / "gt/a b.png", LABELS)
     (tmp_path / "train.txt").write_text(f"{line}\n")
     (tmp_path / "test.txt").write_text("my pics/a b.jpg\n")
-    dataset = pairing.read_lists(tmp_path, ("x", "y", "z"))
+    dataset = layouts.read_lists(tmp_path, ("x", "y", "z"))
     assert list(dataset.splits) == ["train"]
     np.testing.assert_array_equal(dataset.split("train")[0].load().mask, LABELS)
     (tmp_path / "val.txt").write_text("\nmy pics/a b.jpg gt/gone.png\n")
     with pytest.raises(DataError, match=r"gone\.png does not exist"):
-        pairing.read_lists(tmp_path).split("val")[0].load()
+        layouts.read_lists(tmp_path).split("val")[0].load()
 
 
 def test_image_does_not_take_another_splits_mask(tmp_path):
     for name in ("train/images/0.png", "test/images/0.png"):
         save(tmp_path / name)
     save(tmp_path / "train/masks/0.png", LABELS)
-    assert list(pairing.read_folders(tmp_path).splits) == ["train"]
+    assert list(layouts.read_folders(tmp_path).splits) == ["train"]
 
 
 def test_own_masks_in_vocs_layout_have_their_own_classes(tmp_path):
@@ -158,7 +158,7 @@ def test_voc_with_augmented_masks(tmp_path):
 
 
 def test_real_sets(real_data):
-    camvid = pairing.read_lists(real_data / "camvid")
+    camvid = layouts.read_lists(real_data / "camvid")
     assert [len(camvid.classes), *map(len, camvid.splits.values())] == [11, 367, 101]
     assert "value 11" in camvid.notes[0]
     assert camvid.split("val")[0].load().mask.max() == 255

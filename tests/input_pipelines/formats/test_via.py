@@ -44,11 +44,11 @@ def test_every_shape_as_boxes_instances_and_class_masks(form, tmp_path):
     assert (first.objects.labels.tolist(), len(second.objects)) == ([0, 1, 1, 0], 0)
 
     example = read(tmp_path, registry.for_instances("object")).splits["all"][0].load()
-    assert example.objects.crowd.tolist() == [False, True, False, False]
+    assert not example.objects.crowd.any()
     areas = [mask.sum() for mask in example.instances]
     np.testing.assert_allclose(areas, [400, 600, 100 * np.pi, 100 * np.pi], rtol=0.04)
     mask = read(tmp_path, registry.for_class_masks(None)).splits["all"][0].load().mask
-    assert [mask[15, 20], mask[50, 70], mask[20, 50], mask[0, 0]] == [1, 2, 255, 0]
+    assert [mask[15, 20], mask[50, 70], mask[20, 50], mask[0, 0]] == [1, 2, 2, 0]
 
 
 @pytest.mark.parametrize(

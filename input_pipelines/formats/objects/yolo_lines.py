@@ -1,0 +1,92 @@
+"""The lines of a YOLO label file: boxes or polygons, perhaps with a confidence or keypoints."""
+
+import itertools
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+import numpy as np
+
+from input_pipelines.disk import files
+from input_pipelines.errors import DataError
+from input_pipelines.formats.objects import outlines
+from input_pipelines.formats.objects.collector import Collector, ImageAnnotation, ObjectAnnotation
+
+# A coordinate may pass 1 a little where an object leaves the image. Much more means pixels.
+_MAX_COORDINATE = 2
+_SAMPLED_FILES = 200
+
+
+def have_keypoints(labels: Iterable[Path]) -> bool:
+    """Whether a sample's lines are all a box and equally many triples of x, y and visibility."""
+    texts = (files.head(label) for label in itertools.islice(labels, _SAMPLED_FILES))
+    rows = [line.split() for text in texts for line in text.splitlines()[:20] if line.strip()]
+    widths = set(map(len, rows))
+    flags = {word.rstrip(b"0").rstrip(b".") for row in rows for word in row[7::3]}
+    return len(widths) == 1 and min(widths) % 3 == 2 and {b"", b"0", b"1", b"2"} >= flags > set()
+
+
+def add(
+    collector: Collector,
+    annotation: ImageAnnotation,
+    label: Path,
+    names: Mapping[int, str],
+    keypoints: bool,
+) -> None:
+    """Adds the objects in the file `label`. `names` are the classes by index, if known."""
+    dropped = None
+    for number, line in enumerate(files.read_lines(label) if annotation.size else (), start=1):
+        if not line or line.startswith("#"):
+            continue
+        words, place = line.split(), f"line {number}"
+        with collector.deferring_errors(label):
+            if keypoints and len(words) > 5:
+                words, dropped = words[:5], "Skipped the keypoints in label files"
+            elif len(words) > 5 and len(words) % 2 == 0:
+                _require_confidence(words.pop(), f"{label}, {place}")
+                dropped = "Skipped the last column of label files, as a model's confidence"
+            index, item = _item(words, names, annotation.size or (), f"{label}, {place}")
+            collector.classes.setdefault(item.name or "", index)
+            collector.add(annotation, item, label, place)
+    if dropped:
+        collector.note(label, dropped, "Every line is taken as a label.")
+
+
+def _require_confidence(word: str, place: str) -> None:
+    try:
+        if 0 <= float(word) <= 1:
+            return
+    except ValueError:
+        pass
+    raise DataError(
+        f"{place}: expected a confidence from 0 to 1 in the extra last column, and found "
+        f"{word[:20]!r}. If it is a track's id, remove it. If it is an angle, export four corners."
+    )
+
+
+def _item(
+    words: list[str], names: Mapping[int, str], size: tuple[int, ...], place: str
+) -> tuple[int, ObjectAnnotation]:
+    try:
+        index, *values = map(float, words)
+        points = np.reshape(values, (-1, 2))
+    except ValueError:
+        index, points = 0, np.zeros((0, 2))
+    if len(points) < 2 or not index.is_integer() or index < 0:
+        raise DataError(
+            f"{place}: expected `class x y width height`, or a class and a polygon's points, "
+            f"and found {' '.join(words)[:60]!r}."
+        )
+    if names and index not in names:
+        message = f"{place}: there is no class {index:.0f}, only {min(names)} to {max(names)}."
+        raise DataError(message)
+    if np.abs(points).max() > _MAX_COORDINATE:
+        message = f"{place}: YOLO's coordinates run from 0 to 1, and these look like pixels."
+        raise DataError(message)
+    if len(words) == 7 and words[-1] in ("1", "2") and all("." in word for word in words[1:-1]):
+        raise DataError(f"{place} seems to end with a confidence and a track's id. Remove the id.")
+    points, name = points * size, names.get(int(index), f"class_{index:.0f}")
+    if len(points) == 2:
+        box = [float(x) for x in (*(points[0] - points[1] / 2), *(points[0] + points[1] / 2))]
+        return int(index), ObjectAnnotation(name, box)
+    box = [float(x) for x in (*points.min(0), *points.max(0))]
+    return int(index), ObjectAnnotation(name, box, outlines.of_polygons([points]))

@@ -1,0 +1,157 @@
+"""Which image a label file belongs to, when images of one name lie in several folders."""
+
+import collections
+import filecmp
+import functools
+import os
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from input_pipelines.dataset import split_named_in
+from input_pipelines.errors import NO_IMAGE, UNLABELLED, DataError, DataIssue
+
+MASK_WORD = re.compile(
+    r"masks?|labels?(?!l?ed|l?ing)|annot(ations?)?(?!ated)|ground_?truth|segmentation(class|object)"
+    r"|(?<![a-z])(anns?|gt|seg)(?![a-z])",
+    re.IGNORECASE,
+)
+_IMAGE_WORD = re.compile(r"(jpeg_?)?images?|photos?|pictures?|(?<![a-z])(imgs?|pics)(?![a-z])")
+_FILE_KIND = re.compile(r"(?<![a-z])(xmls?|jsons?|txt|dir)(?![a-z])")
+# Tools save copies of the images with the labels drawn in.
+_DRAWN_IN = re.compile(r"visuali[sz]|overlay|(?<![a-z])(vis|viz|previews?|drawn)(?![a-z])")
+_SEVERAL_IMAGES = "Skipped labels that fit several images"
+_SEVERAL_LABELS = "Skipped labels whose image has closer ones"
+_UNUSED = "Left out images in folders without labels"
+
+
+class Folder(NamedTuple):
+    """What the names on the way to a folder say about it."""
+
+    words: tuple[str, ...]  # Without those that say only what it holds, such as `images`.
+    split: str | None
+    holds: str | None  # "images", "labels" or "copies", by the last name that says so.
+
+
+@functools.lru_cache(maxsize=2**16)
+def _folder(root: Path, folder: Path) -> Folder:
+    parts, holds = [x.lower() for x in Path(os.path.relpath(folder, root)).parts], None
+    for part in parts:
+        if _DRAWN_IN.search(part):
+            holds = "copies"
+        elif MASK_WORD.search(part):
+            holds = "labels"
+        elif _IMAGE_WORD.search(part) and holds != "copies":
+            holds = "images"
+    own = [_FILE_KIND.sub(" ", _IMAGE_WORD.sub(" ", MASK_WORD.sub(" ", x))) for x in parts]
+    words = (word for part in own for word in re.findall(r"[^\W\d_]+|\d+", part))
+    return Folder(tuple(split_named_in(x) or x for x in words), split_named_in(*own), holds)
+
+
+def folder_of(root: Path, file: Path) -> Folder:
+    return _folder(root, file.parent)
+
+
+class ImageIndex:
+    """Finds the image of each label file. What is left unpaired gathers in `issues`.
+
+    An image beside the label file goes first, and then the one whose folders have the most names
+    in common with it, as `val/images` has with `valid/labels`. Nothing is paired on a tie.
+    """
+
+    def __init__(self, root: Path, images: Iterable[Path], labels: Iterable[Path]) -> None:
+        self.issues: list[DataIssue] = []
+        #: The images that a skipped label file may belong to.
+        self.doubtful: set[Path] = set()
+        self.root, self._images = root, list(images)
+        self._by_stem: dict[str, list[Path]] = collections.defaultdict(list)
+        self._by_place: dict[Any, list[Path]] = collections.defaultdict(list)
+        for image in self._images:
+            self._by_stem[image.stem].append(image)
+            self._by_place[folder_of(root, image).words, image.stem].append(image)
+        self._image_words = {word for words, _ in self._by_place for word in words}
+        self._label_words = {word for x in labels for word in folder_of(root, x).words}
+
+    def closest(self, label: Path, stem: str, name: str = "") -> list[Path]:
+        """The best images of this stem, which tie unless they are copies. `name` is the label's."""
+        place = folder_of(self.root, label).words
+        for alike in (self._by_place.get((place, stem), ()), self._by_stem.get(stem, ())):
+            if ranks := {x: self._rank(label, x, name) for x in alike if self._may_pair(label, x)}:
+                best = max(ranks.values())
+                first, *tied = [image for image, rank in ranks.items() if rank == best]
+                self.doubtful.update(tied)
+                return [first, *(x for x in tied if not filecmp.cmp(first, x, shallow=False))]
+        return []
+
+    def find(self, label: Path, stems: Sequence[str], name: str = "") -> Path | None:
+        """The one image of the first stem that has any. Otherwise it notes why there is none."""
+        found = next(filter(None, (self.closest(label, stem, name) for stem in stems)), [])
+        if len(found) == 1:
+            return found[0]
+        self.doubtful.update(found)
+        if found:
+            advice = f"It fits both {found[0]} and {found[1]}. Remove or rename one."
+            self.issues.append(DataIssue(str(label), _SEVERAL_IMAGES, advice))
+        else:
+            others = self._by_stem.get(stems[0])
+            advice = f"Add an image named {stems[0]}."
+            advice += f" {others[0]} seems to belong to other labels." if others else ""
+            self.issues.append(DataIssue(str(label), NO_IMAGE, advice))
+        return None
+
+    def one_label_each(self, images: Mapping[Path, Path | None]) -> dict[Path, Path]:
+        """Of each label file's image, the pairs in which no closer file has the same image."""
+        rivals = collections.defaultdict(list)
+        for label, image in images.items():
+            if image is not None:
+                rivals[image].append(label)
+        pairs = {}
+        for image, labels in rivals.items():
+            ranks = {x: (*self._rank(x, image, ""), x.stem == image.stem) for x in labels}
+            best, *others = sorted(labels, key=ranks.__getitem__, reverse=True)
+            pairs[best] = image
+            for other in others:
+                if ranks[other] == ranks[best] and not filecmp.cmp(other, best, shallow=False):
+                    message = f"Both {best} and {other} could be the labels of {image}. Remove one."
+                    raise DataError(message, file=best)
+                advice = f"{image} takes {best}. If that is wrong, remove it."
+                self.issues.append(DataIssue(str(other), _SEVERAL_LABELS, advice))
+        return pairs
+
+    def unused(self, used: Iterable[Path], advice: str, kind: str = UNLABELLED) -> list[DataIssue]:
+        """An issue for each image that is not `used`: of `kind` if its folder has some that are."""
+        taken = set(map(os.path.abspath, used))
+        folders = set(map(os.path.dirname, taken))
+        return [
+            DataIssue(str(image), kind, advice)
+            if os.path.dirname(path) in folders
+            else DataIssue(str(image), _UNUSED, "If it is data, give it labels.")
+            for image in self._images
+            if (path := os.path.abspath(image)) not in taken
+        ]
+
+    def _may_pair(self, label: Path, image: Path) -> bool:
+        if label.parent == image.parent:
+            return True
+        ours, theirs = folder_of(self.root, label), folder_of(self.root, image)
+        if theirs.holds == "copies" or len({ours.split, theirs.split} - {None}) > 1:
+            return False
+        # `cam3` and `cam1` are two places, if either name is in use on the other side too.
+        only_ours, only_theirs = {*ours.words} - {*theirs.words}, {*theirs.words} - {*ours.words}
+        named_apart = only_ours & self._image_words or only_theirs & self._label_words
+        numbered_apart = all(any(map(str.isdigit, x)) for x in (only_ours, only_theirs))
+        return not (only_ours and only_theirs and (named_apart or numbered_apart))
+
+    def _rank(self, label: Path, image: Path, name: str) -> tuple[int, ...]:
+        ours, theirs = folder_of(self.root, label), folder_of(self.root, image)
+        given = Path(name.replace("\\", "/")).parts
+        return (
+            len(given) > 1 and given[-2] == image.parent.name,
+            label.parent == image.parent,
+            theirs.holds != "labels",
+            ours.words == theirs.words,
+            len({*ours.words} & {*theirs.words}),
+            theirs.holds == "images",
+            given[-1:] == (image.name,),
+        )
