@@ -29,14 +29,19 @@ class APEvaluator:
         return voc.curves(self.in_order(), self.names, 0.5)
 
 
+def box_overlaps(truth: Objects, prediction: Detections) -> Overlaps:
+    boxes, scores = prediction.boxes.astype(np.float64), prediction.scores
+    true_areas, areas = box_areas(truth.boxes), box_areas(boxes)
+    shared = box_intersections(boxes, truth.boxes)
+    return Overlaps(truth, true_areas, scores, prediction.labels, areas, shared)
+
+
 class DetectionEvaluator(APEvaluator):
     def add(self, index: int, truth: Objects, prediction: Detections) -> None:
-        boxes, scores = prediction.boxes.astype(np.float64), prediction.scores
-        true_areas, areas = box_areas(truth.boxes), box_areas(boxes)
-        shared = box_intersections(boxes, truth.boxes)
-        self.images[index] = Overlaps(truth, true_areas, scores, prediction.labels, areas, shared)
+        self.images[index] = box_overlaps(truth, prediction)
 
     def compute(self) -> dict[str, float]:
         images = self.in_order()
         by_voc = voc.scores(images, self.names, 0.5, ("voc_ap", "voc07_ap"))
-        return coco.scores(images, self.names, self.max_detections) | by_voc
+        by_coco = coco.scores(images, self.names, self.max_detections)
+        return by_coco | by_voc | voc.operating_point(images, 0.5)

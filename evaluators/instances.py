@@ -11,21 +11,25 @@ from input_pipelines.example import Example
 from input_pipelines.predictions import Instances
 
 
+def mask_overlaps(truth: Example, found: Instances, across_classes: bool = True) -> Overlaps:
+    objects, masks, crops = truth.objects, truth.instances or (), found.masks.crops
+    boxes = objects.boxes.astype(int)
+    shared = box_intersections(found.boxes, boxes)
+    shared *= across_classes or found.labels[:, None] == objects.labels
+    for k, g in zip(*np.nonzero(shared), strict=True):
+        x0, y0 = np.maximum(found.boxes[k], boxes[g])[:2]
+        x1, y1 = np.minimum(found.boxes[k], boxes[g])[2:]
+        pair = (found.boxes[k], crops[k]), (boxes[g], masks[g])
+        first, second = (mask[y0 - y : y1 - y, x0 - x : x1 - x] for (x, y, _, _), mask in pair)
+        shared[k, g] = np.count_nonzero(first & second)
+    return Overlaps(objects, _areas(masks), found.scores, found.labels, _areas(crops), shared)
+
+
 class InstanceEvaluator(APEvaluator):
     """Mask AP. Only the areas and intersections of each image's masks are kept."""
 
     def add(self, index: int, truth: Example, found: Instances) -> None:
-        objects, masks, crops = truth.objects, truth.instances or (), found.masks.crops
-        boxes = objects.boxes.astype(int)
-        shared = box_intersections(found.boxes, boxes) * (found.labels[:, None] == objects.labels)
-        for k, g in zip(*np.nonzero(shared), strict=True):
-            x0, y0 = np.maximum(found.boxes[k], boxes[g])[:2]
-            x1, y1 = np.minimum(found.boxes[k], boxes[g])[2:]
-            pair = (found.boxes[k], crops[k]), (boxes[g], masks[g])
-            first, second = (mask[y0 - y : y1 - y, x0 - x : x1 - x] for (x, y, _, _), mask in pair)
-            shared[k, g] = np.count_nonzero(first & second)
-        sizes, scores, labels = _areas(crops), found.scores, found.labels
-        self.images[index] = Overlaps(objects, _areas(masks), scores, labels, sizes, shared)
+        self.images[index] = mask_overlaps(truth, found, across_classes=False)
 
     def compute(self) -> dict[str, float]:
         images = self.in_order()
@@ -34,7 +38,8 @@ class InstanceEvaluator(APEvaluator):
             keys = f"mask_ap{percent}", f"voc07_ap{percent}"
             values |= voc.scores(images, self.names, percent / 100, keys)
         by_coco = coco.scores(images, self.names, self.max_detections)
-        return values | {f"coco_{key}": value for key, value in by_coco.items()}
+        values |= {f"coco_{key}": value for key, value in by_coco.items()}
+        return values | voc.operating_point(images, 0.5)
 
 
 def _areas(masks: Sequence[np.ndarray]) -> np.ndarray:

@@ -38,6 +38,25 @@ def curves(images: Sequence[Overlaps], names: Sequence[str], overlap: float) -> 
     return found
 
 
+def operating_point(images: Sequence[Overlaps], overlap: float) -> dict[str, float]:
+    """The `threshold` of the best `f1` over all classes, with its `precision` and `recall`."""
+    scores, _, hits = map(np.concatenate, zip(*(_match(x, overlap) for x in images), strict=True))
+    if not hits.any():
+        return {}
+    order, objects = np.argsort(-scores, kind="stable"), sum((~_ignored(x)).sum() for x in images)
+    scores, found = scores[order].astype(np.float64), np.cumsum(hits[order])
+    following = np.r_[scores[1:], 0]
+    f1 = 2 * found / (np.arange(1, len(found) + 1) + objects)
+    last = int(np.argmax(f1 * (scores > following)))  # No threshold parts equal scores.
+    return {
+        # Midway to the next score, so that rounding on another machine keeps the same objects.
+        "threshold": float(scores[last] + following[last]) / 2,
+        "precision": float(found[last] / (last + 1)),
+        "recall": float(found[last] / objects),
+        "f1": float(f1[last]),
+    }
+
+
 def _ignored(image: Overlaps) -> np.ndarray:
     return image.truth.difficult | image.truth.crowd
 

@@ -19,9 +19,10 @@ from foveal.commands import (
     evaluate_run,
     from_folder,
     pack_data,
-    predict_files,
+    review_run,
 )
-from foveal.exporting import export_model
+from foveal.exporting import export_model, export_weights
+from foveal.predicting import predict_files
 from foveal.predictor import Predictor
 from foveal.reporting.page import Report
 from input_pipelines.errors import DataError
@@ -40,6 +41,7 @@ from trainers.config.loading import load_recipe
 from trainers.distributed import hosts
 from trainers.errors import ConfigError, Interrupted, RunError
 from trainers.reporting.callbacks import Callback, Event
+from trainers.runs import resume
 from trainers.saved_run import SavedRun
 from trainers.train import run_training
 
@@ -71,6 +73,7 @@ __all__ = [
     "pack",
     "predict",
     "pretrained",
+    "review",
     "train",
 ]
 
@@ -81,7 +84,7 @@ Overrides = Mapping[str, Any] | None
 
 
 def train(
-    config: Config | Data,
+    config: Config | Data | None = None,
     workdir: Location | None = None,
     *,
     overrides: Overrides = None,
@@ -96,7 +99,9 @@ def train(
     """Trains or resumes. Returns `summary.json`'s content, with `workdir` and `finished`.
 
     Given a data folder in place of `config`, it chooses the method, for the `problem` or for the
-    one that the labels suggest. `finished` is False if a callback stopped the run. A signal or
+    one that the labels suggest. Given only a `workdir`, it resumes that run.
+
+    `finished` is False if a callback stopped the run. A signal or
     `train.max_minutes` raises `Interrupted`, after saving.
     """
     for callback in callbacks:
@@ -104,7 +109,11 @@ def train(
             raise ConfigError(f"callbacks takes instances of foveal.Callback, not {callback!r}.")
     cluster = hosts.Cluster(coordinator, num_processes, process_id)
     values = _values(overrides)
-    if from_folder.is_data(data := _plain(config)):
+    if config is None:
+        if workdir is None or problem is not None or resume_from is not None:
+            raise ConfigError("train needs a data folder or a --config, or else just a --workdir.")
+        recipe, values = resume.recipe_of(_plain(workdir), values)
+    elif from_folder.is_data(data := _plain(config)):
         values = from_folder.with_data(data, values)
         workdir = workdir or from_folder.default_workdir(values)
         sources = _plain(resume_from), values.get("model.init_from")
@@ -188,16 +197,32 @@ def predict(
     config: Config | None = None,
     checkpoint: str | int | None = None,
     threshold: float | None = None,
+    labels: str | None = None,
+    no_pictures: bool = False,
     overrides: Overrides = None,
 ) -> list[dict[str, Any]]:
     """Writes `predictions.json` and pictures into `output`, and returns the entries.
 
-    It uses the run in `workdir`, or else the published model of `config`.
+    It uses the run or weights file `workdir`, or else the published model of `config`. `input` is
+    an image, a video, a folder or a glob. `labels` is a format for pre-labels, as in `convert`.
     """
     if input is None or output is None:
         raise ConfigError("predict needs an input and an output.")
     run = _open("predict", workdir, config, checkpoint, overrides)
-    return predict_files.predict(run, _plain(input), _plain(output), threshold)
+    return predict_files.predict(
+        run, _plain(input), _plain(output), threshold, labels, not no_pictures
+    )
+
+
+def review(
+    workdir: Location,
+    *,
+    split: str | None = None,
+    checkpoint: str | int | None = None,
+    overrides: Overrides = None,
+) -> dict[str, Any]:
+    """Writes `review.html` of a split's mistakes, and returns what `review --json` prints."""
+    return review_run.review(_open("eval", workdir, None, checkpoint, overrides), split)
 
 
 def pretrained(config: Config, *, overrides: Overrides = None) -> Predictor:
@@ -208,7 +233,7 @@ def pretrained(config: Config, *, overrides: Overrides = None) -> Predictor:
 def load(
     workdir: Location, *, checkpoint: str | int | None = None, overrides: Overrides = None
 ) -> Predictor:
-    """A run's model, ready to call. It needs neither the training data nor TensorFlow."""
+    """A run's or a weights file's model, to call. It needs neither the training data nor TensorFlow."""
     return Predictor(
         SavedRun.open(_plain(workdir), "predict", checkpoint, _values(overrides), guest=True)
     )
@@ -224,7 +249,12 @@ def export(
     batch_size: int = 1,
     overrides: Overrides = None,
 ) -> dict[str, Any]:
-    """Writes the model as `onnx` or `stablehlo`, and returns the contract that travels with it."""
+    """Writes the model as `weights`, `onnx` or `stablehlo`, and returns what describes it."""
+    if format == "weights":
+        if input is not None or batch_size != 1:
+            raise ConfigError("--input and --batch_size have no effect on a weights file.")
+        run = _open("predict", workdir, None, checkpoint, overrides)
+        return export_weights.export(run, _plain(output))
     values = export_model.IN_FLOAT32 | _values(overrides)
     run = SavedRun.open(_plain(workdir), "export", checkpoint, values)
     return export_model.export(run, format, _plain(output), _plain(input), batch_size)

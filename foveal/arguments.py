@@ -14,8 +14,9 @@ _COMMANDS = {
     "train": "train a model, or resume its run (the default command)",
     "check": "inspect a data set: counts, problems, and a picture of training samples",
     "eval": "score a trained run",
-    "predict": "run a trained model on images",
-    "export": "write a trained model as ONNX or StableHLO",
+    "review": "write a page of a run's mistakes, and of likely errors in the labels",
+    "predict": "run a trained model on images or videos",
+    "export": "write a trained model as one weights file, ONNX or StableHLO",
     "compare": "show several runs in one table and plot",
     "describe": "show a config's settings, parameters, FLOPs and memory; trains nothing",
     "fetch": "download a config's pretrained weights, for machines that are offline later",
@@ -58,9 +59,10 @@ def _take_data(arguments: argparse.Namespace, command: argparse.ArgumentParser) 
         if "://" not in path and not os.path.exists(os.path.expanduser(path)):
             command.error(f"{path} does not exist")
     if "config" in arguments:
-        if bool(data := tuple(vars(arguments).pop("data"))) == (arguments.config is not None):
+        data, resumes = tuple(vars(arguments).pop("data")), getattr(arguments, "workdir", None)
+        if (data and arguments.config) or not (data or arguments.config or resumes):
             command.error("give either a data folder or --config")
-        arguments.config = arguments.config or data
+        arguments.config = arguments.config or data or None
 
 
 def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParser]]:
@@ -100,9 +102,16 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
     flag(
         "--config", "eval predict", "use this method's published model, and no run", metavar="NAME"
     )
-    flag("--workdir", "train", "the run's folder (default: under runs/)", metavar="DIR")
-    flag("--workdir", "eval predict", "the run's folder", metavar="DIR")
-    flag("--workdir", "export", "the run's folder", required=True, metavar="DIR")
+    flag(
+        "--workdir",
+        "train",
+        "the run's folder (default: under runs/); alone, it resumes",
+        metavar="DIR",
+    )
+    model_help = "the run's folder, or a weights file"
+    flag("--workdir", "eval predict", model_help, metavar="DIR|FILE")
+    flag("--workdir", "export", model_help, required=True, metavar="DIR|FILE")
+    flag("--workdir", "review", "the run's folder", required=True, metavar="DIR")
     flag("--restart", "train", "set an earlier run in the workdir aside", action="store_true")
     flag(
         "--resume_from",
@@ -112,32 +121,40 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
     )
     flag(
         "--checkpoint",
-        "eval predict export",
+        "eval review predict export",
         "which weights (default: best)",
         metavar="best|last|STEP",
     )
-    flag("--split", "eval", "which split (default: the validation split)", metavar="NAME")
+    flag("--split", "eval review", "which split (default: the validation split)", metavar="NAME")
     flag("--results", "eval", "also write the detections as COCO results JSON", metavar="FILE")
     flag("--output", "check", "the picture (default: under runs/)", metavar="FILE.png")
     flag("--output", "compare", "the plot (default: runs/compare.png)", metavar="FILE.png")
     flag("workdirs", "compare", "the runs' folders", nargs="+", metavar="DIR")
-    flag("--format", "export", "of the model", required=True, choices=("onnx", "stablehlo"))
+    flag(
+        "--format",
+        "export",
+        "of the model",
+        required=True,
+        choices=("weights", "onnx", "stablehlo"),
+    )
     flag("--output", "export", "the model's file", required=True, metavar="PATH")
     flag("--input", "export", "a typical input, to take the size from and check on", metavar="FILE")
     flag("--batch_size", "export", "of the model (default: 1)", type=int, default=1, metavar="N")
     flag("--output", "pack", "a new folder for the shards", required=True, metavar="DIR")
-    flag("--input", "predict", "an image, or a folder of them", required=True, metavar="FILE|DIR")
+    flag("--input", "predict", "an image, video, folder or glob", required=True, metavar="PATH")
+    flag("--labels", "predict", "also write pre-labels in this format", choices=_LABEL_FORMATS)
+    flag("--no_pictures", "predict", "draw nothing", action="store_true")
     flag("--output", "predict", "for predictions.json and pictures", required=True, metavar="DIR")
     flag(
         "--threshold",
         "predict",
-        "the least score to keep (default: the task's)",
+        "the least score to keep (default: that of the best F1)",
         type=float,
         metavar="X",
     )
     flag(
         "--json",
-        "check eval describe export compare convert",
+        "check eval describe export compare convert review",
         "print one JSON object and nothing else",
         action="store_true",
     )

@@ -1,27 +1,33 @@
 """A trained model as a function."""
 
+import collections
 import functools
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import Image
 
+from foveal.predicting import inputs as input_files
+from foveal.predicting.predict_files import require_threshold
+from input_pipelines.disk import videos
+from input_pipelines.errors import DataError
 from input_pipelines.example import Example
 from input_pipelines.predictions import Result
-from trainers.errors import ConfigError
 from trainers.inference.batching import Inference, prefetch_map
+from trainers.reporting import console
 from trainers.saved_run import SavedRun
 
 #: An image file, a Pillow image, or an array as `Task.input_from` describes it.
 Input = str | os.PathLike[str] | Image.Image | np.ndarray | dict[str, np.ndarray]
 
 
-def require_threshold(threshold: float | None) -> None:
-    if threshold is not None and not 0 <= threshold <= 1:
-        raise ConfigError(f"The threshold must be from 0 to 1, not {threshold}.")
+class _Item(NamedTuple):
+    load: Callable[[], Example]
+    file: str | None = None
+    frame: int | None = None
 
 
 class Predictor:
@@ -30,30 +36,110 @@ class Predictor:
     def __init__(self, run: SavedRun) -> None:
         self.classes: list[str] = run.task.class_names
         self.step: int = run.step
+        #: The least score that is kept, unless a call gives another. None keeps everything.
+        self.threshold: float | None = run.task.default_threshold
         self._task, self._weights = run.task, run.mesh.local().put_state(run.weights())
         self._inference = functools.cache(
             lambda size: Inference(run.task, run.mesh, size, with_losses=False)
         )
 
-    def __call__(self, inputs: Input | Sequence[Input], threshold: float | None = None) -> Any:
-        """One `Result` for one input. A list of any sizes, or `[N, H, W, C]`, gives a list."""
+    def __call__(
+        self,
+        inputs: Input | Iterable[Input],
+        threshold: float | None = None,
+        *,
+        skip_errors: bool = False,
+    ) -> Any:
+        """One `Result` for one image. Whatever else `stream` takes gives a list."""
+        results = list(self.stream(inputs, threshold, skip_errors=skip_errors))
+        return next(iter(results), None) if _is_one_image(inputs) else results
+
+    def stream(
+        self,
+        inputs: Input | Iterable[Input],
+        threshold: float | None = None,
+        *,
+        skip_errors: bool = False,
+    ) -> Iterator[Result]:
+        """Yields a `Result` per image, in order and in bounded memory.
+
+        `inputs` is an image, a folder, a glob, a video, an array `[N, H, W, C]`, or any iterable of
+        those. With `skip_errors`, what cannot be read gets a warning and no result.
+        """
         require_threshold(threshold)
-        several = isinstance(inputs, list | tuple) or getattr(inputs, "ndim", 0) == 4
-        items: list[Any] = list(cast(Any, inputs)) if several else [inputs]
-        inference = self._inference(1 if len(items) < 2 else self._task.config.eval.batch_size)
-        examples = prefetch_map(lambda pair: self._example(*pair), enumerate(items))
-        results = [
-            self._result(x.example, x.prediction, threshold)
-            for x in inference(self._weights, examples)
-        ]
-        return results if several else results[0]
+        threshold = self.threshold if threshold is None else threshold
+        alone = _is_one_image(inputs) or (
+            isinstance(inputs, list | tuple) and len(inputs) == 1 and _is_one_image(inputs[0])
+        )
+        inference = self._inference(1 if alone else self._task.config.eval.batch_size)
+        waiting: collections.deque[_Item] = collections.deque()
 
-    def _example(self, number: int, item: Any) -> Example:
-        if isinstance(item, str | os.PathLike):
-            return self._task.read_input(os.fspath(item), Path(item).expanduser())
-        return self._task.input_from(f"Input {number}", item)
+        def loaded(item: _Item) -> tuple[_Item, Example | DataError]:
+            try:
+                return item, item.load()
+            except DataError as error:
+                return item, error
 
-    def _result(self, example: Example, prediction: Any, threshold: float | None) -> Result:
+        def examples() -> Iterator[Example]:
+            for item, example in prefetch_map(loaded, self._items(inputs)):
+                if not isinstance(example, DataError):
+                    waiting.append(item)
+                    yield example
+                elif skip_errors:
+                    console.warn(str(example))
+                else:
+                    raise example
+
+        return (
+            self._result(waiting.popleft(), x.example, x.prediction, threshold)
+            for x in inference(self._weights, examples())
+        )
+
+    def _items(self, inputs: Any, number: int = 0) -> Iterator[_Item]:
+        if isinstance(inputs, str | os.PathLike):
+            yield from self._items_at(os.fspath(inputs))
+        elif _is_one_image(inputs):
+            # The caller may reuse its array for the next frame.
+            pixels = inputs.copy() if isinstance(inputs, np.ndarray) else inputs
+            yield _Item(functools.partial(self._task.input_from, f"Input {number}", pixels))
+        else:
+            for index, item in enumerate(inputs):
+                if isinstance(item, list | tuple):
+                    item = np.asarray(item)
+                yield from self._items(item, index)
+
+    def _items_at(self, name: str) -> Iterator[_Item]:
+        path = Path(name).expanduser()
+        if path.is_dir() or input_files.is_pattern(path):
+            for file in input_files.find(self._task, path).files.values():
+                yield from self._items_at(str(file))
+        elif not videos.is_video(path):
+            yield _Item(functools.partial(self._task.read_input, name, path), name)
+        else:
+            try:
+                for frame, pixels in enumerate(videos.Reader(path)):
+                    yield _Item(functools.partial(self._task.input_from, name, pixels), name, frame)
+            except DataError as error:
+                yield _Item(functools.partial(_raise, error), name)
+
+    def _result(
+        self, item: _Item, example: Example, prediction: Any, threshold: float | None
+    ) -> Result:
         result = self._task.result(prediction, threshold)
+        result.file, result.frame = item.file, item.frame
         result._draw = functools.partial(self._task.draw, example, prediction, threshold)
+        result._draw_other = functools.partial(self._task.draw, example)
         return result
+
+
+def _raise(error: DataError) -> Example:
+    raise error
+
+
+def _is_one_image(inputs: Any) -> bool:
+    if isinstance(inputs, str | os.PathLike):
+        path = Path(inputs).expanduser()
+        return not (path.is_dir() or input_files.is_pattern(path) or videos.is_video(path))
+    if hasattr(inputs, "ndim"):
+        return inputs.ndim != 4
+    return isinstance(inputs, Image.Image | Mapping) or not isinstance(inputs, Iterable)

@@ -1,10 +1,13 @@
 """One type of prediction per problem, in the input's own pixels. Lists are best first."""
 
+import copy
 import dataclasses
+import functools
 import io
-from collections.abc import Callable, Sequence
+import types
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from PIL import Image
@@ -17,19 +20,82 @@ from input_pipelines.transforms.warps import mirror_boxes
 class Result:
     """A prediction for one input. One from a predictor shows as a picture in a notebook."""
 
+    #: From a predictor: the input's path, if it had one, and its number within a video.
+    file: str | None = dataclasses.field(default=None, init=False, repr=False)
+    frame: int | None = dataclasses.field(default=None, init=False, repr=False)
     _draw: Callable[[], np.ndarray] = dataclasses.field(init=False, repr=False)
+    _draw_other: Callable[[Any, float], np.ndarray] = dataclasses.field(init=False, repr=False)
 
     def draw(self) -> np.ndarray:
         """The input with the prediction on it, as uint8 RGB."""
         return self._draw()
 
     def save(self, path: str | Path) -> None:
-        """Writes the picture, in the format that the suffix names."""
+        """Writes the picture in the format that the suffix names, and makes its folder."""
+        (path := Path(path).expanduser()).parent.mkdir(parents=True, exist_ok=True)
         Image.fromarray(self.draw()).save(path)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The fields as plain lists, numbers and text, as JSON can hold them."""
+        shown = [field.name for field in dataclasses.fields(self) if field.repr]
+        origin = [name for name in ("file", "frame") if getattr(self, name, None) is not None]
+        return {name: _plain(getattr(self, name)) for name in (*origin, *shown)}
 
     def _repr_png_(self) -> bytes:
         Image.fromarray(self.draw()).save(file := io.BytesIO(), "PNG")
         return file.getvalue()
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_plain, value))
+    return np.asarray(value).tolist() if hasattr(value, "__array__") else value
+
+
+@dataclasses.dataclass(eq=False)
+class Listing(Result):
+    """A result that lists things. It has a length, and can be iterated over and filtered."""
+
+    #: Each field that has a value per thing, and its name in one thing.
+    _ITEM_FIELDS: ClassVar[Mapping[str, str]]
+
+    def __len__(self) -> int:
+        return len(getattr(self, next(iter(self._ITEM_FIELDS))))
+
+    def __iter__(self) -> Iterator[Any]:
+        return (self[index] for index in range(len(self)))
+
+    def __getitem__(self, key: Any) -> Any:
+        """One thing for a number. A slice, a boolean or index array, or class names filter."""
+        if isinstance(key, int | np.integer):
+            columns = {name: getattr(self, field) for field, name in self._ITEM_FIELDS.items()}
+            index = range(len(self))[key]
+            return types.SimpleNamespace(
+                **{
+                    name: x[index] if x is not None and len(x) else None
+                    for name, x in columns.items()
+                }
+            )
+        wanted = [key] if isinstance(key, str) else key
+        if isinstance(wanted, list | tuple | set) and all(isinstance(x, str) for x in wanted):
+            key = np.array(
+                [name in wanted for name in getattr(self, "names", [None] * len(self))], bool
+            )
+        return self.select(key)
+
+    def select(self, keep: Any) -> Self:
+        """The things that a slice, or an index or boolean array, picks."""
+        keep, picked = np.arange(len(self))[keep], copy.copy(self)
+        for field in self._ITEM_FIELDS:
+            if isinstance(values := getattr(self, field), list):
+                setattr(picked, field, [values[index] for index in keep] if values else [])
+            elif values is not None:
+                setattr(picked, field, values[keep])
+        if hasattr(self, "_draw_other"):
+            picked._draw = functools.partial(self._draw_other, dataclasses.replace(picked), 0.0)
+        return picked
 
 
 @dataclasses.dataclass(eq=False)
@@ -40,16 +106,14 @@ class Prediction(Result):
 
 
 @dataclasses.dataclass(eq=False)
-class Detections(Result):
+class Detections(Listing):
+    _ITEM_FIELDS: ClassVar[Mapping[str, str]] = {
+        "boxes": "box", "scores": "score", "labels": "label", "names": "name",
+    }  # fmt: skip
     boxes: np.ndarray  # [K, 4] as (x0, y0, x1, y1).
     scores: np.ndarray  # [K]
     labels: np.ndarray  # [K] indices into the predictor's `classes`.
     names: list[str] = dataclasses.field(default_factory=list)  # A predictor fills these in.
-
-    def select(self, keep: np.ndarray) -> Self:
-        """The objects that an index or boolean array picks."""
-        names = np.array(self.names, object)[keep].tolist() if self.names else []
-        return type(self)(self.boxes[keep], self.scores[keep], self.labels[keep], names)
 
     def mirrored(self, width: int) -> Self:
         """The objects in the left-right mirror image of an image that is `width` pixels wide."""
@@ -64,10 +128,8 @@ class Detections(Result):
 
 @dataclasses.dataclass(eq=False)
 class Instances(Detections):
+    _ITEM_FIELDS: ClassVar[Mapping[str, str]] = {**Detections._ITEM_FIELDS, "masks": "mask"}
     masks: Any = None  # [K, H, W] bool from a predictor. Before that, the far smaller `ROIMasks`.
-
-    def select(self, keep: np.ndarray) -> Self:
-        return dataclasses.replace(super().select(keep), masks=self.masks[keep])
 
     def mirrored(self, width: int) -> Self:
         boxes, crops = mirror_boxes(self.boxes, width), [x[:, ::-1] for x in self.masks.crops]
@@ -86,7 +148,11 @@ class Segmentation(Result):
 
 
 @dataclasses.dataclass(eq=False)
-class Grasps(Result):
+class Grasps(Listing):
+    _ITEM_FIELDS: ClassVar[Mapping[str, str]] = {
+        "centres": "centre", "angles": "angle", "openings": "opening", "qualities": "quality",
+        "corners": "corners", "poses": "pose",
+    }  # fmt: skip
     centres: np.ndarray  # [K, 2] as (x, y). Whole numbers are pixel centres.
     angles: np.ndarray  # [K] radians, anticlockwise on screen.
     openings: np.ndarray  # [K]

@@ -1,6 +1,6 @@
 """Scoring a split: each host takes its share of the examples, and the counts are merged."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple, TypeVar
 
 import jax
@@ -30,6 +30,13 @@ class Evaluation(NamedTuple):
     ] = ()  # Those with the lowest and highest losses, in rising order.
 
 
+def operating_point(values: Mapping[str, float]) -> dict[str, float]:
+    """The threshold of the best F1 and the scores there, if a row of `metrics.jsonl` has one."""
+    names = ("threshold", "precision", "recall", "f1")
+    found = {name: values[f"val/{name}"] for name in names if f"val/{name}" in values}
+    return found if "threshold" in found else {}
+
+
 def evenly_spaced(records: Sequence[T], count: int | None) -> Sequence[T]:
     """The same few from all over the split each time, or all of it if `count` is None."""
     if count is None or count >= len(records):
@@ -55,7 +62,7 @@ class Validator:
         """All hosts must call this together. All get None if any gave up."""
         indices = range(jax.process_index(), len(self._records), jax.process_count())
         pictured = evenly_spaced(indices, self._pictured)
-        evaluator, losses, rows = self._task.evaluator(), [], []
+        evaluator, losses, shown = self._task.evaluator(), [], []
         extremes: list[InferenceOutput] = []
         examples = prefetch_map(lambda index: self._records[index].load(), indices)
         for index, result in zip(indices, self._inference(weights, examples), strict=True):
@@ -68,7 +75,7 @@ class Validator:
                 extremes = sorted([*extremes, result], key=lambda x: sum(x.losses.values()))
                 del extremes[_EXTREMES:-_EXTREMES]
             if index in pictured:
-                rows.append(self._pictures(result))
+                shown.append(result)
         (evaluator, losses), *others = hosts.gather((evaluator, losses))
         for other_evaluator, other_losses in others:
             evaluator.merge(other_evaluator)
@@ -78,6 +85,9 @@ class Validator:
         means = {name: float(np.mean([terms[name] for terms in losses])) for name in losses[0]}
         values = evaluator.compute() | {"loss": sum(means.values())}
         values |= {f"loss/{name}": mean for name, mean in means.items()}
+        if self._pictured:  # These pictures, and the report's, show what `predict` would.
+            self._task.tuned_threshold = values.get("threshold")
+        rows = list(map(self._pictures, shown))
         picture = drawing.grid(rows, ("input", "target", "prediction")) if rows else None
         values = {f"val/{name}": value for name, value in values.items()}
         return Evaluation(values, picture, evaluator, extremes)

@@ -79,7 +79,7 @@ class Experiment:
         dataset = join(levels)
         mesh = DeviceMesh.choose(settings["train.devices"], settings["train.shard_state"])
         kind, hardware = find_task(settings["task"]), mesh.hardware()
-        kind.suggest(settings, dataset, hardware)
+        kind.suggest(settings, kind.as_trained_on(settings, dataset, hardware), hardware)
         epoch = sum(len(level.splits["train"]) for level in levels if not level.filler)
         derive.complete(settings, epoch, len(levels), hardware)
         stretched = _convert_schedule(settings, epoch)
@@ -87,8 +87,9 @@ class Experiment:
         checks.check_shared(settings, hardware)
         kind.check(settings)
         if not settings["preset.data"]:  # A published recipe covers more than one run may use.
-            for message in settings.unused.values():
-                console.warn(message)
+            for name, message in settings.unused.items():
+                if settings.saved.get(name) != settings[name]:  # Else it was said at the start.
+                    console.warn(message)
         config = to_config(settings.values)
         task = kind(config, dataset.classes)
         experiment = cls(
@@ -108,7 +109,12 @@ class Experiment:
         buckets = collections.defaultdict(list)
         for record in loader.mixed(parts, config.curriculum.share):
             buckets[task.bucket(record)].append(record)
-        basics = (task.augment(), config.train.batch_size, config.seed, config.data.shuffle)
+        basics = (
+            task.training_transform(),
+            config.train.batch_size,
+            config.seed,
+            config.data.shuffle,
+        )
         host = (jax.process_index(), jax.process_count())
         return Interleaved([Stream(buckets[key], *basics, *host) for key in sorted(buckets)])
 

@@ -15,8 +15,8 @@ from trainers.errors import ConfigError
 from trainers.experiment import Experiment
 from trainers.optim import patterns
 from trainers.reporting import console
-from trainers.runs import checkpoint_manager
 from trainers.runs.checkpoint import Checkpoint
+from trainers.runs.weights_file import locate_model
 from trainers.state import Tensors, TrainState, Weights, by_name, inference_weights
 
 
@@ -43,7 +43,7 @@ def fresh_state(experiment: Experiment) -> TrainState:
 def inherit_settings(settings: Settings) -> None:
     """Shapes the network like that of the run in `model.init_from`, if there is one."""
     source = settings["model.init_from"]
-    if source and (record := checkpoint_manager.locate(source)[0].record()):
+    if source and (record := locate_model(source)[1]):
         settings.inherit(record.values)
 
 
@@ -91,12 +91,12 @@ def _from_other_run(experiment: Experiment) -> tuple[Tensors, Tensors]:
     model = experiment.config.model
     if not model.init_from:
         return {}, {}
-    folder, checkpoint = checkpoint_manager.locate(model.init_from)
+    _, record, checkpoint = locate_model(model.init_from)
     weights, shapes = inference_weights(checkpoint.arrays()), _shapes(experiment)
     offered: Mapping[str, np.ndarray] = weights.params | weights.batch_stats
     patterns.require_matches("model.init_only", model.init_only, shapes)
     wanted = [name for name in shapes if patterns.matches(name, model.init_only or ["*"])]
-    record, heads = folder.record(), {}
+    heads = {}
     if record and (names := [x.name for x in record.classes]) != experiment.task.class_names:
         heads = class_heads.by_name(
             experiment, {n: offered[n] for n in wanted if n in offered}, names

@@ -8,7 +8,7 @@ import jax
 from trainers.device_loader import DeviceLoader
 from trainers.distributed import hosts
 from trainers.errors import RunError
-from trainers.evaluation import Evaluation, Validators
+from trainers.evaluation import Evaluation, Validators, operating_point
 from trainers.experiment import Experiment
 from trainers.reporting import console
 from trainers.reporting.callbacks import Callback
@@ -210,6 +210,8 @@ class Loop:
             return None
         self.scores = full.values
         self._keep_if_best(state)
+        if point := operating_point(full.values):
+            self._checkpoints.save_operating_point(progress.step, point)
         return full._replace(values=fast.values | full.values)
 
     def _finish(self) -> None:

@@ -10,11 +10,12 @@ from trainers.config.loading import Recipe
 from trainers.config.settings import Settings
 from trainers.distributed import hosts
 from trainers.errors import ConfigError
+from trainers.evaluation import operating_point
 from trainers.experiment import Experiment, training_data
 from trainers.initialization import fresh_state, inherit_settings, restored_state
 from trainers.loop import Loop
 from trainers.optim.loss_scale import LossScale
-from trainers.reporting import console, display, overview
+from trainers.reporting import console, display, metrics_log, overview
 from trainers.reporting.callbacks import Callback
 from trainers.runs import provenance, resume, storage
 from trainers.runs.folder import RunFolder, RunRecord
@@ -133,12 +134,19 @@ class RunSetup:
         if self._origin:
             self._origin.carry_to(folder, self._fingerprint)
 
+    def _operating_point(self, loop: Loop) -> dict[str, float]:
+        """That of the best checkpoint, which is the one that `predict` takes."""
+        step = loop.progress.best and loop.progress.best["step"]
+        rows = hosts.on_primary(lambda: metrics_log.read(self._folder.metrics))
+        return next((operating_point(row) for row in rows if row["step"] == step), {})
+
     def summarise(self, loop: Loop, seconds: float) -> dict[str, Any]:
         progress, took = loop.progress, console.duration(seconds)
         summary = {
             "step": progress.step,
             **loop.scores,
             "best": progress.best,
+            **self._operating_point(loop),
             "images_seen": progress.images_seen,
             "skipped": progress.skipped,
             "ended_early": loop.ended_early,
@@ -159,6 +167,11 @@ class RunSetup:
             console.say(
                 f"The best {key} was {progress.best[key]:.4f}, at step {progress.best['step']}."
             )
+            if "threshold" in summary:
+                console.say(
+                    "Its best F1 is at a confidence of {threshold:.3f}, with precision "
+                    "{precision:.3f} and recall {recall:.3f}.".format(**summary)
+                )
             shown = "report.html" if self.experiment.config.log.report else "pictures"
             console.say(f"To see the predictions, open {self._folder}/{shown}.")
         return summary

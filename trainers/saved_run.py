@@ -8,13 +8,14 @@ from trainers.config.loading import Recipe, read_settings
 from trainers.config.settings import Settings
 from trainers.config.values import Values, to_config
 from trainers.data_sources import open_data
+from trainers.data_validation import validated
 from trainers.distributed import backend, hosts
 from trainers.distributed.mesh import DeviceMesh
 from trainers.errors import ConfigError
 from trainers.experiment import levels_up_to
 from trainers.methods import find_task
-from trainers.runs import checkpoint_manager
-from trainers.runs.checkpoint import Checkpoint
+from trainers.runs.folder import RunFolder
+from trainers.runs.weights_file import SavedModel, locate_model
 from trainers.state import Weights, inference_weights
 from trainers.task import Task
 
@@ -26,8 +27,9 @@ _FORGOTTEN = {"train.devices": None, "train.compile_cache": True, "train.epochs"
 class SavedRun:
     settings: Settings
     task: Task
-    checkpoint: Checkpoint | None  # None for a published model.
+    checkpoint: SavedModel | None  # None for a published model.
     mesh: DeviceMesh
+    folder: RunFolder | None = None  # None for a weights file too.
 
     @classmethod
     def open(
@@ -40,17 +42,18 @@ class SavedRun:
         guest: bool = False,
     ) -> "SavedRun":
         """Takes the `overrides` that `command` does: `eval`, `predict` or `export`."""
-        folder, chosen = checkpoint_manager.locate(workdir, checkpoint)
-        record = folder.record()
+        folder, record, chosen = locate_model(workdir, checkpoint)
         if record is None:
             raise ConfigError(
                 f"{chosen.path} lies outside its run folder, whose config.json it needs."
             )
-        recipe = Recipe(folder.name, record.values | _FORGOTTEN)
+        recipe = Recipe(workdir, record.values | _FORGOTTEN)
         settings = read_settings(recipe, overrides or {}, command)
         settings.saved = record.values
         settings.suggest_size(record.values["data.image_size"])
-        return cls._build(settings, record.classes, chosen, cluster, guest)
+        run = cls._build(settings, record.classes, chosen, cluster, guest)
+        run.task.tuned_threshold = chosen.operating_point().get("threshold")
+        return dataclasses.replace(run, folder=folder)
 
     @classmethod
     def published(
@@ -71,7 +74,7 @@ class SavedRun:
         cls,
         settings: Settings,
         classes: Sequence[Category],
-        chosen: Checkpoint | None,
+        chosen: SavedModel | None,
         cluster: hosts.Cluster | None,
         guest: bool,
     ) -> "SavedRun":
@@ -105,12 +108,18 @@ class SavedRun:
         stats = {n: tensors.pop(n) for n in list(tensors) if n.endswith(("/mean", "/var"))}
         return Weights(tensors, stats)
 
+    def split_to_score(self, split: str | None) -> tuple[Dataset, str]:
+        """As `data_to_score`, with only that split, and without its unreadable images."""
+        dataset, split = self.data_to_score(split)
+        only = dataclasses.replace(dataset, splits={split: dataset.split(split)})
+        return validated(only, self.settings["task"]), split
+
     def data_to_score(self, split: str | None) -> tuple[Dataset, str]:
         """The data with the run's classes, and the split: by default the one it validated on."""
         settings = self.settings
         if "data.path" in settings.overrides:  # Another folder may be in another format.
             settings.values["data.format"] = settings.overrides.get("data.format")
-        if self.checkpoint is None and settings["data.path"] is None:
+        if self.folder is None and settings["data.path"] is None:
             raise ConfigError("Name the data to score on with --config.data.path=DIR.")
         dataset = open_data(settings)
         same_data = settings["data.path"] == settings.recipe["data.path"]

@@ -14,9 +14,12 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from evaluators import Evaluator
+from evaluators.review.findings import Review
 from input_pipelines import statistics
 from input_pipelines.dataset import Category, Dataset
 from input_pipelines.disk import bands, files, images
+from input_pipelines.disk.scan import ExampleStats
+from input_pipelines.errors import DataIssue
 from input_pipelines.example import Example, Record, Sample
 from input_pipelines.loader import Transform
 from input_pipelines.predictions import Prediction, Result
@@ -40,6 +43,14 @@ class View(NamedTuple):
     context: Any = None  # Whatever `merge` needs to undo the view.
 
 
+class Found(NamedTuple):
+    """What `predict` sums up of one prediction."""
+
+    names: Sequence[str]  # The class of each thing that passed the threshold.
+    best_score: float = 0.0  # Whether it passed or not.
+    at_limit: bool = False  # Whether `test.max_detections` may have cut off more.
+
+
 class Task(abc.ABC):
     """What the trainer needs: data, a network, losses, a metric and pictures.
 
@@ -58,6 +69,8 @@ class Task(abc.ABC):
     config_keys: ClassVar[Sequence[Key]] = ()
     #: How many adjacent outputs of a class head belong to each class.
     values_per_class: ClassVar[int] = 1
+    #: The confidence of the best validation F1 for the weights in use, where that is known.
+    tuned_threshold: float | None = None
 
     # Instead of `config_keys`, a task may give a rule for each key, and leave the defaults to its
     # config. It then lists the keys besides `test.*` that `eval` and `predict` take, those among
@@ -123,6 +136,11 @@ class Task(abc.ABC):
         return self
 
     @classmethod
+    def as_trained_on(cls, settings: Settings, dataset: Dataset, hardware: Hardware) -> Dataset:
+        """The data that `suggest` goes by, for a problem that trains on parts of the images."""
+        return dataset
+
+    @classmethod
     @abc.abstractmethod
     def suggest(cls, settings: Settings, dataset: Dataset, hardware: Hardware) -> None:
         """Fills open settings to suit the data and the hardware."""
@@ -158,6 +176,14 @@ class Task(abc.ABC):
     @abc.abstractmethod
     def augment(self) -> Transform:
         """Makes a training sample. It is pickled for the loader's workers, and must not use JAX."""
+
+    def training_transform(self) -> Transform:
+        """`augment`, after whatever the problem does to an image first."""
+        return self.augment()
+
+    def data_issues(self, source: str, stats: Sequence[ExampleStats]) -> list[DataIssue]:
+        """What `check` should say of the training images, given the settings."""
+        return []
 
     def bucket(self, record: Record) -> int:
         """A batch holds records of one bucket, whose samples all have the same shapes."""
@@ -226,6 +252,23 @@ class Task(abc.ABC):
     def result(self, prediction: Any, threshold: float | None) -> Result:
         """What a predictor returns."""
         return Prediction(prediction)
+
+    @property
+    def default_threshold(self) -> float | None:
+        """The least score of what is drawn or written, for a task that filters by default."""
+        return None
+
+    def found(self, prediction: Any, threshold: float | None) -> Found | None:
+        """What `predict` counts of a prediction, if anything."""
+        return None
+
+    def prelabels(self, format: str, folder: Path) -> Any:
+        """The writer for `predict --labels`, which has `add` and `finish` as `PreLabels` does."""
+        raise ConfigError(f"--labels is for boxes and masks, which {self.config.task} has not.")
+
+    def review(self) -> Review:
+        """Gathers what `review` shows."""
+        raise ConfigError(f"review is for boxes, masks, classes and texts, not {self.config.task}.")
 
     def exported(self, outputs: Any) -> Any:
         """What an exported model returns. The fields or keys of its arrays become their names."""

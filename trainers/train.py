@@ -21,6 +21,7 @@ from trainers.reporting.callbacks import Callback
 from trainers.run_setup import RunSetup
 from trainers.runs.folder import RunFolder
 from trainers.runs.interrupts import Interrupts
+from trainers.runs.storage import WriteError
 
 
 def run_training(
@@ -53,6 +54,7 @@ def run_training(
         interrupts = Interrupts(
             setup.experiment.mesh, config.train.max_minutes, save_minutes, started
         )
+        stack.enter_context(_advice_on_writing())
         stack.enter_context(_advice_on_memory(setup.experiment))
         stack.enter_context(interrupts.listening())
         loop = setup.prepare(interrupts, callbacks)
@@ -78,6 +80,15 @@ def default_workdir(recipe: Recipe, settings: Settings) -> str:
     paths = data_paths(settings.values) or ("scenes",)
     data = "-".join(path.partition("://")[2] or Path(path).name for path in paths)
     return "runs/" + re.sub(r"[^\w.-]+", "_", f"{recipe.name}-{data}")
+
+
+@contextlib.contextmanager
+def _advice_on_writing() -> Iterator[None]:
+    try:
+        yield
+    except WriteError as error:
+        advice = "Earlier checkpoints are whole. Fix that, and the same command resumes."
+        raise RunError(f"{error} {advice}") from error
 
 
 @contextlib.contextmanager

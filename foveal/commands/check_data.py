@@ -11,7 +11,7 @@ from input_pipelines.dataset import Dataset
 from input_pipelines.disk.scan import ExampleStats
 from input_pipelines.errors import DataError, DataIssue, UnreadableError, distinct, summary
 from input_pipelines.loader import transformed
-from trainers import data_validation
+from trainers import data_advice, data_validation
 from trainers.config.loading import Recipe, read_settings
 from trainers.config.settings import Settings
 from trainers.config.values import Values, data_paths
@@ -101,7 +101,8 @@ def _inspect(dataset: Dataset, settings: Settings, problems: list[DataIssue]) ->
         for reason in data_validation.refusals(dataset, {name: stats[name]}):
             if needed or str(reason) not in found:
                 found[str(reason)] = _issue(reason, kind, data_paths(settings.values)[0])
-    problems += found.values()
+    problems += [*found.values(), *data_advice.alike_classes(dataset)]
+    problems += data_advice.identical_images(dataset, stats)
     order = sorted(stats, key=lambda name: (name != "train", name != "val", name))
     good = {name: [x for x in stats[name] if not x.error] for name in order}
     splits = {
@@ -126,15 +127,20 @@ def _draw_samples(
 ) -> None:
     kind = find_task(settings["task"])
     levels = levels_up_to(dataset, settings)
-    problems += data_validation.shared_images(
-        levels[-1], data_validation.dataset_stats(levels[-1], settings["task"])
-    )
+    stats = data_validation.dataset_stats(levels[-1], settings["task"])
+    shared = data_validation.shared_images(levels[-1], stats)
+    named = {issue.file for issue in shared}
+    problems[:] = [
+        x for x in problems if x.kind not in data_advice.IDENTICAL or x.file not in named
+    ]
+    problems += shared
     experiment = Experiment.make(settings, kind.with_filler(settings, levels))
+    problems += experiment.task.data_issues(dataset.source, stats["train"])
     for note in experiment.dataset.notes[len(dataset.notes) :]:
         console.say(note)
     records, augment, (rows, columns) = (
         levels[-1].splits["train"],
-        experiment.task.augment(),
+        experiment.task.training_transform(),
         _SHEET,
     )
     chosen = evenly_spaced(records, rows * columns)

@@ -1,10 +1,8 @@
 """The `eval` command."""
 
-import dataclasses
 from typing import Any
 
 from input_pipelines.dataset import ABSENT
-from trainers.data_validation import validated
 from trainers.distributed import hosts
 from trainers.evaluation import Validator
 from trainers.inference.batching import InferenceOutput
@@ -18,9 +16,7 @@ def evaluate(run: SavedRun, split: str | None, results: str | None) -> dict[str,
 
     With `results`, the predictions are also written to that file in COCO's results format.
     """
-    dataset, split = run.data_to_score(split)
-    only = dataclasses.replace(dataset, splits={split: dataset.split(split)})
-    dataset = validated(only, run.settings["task"])
+    dataset, split = run.split_to_score(split)
     records = dataset.splits[split]
     console.say(f"Scoring {run.description} on {split} of {dataset.source}.")
     for note in dict.fromkeys(dataset.notes):

@@ -11,8 +11,8 @@ from trainers.distributed import backend, hosts
 from trainers.errors import ConfigError
 from trainers.methods import BUILT_IN, find_task, selection
 from trainers.reporting import console
-from trainers.runs import checkpoint_manager
 from trainers.runs.folder import RunFolder, RunRecord
+from trainers.runs.weights_file import locate_model
 from trainers.task import REGISTERED
 
 _LABEL_FILES = (".json", ".yaml", ".yml", ".csv", ".tsv", ".xml", ".txt")
@@ -46,7 +46,7 @@ def earlier_run(workdir: str, restart: bool, *sources: str | None) -> RunRecord 
     if not restart and folder.config.exists() and folder.has_results():
         return folder.record()
     source = next(filter(None, sources), None)
-    return checkpoint_manager.locate(source)[0].record() if source else None
+    return locate_model(source)[1] if source else None
 
 
 def recipe_for(

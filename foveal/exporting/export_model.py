@@ -31,7 +31,7 @@ def export(
 ) -> dict[str, Any]:
     """The model's input has the shape that `source`, or an image of the training size, is given."""
     if kind not in FORMATS:
-        raise ConfigError(f"The format must be {' or '.join(FORMATS)}, not {kind!r}.")
+        raise ConfigError(f"The format must be weights, {' or '.join(FORMATS)}, not {kind!r}.")
     if batch_size < 1 or Path(output).is_dir():
         raise ConfigError("Export needs a file as its output, and a batch size from 1 up.")
     FORMATS[kind].require()
@@ -40,7 +40,9 @@ def export(
     if defaults := {key.name: key.default for key in tuned if key.default is not None}:
         console.say(f"An exported model leaves out the run's {', '.join(defaults)}.")
         config = to_config(run.settings.values | defaults)
-        run = dataclasses.replace(run, task=type(run.task)(config, run.task.classes))
+        plain = type(run.task)(config, run.task.classes)
+        plain.tuned_threshold = run.task.tuned_threshold
+        run = dataclasses.replace(run, task=plain)
     task = run.task
     example = (
         task.read_input(source, Path(source).expanduser())
@@ -88,6 +90,11 @@ def _checked(
         "decoded": decoded,
         "usage": task.export_usage(decoded),
     }
+    hints = {
+        "threshold": task.default_threshold,
+        "window": task.config.get("test", {}).get("window"),
+    }
+    contract |= {name: value for name, value in hints.items() if value is not None}
     with portable_layers():
         file = FORMATS[kind].write(lambda *x: tuple(map(named(*x).get, expected)), inputs, contract)
     differences = list(map(_difference, expected.values(), FORMATS[kind].run(file, inputs)))

@@ -193,6 +193,13 @@ def finish(process, status=0):
     return output
 
 
+def predict(workdir, source, output, *more, status=0):
+    """Runs the command, and returns the entries of `predictions.json`."""
+    flags = f"--workdir={workdir}", f"--input={source}", f"--output={output}"
+    assert run("predict", *flags, *more) == status
+    return json.loads((output / "predictions.json").read_text())
+
+
 def summary(workdir):
     return json.loads((workdir / "summary.json").read_text())
 

@@ -45,7 +45,25 @@ def complete(settings: Settings, examples: int, levels: int, hardware: Hardware)
     _fill_options(settings, "optimizer", OPTIMIZERS)
     _fill_options(settings, "schedule", SCHEDULES)
     settings.suggest("schedule.steps", settings["train.steps"])
+    _restart_if_extended(settings)
     _complete_curriculum(settings, levels)
+
+
+def _restart_if_extended(settings: Settings) -> None:
+    """Steps that are added past the end of a decay would otherwise train at its last rate."""
+    saved, span, steps = settings.saved, settings["schedule.steps"], settings["train.steps"]
+    restarts = saved.get("schedule.restarts") or ()
+    if settings["schedule.restarts"] not in (None, restarts):
+        return
+    phases, end = settings["schedule.phases"], max(saved.get("train.steps", steps), span)
+    decays = settings["schedule.name"] in ("cosine", "polynomial") or (
+        phases and not phases[-1]["rate"]
+    )
+    if decays and steps > end and "schedule.steps" not in settings.overrides:
+        restarts = (*restarts, end)
+    if restarts := tuple(step for step in restarts if span <= step < steps):
+        settings.derived["schedule.restarts"] = restarts
+    settings.values["schedule.restarts"] = restarts or None
 
 
 def _suggest_early_evaluation(settings: Settings, steps: int) -> None:

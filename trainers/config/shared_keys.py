@@ -35,6 +35,7 @@ _RENAMING = rules.Rule(
     "a dict from old names to new names or None",
     lambda x: _NAME_PAIRS.accepts(tuple(x.items()) if isinstance(x, dict) else x),
 )
+_LENGTHS = ("train.steps", "schedule.steps")
 _SGD, _DECAYING = when("optimizer.name", "sgd"), when("schedule.name", "cosine", "polynomial")
 _ADAPTIVE = when("optimizer.name", "adam", "adamw", "lamb")
 _EVAL, _SAVING = when("eval.enabled"), when("checkpoint.enabled")
@@ -68,7 +69,7 @@ _KEYS = (
     Key("model.name", None, TEXT, "The network."),
     Key("model.pretrained", None, either(FLAG, TEXT),
         "True for the network's published weights, False, a hub name or a safetensors file."),
-    Key("model.init_from", None, TEXT, "A run or checkpoint to take weights from.", text=True),
+    Key("model.init_from", None, TEXT, "A run or a weights file to start from.", text=True),
     Key("model.init_only", (), PATTERNS, "The tensors to take from it; by default all that fit.",
         applies=when("model.init_from")),
 
@@ -145,6 +146,9 @@ _KEYS = (
         applies=when("schedule.name", "exponential")),
     Key("schedule.phases", None, _PHASES, "Ramps and holds, one after another.",
         applies=when("schedule.name", "phases")),
+    Key("schedule.restarts", None, many(whole()),
+        "Steps at which a decay from half the rate begins anew; extending a run adds one.",
+        resume=lambda saved, now: any(now[x] != saved[x] for x in _LENGTHS)),
     Key("schedule.others", (), many(_OTHER_SCHEDULE), "Schedules for other optimizer settings."),
 
     Key("curriculum.paths", (), many(TEXT), "Easier data sets to begin on.", path=True,

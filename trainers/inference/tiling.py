@@ -12,6 +12,26 @@ import numpy as np
 from input_pipelines.example import IGNORE, Example, Sample
 from input_pipelines.transforms import warps
 from input_pipelines.transforms.segmentation import ResizeRule
+from trainers.config import rules
+from trainers.config.keys import INFERENCE, NOT_EXPORT, Key
+from trainers.errors import ConfigError
+
+
+def _as_pair(size: int | tuple[int, int]) -> tuple[int, int]:
+    return (size, size) if isinstance(size, int) else size
+
+
+KEYS = (
+    Key("test.window", None, rules.SIZE, "The size of a sliding window: N or (height, width).",
+        load=_as_pair, commands=INFERENCE),
+    Key("test.stride", None, rules.SIZE, "The window's step; by default two thirds of it.",
+        load=_as_pair, commands=NOT_EXPORT),
+)  # fmt: skip
+
+
+def require_stride_within(window: Sequence[int] | None, stride: Sequence[int] | None) -> None:
+    if stride and not (window and np.less_equal(stride, window).all()):
+        raise ConfigError(f"test.stride={stride} needs a test.window at least as large.")
 
 
 class Tile(NamedTuple):

@@ -104,7 +104,9 @@ class FCISMethod(InstanceProblem, backbones.BackboneMethod, name="fcis"):
     def check(cls, settings: Settings) -> None:
         cls.check_backbone(settings, name := settings["model.name"])
         defaults.require_size(settings["data.image_size"], registry.find(name).size_multiple, 32)
-        if settings["test.shown_score"] < settings["test.min_score"]:
+        if (shown := settings["test.shown_score"]) is not None and shown < settings[
+            "test.min_score"
+        ]:
             raise ConfigError("test.shown_score cannot be under test.min_score.")
         if settings["model.caffe"] and name not in ("resnet50", "resnet101", "resnet152"):
             raise ConfigError("model.caffe is for resnet50, resnet101 and resnet152.")

@@ -1,5 +1,6 @@
 """The learning rate as a function of the number of finished steps."""
 
+import itertools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -80,6 +81,13 @@ SCHEDULES: dict[str, Callable[..., ArrayLike]] = {
 }
 
 
+def _restarted(peak: float, floor: ArrayLike, now: jax.Array, span: int) -> jax.Array:
+    """A short warm-up and a cosine decay of their own, from the schedule's last rate and back."""
+    clock = Clock(now, min(span // 20, 1000), span)
+    share = jnp.minimum((now + 1) / (clock.warmup + 1), cosine(1, clock))
+    return jnp.maximum(peak - floor, 0) * share + floor
+
+
 def make_schedule(config: ConfigDict) -> Schedule:
     """The schedule of a resolved config, in which every time is in steps."""
     schedule, rate = config.schedule, config.optimizer.learning_rate
@@ -91,6 +99,10 @@ def make_schedule(config: ConfigDict) -> Schedule:
         now = jnp.asarray(steps)
         rising = schedule.warmup_rate + (rate - schedule.warmup_rate) * now / max(warmup, 1)
         main = kind(rate, Clock(now, warmup, schedule.steps), **options_for(kind, schedule))
+        for start, end in itertools.pairwise((*(schedule.restarts or ()), config.train.steps)):
+            main = jnp.where(
+                now >= start, _restarted(rate / 2, main, now - start, end - start), main
+            )
         return scale * jnp.where(now < warmup, rising, main)
 
     return rate_after

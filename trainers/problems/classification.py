@@ -9,6 +9,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from evaluators.classification import ClassificationEvaluator
+from evaluators.review.whole_images import ClassReview
 from input_pipelines import formats, statistics
 from input_pipelines.dataset import Dataset
 from input_pipelines.example import Example, Sample
@@ -18,7 +19,7 @@ from input_pipelines.synthetic import single_shapes
 from trainers.config import rules
 from trainers.config.keys import NOT_EXPORT, Key
 from trainers.config.settings import Settings
-from trainers.task import Task, View
+from trainers.task import Found, Task, View
 from trainers.visualization import draw_text
 
 _LISTED = 5  # Classes per image in `predictions.json`.
@@ -75,6 +76,13 @@ class ClassificationProblem(Task):
         """Under the threshold, the prediction has no `label` and no `name`."""
         sure = prediction.score >= (threshold or 0)
         return prediction if sure else dataclasses.replace(prediction, label=None, name=None)
+
+    def found(self, prediction: Classification, threshold: float | None) -> Found:
+        name = self.result(prediction, threshold).name
+        return Found([] if name is None else [name], prediction.score)
+
+    def review(self) -> ClassReview:
+        return ClassReview(self.class_names)
 
     def describe(
         self, prediction: Classification, threshold: float | None, folder: Path, stem: str

@@ -6,7 +6,9 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from evaluators.detection import DetectionEvaluator
+from evaluators.detection import DetectionEvaluator, box_overlaps
+from evaluators.iou import Overlaps
+from evaluators.review.objects import ObjectReview
 from input_pipelines.dataset import Dataset
 from input_pipelines.example import Example, Objects, Sample
 from input_pipelines.formats import registry
@@ -14,8 +16,10 @@ from input_pipelines.predictions import Detections
 from trainers.config import rules
 from trainers.config.keys import NOT_EXPORT, Key, when
 from trainers.config.settings import Settings
+from trainers.errors import ConfigError
 from trainers.inference import nms
-from trainers.problems.objects import ObjectProblem
+from trainers.problems.objects import ObjectProblem, shown_score_key
+from trainers.problems.prelabels import PreLabels
 from trainers.visualization import draw_objects
 
 
@@ -23,10 +27,11 @@ class DetectionProblem(ObjectProblem):
     """Training samples hold `image`, and `boxes` and `labels` in which unused slots are zero."""
 
     problem, score = "detection", "ap50"
-    default_threshold = 0.3
+    usual_threshold = 0.3
     config_keys: ClassVar[Sequence[Key]] = (
         Key("eval.score", "ap", rules.optional(rules.one_of("ap", "ap50", "voc_ap", "voc07_ap")),
             "The score that picks the best checkpoint; None is ap50.", legacy=None),
+        shown_score_key(legacy=usual_threshold),
         Key("test.nms", "auto", rules.one_of("auto", "off", "soft", "plain"),
             "The kind of NMS; auto is soft for several views, else off.", commands=NOT_EXPORT),
         Key("test.nms_overlap", 0.5, rules.FRACTION, "The IoU above which plain NMS drops a box.",
@@ -45,7 +50,18 @@ class DetectionProblem(ObjectProblem):
         return nms.soft_nms(found) if soft else found
 
     def evaluator(self) -> DetectionEvaluator:
-        return DetectionEvaluator(self.class_names, self.config.test.max_detections)
+        return DetectionEvaluator(self.class_names, self.max_detections)
+
+    def review(self) -> ObjectReview:
+        def overlaps(example: Example, prediction: Detections) -> Overlaps:
+            return box_overlaps(example.objects, prediction)
+
+        return ObjectReview(self.class_names, self.default_threshold, overlaps, "ap")
+
+    def prelabels(self, format: str, folder: Path) -> PreLabels:
+        if format == "masks":
+            raise ConfigError("--labels=masks needs outlines, and this model finds boxes.")
+        return super().prelabels(format, folder)
 
     def truth(self, example: Example) -> Objects:
         return example.objects

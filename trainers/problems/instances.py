@@ -7,7 +7,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from evaluators.instances import InstanceEvaluator
+from evaluators.instances import InstanceEvaluator, mask_overlaps
+from evaluators.review.objects import ObjectReview
 from input_pipelines.dataset import Dataset
 from input_pipelines.example import Example, Sample
 from input_pipelines.formats import registry
@@ -17,19 +18,19 @@ from trainers.config import rules
 from trainers.config.keys import NOT_EXPORT, Key
 from trainers.config.settings import Settings
 from trainers.inference import nms
-from trainers.problems.objects import ObjectProblem
+from trainers.problems.objects import ObjectProblem, shown_score_key
 from trainers.visualization import draw_objects
 
 
 class InstanceProblem(ObjectProblem):
     problem, score = "instances", "mask_ap50"
+    usual_threshold = 0.5
     config_keys: ClassVar[Sequence[Key]] = (
         Key("data.class_name", "object", rules.TEXT,
             "The class of the objects in maps of instance ids.", text=True, commands=("pack",)),
         Key("eval.score", "coco_ap", rules.optional(rules.one_of("coco_ap", "mask_ap50")),
             "The score that picks the best checkpoint; None is mask_ap50.", legacy=None),
-        Key("test.shown_score", 0.5, rules.FRACTION,
-            "The least score of an instance that is drawn or written.", commands=NOT_EXPORT),
+        shown_score_key(legacy=usual_threshold),
         Key("test.nms_overlap", 0.3, rules.SHARE,
             "The IoU of boxes from which NMS drops an instance.", commands=NOT_EXPORT),
     )  # fmt: skip
@@ -41,15 +42,14 @@ class InstanceProblem(ObjectProblem):
             settings.refuse(("data.class_name",), "these data name their own classes")
         return dataset
 
-    @property
-    def default_threshold(self) -> float:
-        return self.config.test.shown_score
-
     def suppress(self, found: Instances, views: int) -> Instances:
         return nms.nms(found, self.config.test.nms_overlap) if views > 1 else found
 
     def evaluator(self) -> InstanceEvaluator:
-        return InstanceEvaluator(self.class_names, self.config.test.max_detections)
+        return InstanceEvaluator(self.class_names, self.max_detections)
+
+    def review(self) -> ObjectReview:
+        return ObjectReview(self.class_names, self.default_threshold, mask_overlaps, "coco_ap")
 
     def truth(self, example: Example) -> Example:
         return example
@@ -68,7 +68,11 @@ class InstanceProblem(ObjectProblem):
     def draw(self, example: Example, prediction: Instances, threshold: float | None) -> np.ndarray:
         shown = self.confident(prediction, threshold)
         captions = self.captions(shown.labels, shown.scores)
-        return draw_objects.instances(example.image, shown.boxes, shown.masks.crops, captions)
+        crops = getattr(shown.masks, "crops", None)
+        if crops is None:  # A predictor's result has whole masks.
+            pairs = zip(shown.masks, shown.boxes, strict=True)
+            crops = [mask[y0:y1, x0:x1] for mask, (x0, y0, x1, y1) in pairs]
+        return draw_objects.instances(example.image, shown.boxes, crops, captions)
 
     def result(self, prediction: Instances, threshold: float | None) -> Instances:
         shown = self.confident(prediction, threshold)

@@ -2,33 +2,47 @@
 
 import abc
 import dataclasses
+import itertools
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
 
 from input_pipelines import formats, statistics
-from input_pipelines.dataset import Dataset
-from input_pipelines.example import Example
-from input_pipelines.predictions import Detections
+from input_pipelines.dataset import Dataset, sample_examples
+from input_pipelines.disk import limits
+from input_pipelines.disk.scan import ExampleStats
+from input_pipelines.errors import DataIssue
+from input_pipelines.example import Example, Objects, Record
+from input_pipelines.formats.labelled import Labels
+from input_pipelines.loader import Transform
+from input_pipelines.predictions import Detections, Instances
 from input_pipelines.synthetic import scenes
+from input_pipelines.transforms import crops
 from trainers.config import rules
 from trainers.config.keys import INFERENCE, NOT_EXPORT, Key
 from trainers.config.settings import Settings
 from trainers.config.shared_keys import shared
+from trainers.distributed.mesh import Hardware
 from trainers.errors import ConfigError
-from trainers.inference import flips_and_scales
+from trainers.inference import flips_and_scales, object_tiles, tiling
+from trainers.problems import object_sizes
+from trainers.problems.prelabels import PreLabels
 from trainers.reporting import console
-from trainers.task import Task, View
+from trainers.task import Found, Task, View
 
 _MAX_LOADED_TO_COUNT = 500
+_INPUT_SIDES = (512, 800)  # About the largest default input, on a CPU and on an accelerator.
 
 
 class ObjectProblem(Task):
-    """A method adds `view` and `objects_in`, and gets flips, scales and NMS from here."""
+    """A method adds `view` and `objects_in`, and gets flips, scales, tiles and NMS from here."""
 
     #: Whether `infer` does the flip test itself, by averaging the network's outputs.
     averages_flips: ClassVar[bool] = False
+    #: The least score that is shown, for weights that have not been scored.
+    usual_threshold: ClassVar[float]
     config_keys: ClassVar[Sequence[Key]] = (
         shared("data.image_size", commands=INFERENCE),
         Key("data.max_objects", None, rules.whole(),
@@ -38,6 +52,10 @@ class ObjectProblem(Task):
         Key("test.scales", (1.0,), rules.many(rules.POSITIVE, least=1),
             "Pool the objects found at these scales.", commands=NOT_EXPORT),
         Key("test.flip", False, rules.FLAG, "Also use the mirror image.", commands=NOT_EXPORT),
+        Key("data.crop_size", None, rules.whole(0),
+            "Train on square windows of this side, or with 0 on whole images; by default windows "
+            "if the objects would otherwise shrink too far.", legacy=0),
+        *tiling.KEYS,
     )  # fmt: skip
     label_stats = staticmethod(statistics.of_boxes)
 
@@ -54,15 +72,39 @@ class ObjectProblem(Task):
         """The objects that were pooled from so many `views`, without their duplicates."""
 
     @property
-    @abc.abstractmethod
     def default_threshold(self) -> float:
-        """The least score of an object that is drawn or written."""
+        """`test.shown_score`, or else that of the best F1, or else the problem's usual one."""
+        choices = self.config.test.shown_score, self.tuned_threshold, self.usual_threshold
+        return next(choice for choice in choices if choice is not None)
 
     @classmethod
     def open_objects(cls, settings: Settings, readers: Mapping[str, formats.Reader]) -> Dataset:
         if settings["data.path"] is not None:
             return formats.recognise(settings["data.path"], readers, settings["data.format"])
         return scenes.dataset(settings.suggest_size((128, 128)))
+
+    @classmethod
+    def as_trained_on(cls, settings: Settings, dataset: Dataset, hardware: Hardware) -> Dataset:
+        train, side = dataset.splits["train"], 0
+        if (
+            settings["data.crop_size"] is settings["data.image_size"] is None
+            and settings["data.path"]
+        ):
+            affordable = _INPUT_SIDES[hardware.accelerated]
+            side = object_sizes.crop_side(sample_examples(train), affordable)
+        if not (side := settings.suggest("data.crop_size", side)):
+            return dataset
+        settings.suggest("test.window", (side, side))
+        windows: Sequence[Record] = [crops.CroppedRecord(record, side) for record in train]
+        return dataclasses.replace(dataset, splits=dataset.splits | {"train": windows})
+
+    def training_transform(self) -> Transform:
+        side = self.config.data.crop_size
+        return crops.CroppedAugmentation(self.augment(), side) if side else self.augment()
+
+    def data_issues(self, source: str, stats: Sequence[ExampleStats]) -> list[DataIssue]:
+        data = self.config.data
+        return object_sizes.too_small(source, stats, data.image_size, data.crop_size)
 
     @classmethod
     def suggest_slots(
@@ -95,14 +137,52 @@ class ObjectProblem(Task):
     def _flip(self) -> bool:
         return self.config.test.flip and not self.averages_flips
 
+    @property
+    def max_detections(self) -> int:
+        """In a whole image. With tiles, `test.max_detections` is for each of them."""
+        return limits.OBJECTS if self.config.test.window else self.config.test.max_detections
+
+    def _tiles(self, example: Example) -> tuple[np.ndarray, list[Example]]:
+        """The windows `[T, 4]` as (x0, y0, x1, y1), and what each shows."""
+        test, size = self.config.test, example.image.shape[:2]
+        tiling.require_stride_within(test.window, test.stride)
+        windows = object_tiles.windows(size, test.window or size, test.stride)
+        return windows, [example] if len(windows) == 1 else [
+            crops.crop(example, x) for x in windows
+        ]
+
     def views(self, example: Example) -> list[View]:
-        return flips_and_scales.views(example, self.view, self.config.test.scales, self._flip)
+        tiles, scales = self._tiles(example)[1], self.config.test.scales
+        return [
+            x for tile in tiles for x in flips_and_scales.views(tile, self.view, scales, self._flip)
+        ]
 
     def merge(self, example: Example, views: Sequence[View], decoded: Sequence[Any]) -> Any:
-        parts = [self.objects_in(example, *pair) for pair in zip(views, decoded, strict=True)]
-        kept = self.suppress(flips_and_scales.pooled(example, parts, self._flip), len(views))
-        best = np.argsort(-kept.scores, kind="stable")
-        return kept.select(best[: self.config.test.max_detections])
+        (windows, tiles), pairs = self._tiles(example), zip(views, decoded, strict=True)
+        count, found = len(views) // len(tiles), []
+        for tile in tiles:
+            parts = [self.objects_in(tile, *pair) for pair in itertools.islice(pairs, count)]
+            kept = self.suppress(flips_and_scales.pooled(tile, parts, self._flip), count)
+            found.append(_best(kept, self.config.test.max_detections))
+        if len(tiles) == 1:
+            return found[0]
+        return _best(object_tiles.joined(found, windows, example.image.shape[:2]), limits.OBJECTS)
+
+    def found(self, prediction: Detections, threshold: float | None) -> Found:
+        names = self.confident(prediction, threshold).names
+        return Found(
+            names, float(prediction.scores.max(initial=0)), len(names) >= self.max_detections
+        )
+
+    def prelabels(self, format: str, folder: Path) -> PreLabels:
+        return PreLabels(format, folder, self.classes, False, self._labels)
+
+    def _labels(self, example: Example, prediction: Detections, threshold: float | None) -> Labels:
+        shown = self.confident(prediction, threshold)
+        masks = shown.masks.crops if isinstance(shown, Instances) else None
+        objects = Objects.of(shown.boxes.round(2), shown.labels, masks and [x.sum() for x in masks])
+        labelled = dataclasses.replace(example, objects=objects, instances=masks)
+        return dataclasses.replace(Labels.of(labelled), scores=shown.scores)
 
     def confident(self, found: Detections, threshold: float | None) -> Any:
         """The objects that reach the threshold, with their classes' names."""
@@ -143,3 +223,12 @@ class ObjectProblem(Task):
             for label, shape, score in rows
             if label in ids
         ]
+
+
+def _best(found: Detections, count: int) -> Detections:
+    return found.select(np.argsort(-found.scores, kind="stable")[:count])
+
+
+def shown_score_key(legacy: float) -> Key:
+    text = "The least score of an object that is drawn or written; by default that of the best F1."
+    return Key("test.shown_score", None, rules.FRACTION, text, commands=NOT_EXPORT, legacy=legacy)

@@ -7,25 +7,26 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from evaluators.review.class_masks import MaskReview
 from evaluators.segmentation import SegmentationEvaluator
 from input_pipelines import formats, statistics
 from input_pipelines.dataset import Dataset
-from input_pipelines.example import Example, Sample
+from input_pipelines.example import Example, Objects, Sample
 from input_pipelines.formats import registry
+from input_pipelines.formats.labelled import Labels, background_of
 from input_pipelines.formats.masks import class_files
 from input_pipelines.predictions import Segmentation
 from input_pipelines.synthetic import scenes
 from input_pipelines.transforms.segmentation import ResizeRule
 from trainers.config import rules
-from trainers.config.keys import INFERENCE, NOT_EXPORT, Key
+from trainers.config.keys import NOT_EXPORT, Key
 from trainers.config.settings import Settings
 from trainers.errors import ConfigError
 from trainers.inference import tiling
+from trainers.problems.prelabels import PreLabels
 from trainers.runs import storage
-from trainers.task import Task, View
+from trainers.task import Found, Task, View
 from trainers.visualization import draw_masks
-
-_PAIR = rules.row("(height, width)", rules.whole(), rules.whole())
 
 
 class SegmentationProblem(Task):
@@ -39,8 +40,7 @@ class SegmentationProblem(Task):
             "Average the logits at these scales.", commands=NOT_EXPORT),
         Key("test.flip", False, rules.FLAG, "Also use the mirror image.", commands=NOT_EXPORT),
         Key("test.flip_vertical", False, rules.FLAG, "Also flip up-down.", commands=NOT_EXPORT),
-        Key("test.window", None, _PAIR, "The size of a sliding window.", commands=INFERENCE),
-        Key("test.stride", None, _PAIR, "Its step; by default two thirds.", commands=NOT_EXPORT),
+        *tiling.KEYS,
     )  # fmt: skip
     label_stats = staticmethod(statistics.of_mask)
 
@@ -63,9 +63,7 @@ class SegmentationProblem(Task):
 
     @classmethod
     def check(cls, settings: Settings) -> None:
-        window, stride = settings["test.window"], settings["test.stride"]
-        if stride and not (window and np.less_equal(stride, window).all()):
-            raise ConfigError(f"test.stride={stride} needs a test.window at least as large.")
+        tiling.require_stride_within(settings["test.window"], settings["test.stride"])
 
     def views(self, example: Example) -> list[View]:
         tiles = tiling.Tiling(self.resize_rule, **self.config.test).cut(example)
@@ -97,6 +95,19 @@ class SegmentationProblem(Task):
         if threshold is not None:
             raise ConfigError("--threshold has no effect: every pixel gets its likeliest class.")
         return prediction
+
+    def found(self, prediction: Segmentation, threshold: float | None) -> Found:
+        present = np.flatnonzero(np.bincount(prediction.mask.ravel()))
+        return Found([self.class_names[label] for label in present])
+
+    def prelabels(self, format: str, folder: Path) -> PreLabels:
+        def labels_of(example: Example, prediction: Segmentation, _: float | None) -> Labels:
+            return Labels(prediction.mask.shape, Objects.of(), [], prediction.mask)
+
+        return PreLabels(format, folder, self.classes, True, labels_of)
+
+    def review(self) -> MaskReview:
+        return MaskReview(self.class_names, background_of(self.classes))
 
     def describe(
         self, prediction: Segmentation, threshold: float | None, folder: Path, stem: str

@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from evaluators.review.whole_images import TextReview
 from evaluators.text import TextEvaluator
 from input_pipelines import formats, statistics
 from input_pipelines.dataset import Dataset, alphabet
@@ -59,6 +60,9 @@ class TextProblem(Task):
 
     def evaluator(self) -> TextEvaluator:
         return TextEvaluator()
+
+    def review(self) -> TextReview:
+        return TextReview()
 
     def truth(self, example: Example) -> Example:
         return example

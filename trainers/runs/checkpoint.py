@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     import orbax.checkpoint as ocp
 
 _ARRAYS, _PROGRESS, _CHECKSUMS = "arrays", "progress.json", "checksums.json"
-_FROZEN = "frozen.json"
+_FROZEN, _OPERATING_POINT = "frozen.json", "threshold.json"
 _NAME = re.compile(r"step_(\d+)")
 
 
@@ -94,6 +94,8 @@ class Checkpoint:
                 (copy.path / name).parent.mkdir(parents=True, exist_ok=True)
                 (self.path / name).copy(copy.path / name, overwrite=True)
             copy._commit()
+        if point := self.operating_point():
+            copy.set_operating_point(point)
 
     def remove(self) -> None:
         (self.path / _CHECKSUMS).unlink(missing_ok=True)
@@ -117,6 +119,16 @@ class Checkpoint:
     def progress(self) -> dict[str, Any]:
         return storage.read_json(self.path / _PROGRESS)
 
+    def operating_point(self) -> dict[str, float]:
+        """The `threshold` of the best validation F1 and the scores there, if it was scored."""
+        file = self.path / _OPERATING_POINT
+        return storage.read_json(file) if file.exists() else {}
+
+    def set_operating_point(self, point: dict[str, float]) -> None:
+        """It lies outside the checksums, because a checkpoint is saved before it is scored."""
+        if self.committed:
+            storage.write_json(self.path / _OPERATING_POINT, point)
+
     def arrays(self) -> Tensors:
         """The whole state as NumPy arrays, which fit any number of devices."""
         frozen = self._frozen()
@@ -133,7 +145,8 @@ class Checkpoint:
         for file in files:
             storage.flush_to_disk(file)
         checksums = {storage.relative(file, self.path): _checksum(file) for file in files}
-        checksums.pop(_CHECKSUMS, None)
+        for name in (_CHECKSUMS, _OPERATING_POINT):
+            checksums.pop(name, None)
         storage.write_json(self.path / _CHECKSUMS, checksums)
 
 

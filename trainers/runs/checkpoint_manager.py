@@ -1,6 +1,7 @@
 """Saving, rotating and finding a run's checkpoints."""
 
 import collections
+import functools
 import math
 import time
 from collections.abc import Callable, Collection
@@ -16,7 +17,7 @@ from trainers.runs.folder import RunFolder
 from trainers.state import Tensors, Weights
 
 # Each waiting save holds a copy of the state in memory.
-_MAX_WAITING = 3
+_MAX_WAITING = 5
 
 
 class CheckpointManager:
@@ -42,6 +43,13 @@ class CheckpointManager:
         self._submit(lambda: self._write(best, arrays, progress))
         # The one that it beats may be of a later step, from before a kill.
         self._submit(lambda: _remove([old for old in Checkpoint.all_in(directory) if old != best]))
+
+    def save_operating_point(self, step: int, point: dict[str, float]) -> None:
+        """Adds it to the checkpoints of that step, once they are written."""
+        for directory in (self._folder.best, self._folder.checkpoints):
+            self._submit(
+                functools.partial(Checkpoint.at(directory, step).set_operating_point, point)
+            )
 
     def _write(self, checkpoint: Checkpoint, arrays: Tensors, progress: dict[str, Any]) -> None:
         frozen = {name: arrays[name] for name in self._frozen_names}

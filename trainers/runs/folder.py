@@ -24,6 +24,29 @@ class RunRecord:
     classes: tuple[Category, ...]
     about: dict[str, Any]  # What was derived, versions, command line and the like.
 
+    @classmethod
+    def from_json(cls, saved: Any, source: object) -> "RunRecord":
+        """`source` is the file that it was read from, for messages."""
+        if (
+            not isinstance(saved, dict)
+            or not {"format_version", "config", "classes"} <= saved.keys()
+        ):
+            raise ConfigError(f"{source} is not that of a Foveal run. Pick another --workdir.")
+        if (version := saved.pop("format_version")) > FORMAT_VERSION:
+            raise ConfigError(
+                f"{source} has format {version}, from a newer Foveal. Upgrade to open it."
+            )
+        classes = tuple(Category(**category) for category in saved.pop("classes"))
+        return cls(flatten(saved.pop("config")), classes, saved)
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "format_version": FORMAT_VERSION,
+            "config": nest(self.values),
+            "classes": [category._asdict() for category in self.classes],
+            **self.about,
+        }
+
 
 class RunFolder:
     def __init__(self, path: str | os.PathLike[str]) -> None:
@@ -35,6 +58,7 @@ class RunFolder:
         self.summary = self.path / "summary.json"
         self.parameters = self.path / "parameters.txt"
         self.report = self.path / "report.html"
+        self.review = self.path / "review.html"
         self.loss_plot = self.path / "loss.png"
         self.graph = self.path / "train_step.mlir"
         self.checkpoints = self.path / "checkpoints"
@@ -108,24 +132,7 @@ class RunFolder:
     def record(self) -> RunRecord | None:
         if not self.config.exists():
             return None
-        saved = storage.read_json(self.config)
-        if (
-            not isinstance(saved, dict)
-            or not {"format_version", "config", "classes"} <= saved.keys()
-        ):
-            raise ConfigError(f"{self.config} is not that of a Foveal run. Pick another --workdir.")
-        if (version := saved.pop("format_version")) > FORMAT_VERSION:
-            raise ConfigError(
-                f"{self} has format {version}, from a newer Foveal. Upgrade to open it."
-            )
-        classes = tuple(Category(**category) for category in saved.pop("classes"))
-        return RunRecord(flatten(saved.pop("config")), classes, saved)
+        return RunRecord.from_json(storage.read_json(self.config), self.config)
 
     def write_record(self, record: RunRecord) -> None:
-        content = {
-            "format_version": FORMAT_VERSION,
-            "config": nest(record.values),
-            "classes": [category._asdict() for category in record.classes],
-            **record.about,
-        }
-        storage.write_json(self.config, content)
+        storage.write_json(self.config, record.to_json())

@@ -4,6 +4,8 @@ import dataclasses
 
 from input_pipelines.disk import fingerprint
 from trainers.config import changes
+from trainers.config.loading import Recipe
+from trainers.config.values import Values
 from trainers.errors import ConfigError
 from trainers.experiment import Experiment
 from trainers.reporting import console, metrics_log
@@ -43,6 +45,20 @@ class Origin:
         self.checkpoint.copy_to(folder.checkpoints)
 
 
+def recipe_of(workdir: str, overrides: Values) -> tuple[Recipe, Values]:
+    """The config of the run in `workdir`, and the `overrides` with its length."""
+    if (record := RunFolder(workdir).record()) is None:
+        raise ConfigError(f"{workdir} holds no run to resume. Give a data folder or a --config.")
+    # As a flag, the length does not stretch the schedule, whose times are in steps already.
+    unit = "train.steps" if record.values["train.epochs"] is None else "train.epochs"
+    length = (
+        {} if overrides.keys() & {"train.steps", "train.epochs"} else {unit: record.values[unit]}
+    )
+    values = record.values | dict.fromkeys(("train.steps", "train.epochs"))
+    values |= {"data.workers": None} if "data.workers" in record.about["derived"] else {}
+    return Recipe(record.values["task"], values), length | overrides
+
+
 def require_same_data(
     folder: RunFolder, record: RunRecord, experiment: Experiment, now: fingerprint.Fingerprint
 ) -> None:
@@ -70,7 +86,10 @@ def announce_changes(experiment: Experiment, folder: RunFolder | None) -> None:
         changes.require_resumable(experiment.settings, experiment.stretched, str(folder))
     for line in changes.differences(experiment.settings).values():
         console.say(f"Changed: {line}")
-    if values["train.steps"] > max(values["schedule.steps"], saved["train.steps"]):
+    restarts = values["schedule.restarts"]
+    if restarts and restarts != saved["schedule.restarts"]:
+        console.say(f"From step {restarts[-1]}, the rate decays anew from half of its peak.")
+    elif values["train.steps"] > max(values["schedule.steps"], saved["train.steps"]):
         console.say(
             f"The schedule still ends at step {values['schedule.steps']}, and later steps keep its "
             f"course. To stretch it, add --config.schedule.steps={values['train.steps']}."

@@ -9,7 +9,12 @@ from typing import Any
 
 from etils import epath
 
+from input_pipelines.errors import DataError
 from trainers.errors import ConfigError, RunError
+
+
+class WriteError(RunError):
+    """A file could not be written."""
 
 
 def is_local(path: epath.Path) -> bool:
@@ -34,15 +39,16 @@ def relative(file: epath.Path, folder: epath.Path) -> str:
 
 @contextlib.contextmanager
 def writing(path: epath.Path) -> Iterator[None]:
-    """Turns a failed write into a `RunError` with advice. TensorStore's are `ValueError`s."""
+    """Turns a failed write into a `WriteError`. TensorStore's are `ValueError`s."""
     try:
         yield
+    except (ConfigError, DataError):
+        raise
     except (OSError, ValueError) as error:
         text = str(error)
         full = any(sign in text for sign in ("No space left", "quota", "File too large"))
         cause = "the disk is full, or a quota is used up" if full else text.splitlines()[0][:300]
-        advice = "Earlier checkpoints are whole. Fix that, and the same command resumes."
-        raise RunError(f"Could not write {path}: {cause}. {advice}") from error
+        raise WriteError(f"Could not write {path}: {cause}.") from error
 
 
 def flush_to_disk(path: epath.Path) -> None:

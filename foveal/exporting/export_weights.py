@@ -1,0 +1,31 @@
+"""`export --format=weights`: the model and its settings in one file, to hand to someone else."""
+
+from pathlib import Path
+from typing import Any
+
+import foveal
+from trainers.errors import ConfigError
+from trainers.reporting import console
+from trainers.runs import weights_file
+from trainers.runs.folder import RunRecord
+from trainers.saved_run import SavedRun
+
+
+def export(run: SavedRun, output: str) -> dict[str, Any]:
+    """Writes the weights that `predict` uses, without the optimizer's state or any local path."""
+    if Path(output).expanduser().is_dir():
+        raise ConfigError(
+            f"--output: {output} is a folder. Name a file, such as model.safetensors."
+        )
+    assert run.checkpoint is not None
+    keys, values = run.settings.keys, run.settings.values
+    local = [name for name, key in keys.items() if key.path] + ["model.init_from", "data.format"]
+    values = values | {name: () if name == "curriculum.paths" else None for name in local}
+    values["model.pretrained"] = bool(values["model.pretrained"])
+    point = run.checkpoint.operating_point()
+    about = {"step": run.step, "operating_point": point, "foveal": foveal.__version__}
+    weights_file.write(output, run.weights(), RunRecord(values, run.task.classes, about))
+    console.say(f"Wrote {output}. Give it to predict, export or eval as the --workdir.")
+    classes = [category._asdict() for category in run.task.classes]
+    contract = {"task": values["task"], "model": values["model.name"], "step": run.step}
+    return contract | {"foveal": foveal.__version__, "classes": classes, **point}

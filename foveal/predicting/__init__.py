@@ -1,0 +1,1 @@
+"""The `predict` command: finding its inputs, and writing and summing up its outputs."""

@@ -1,0 +1,195 @@
+"""Running a model on images and videos, and writing what it finds."""
+
+import collections
+import contextlib
+import hashlib
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+from foveal.predicting import inputs
+from foveal.predicting.tally import Tally
+from input_pipelines.disk import files, videos
+from input_pipelines.errors import DataError
+from input_pipelines.example import Example
+from trainers.errors import ConfigError, RunError
+from trainers.inference.batching import Inference, InferenceOutput
+from trainers.reporting import console
+from trainers.runs import storage
+from trainers.saved_run import SavedRun
+from trainers.visualization import drawing
+
+_MAX_STEM_BYTES = 200  # File systems allow 255, and the outputs' endings need some.
+Entry = dict[str, Any]
+
+
+def require_threshold(threshold: float | None) -> None:
+    if threshold is not None and not 0 <= threshold <= 1:
+        raise ConfigError(f"The threshold must be from 0 to 1, not {threshold}.")
+
+
+def predict(
+    run: SavedRun,
+    source: str,
+    output: str,
+    threshold: float | None,
+    labels: str | None = None,
+    pictures: bool = True,
+) -> list[Entry]:
+    """Writes `predictions.json`, pictures and `labels` to `output`, and returns the entries."""
+    require_threshold(threshold)
+    folder, given = Path(output).expanduser(), Path(source).expanduser()
+    if folder.exists() and not folder.is_dir():
+        raise ConfigError(f"--output: {output} is a file, and must be a folder.")
+    if folder.resolve() == given.resolve():
+        raise ConfigError("--output must differ from --input, or its pictures become inputs.")
+    found, skipped = inputs.find(run.task, given)
+    job = _Job(run, found, folder, threshold, labels, pictures)
+    try:
+        job.predict_images()
+        job.predict_videos()
+    finally:  # What was done until then is kept.
+        entries = [entry for entry in job.entries.values() if len(entry) > 1]
+        notes = job.finish(entries) if entries else []
+    done = sum("error" not in entry for entry in entries)
+    if job.unwritten:
+        raise RunError(
+            f"{job.unwritten[0]} {inputs.INDEX} lists all {len(job.unwritten)} such inputs."
+        )
+    if not done:
+        raise DataError(f"None of the {len(found)} files in {source} could be read.")
+    kind = "files" if any(map(videos.is_video, found.values())) else "images"
+    start = f"Predicted {done} of {len(found)} {kind} with {run.description}, into {output}."
+    console.say("\n".join([start, *job.tally.lines(), *skipped, *notes]))
+    return entries
+
+
+class _Job:
+    def __init__(
+        self,
+        run: SavedRun,
+        found: dict[str, Path],
+        folder: Path,
+        threshold: float | None,
+        labels: str | None,
+        pictures: bool,
+    ) -> None:
+        self._task, self._files, self._folder = run.task, found, folder
+        self._threshold, self._pictures = threshold, pictures
+        self._labels = run.task.prelabels(labels, folder) if labels else None
+        self._stems = _output_stems(list(found))
+        self._weights = run.mesh.local().put_state(run.weights())
+        many = run.task.config.test.get("window") or any(map(videos.is_video, found.values()))
+        batch_size = run.task.config.eval.batch_size
+        batch_size = batch_size if many else min(batch_size, len(found))
+        self._inference = Inference(run.task, run.mesh, batch_size, with_losses=False)
+        self.entries: dict[str, Entry] = {name: {"file": name} for name in found}
+        self.tally, self.unwritten = Tally(run.task, threshold), list[str]()
+
+    def predict_images(self) -> None:
+        names = [name for name, path in self._files.items() if not videos.is_video(path)]
+
+        def readable() -> Iterator[Example]:
+            for name in names:
+                with self._noting_errors(name):
+                    yield self._task.read_input(name, self._files[name])
+
+        for example, prediction, _ in self._run(readable(), len(names), "Predicting"):
+            stem, (height, width) = self._stems[example.name], example.image.shape[:2]
+            entry: Entry = {"width": width, "height": height}
+            with self._noting_errors(example.name):
+                if self._pictures:
+                    entry["picture"] = f"{stem}{inputs.PICTURE_ENDING}.jpg"
+                    picture = drawing.encode(
+                        self._task.draw(example, prediction, self._threshold), "JPEG"
+                    )
+                    storage.write(storage.absolute(self._folder / entry["picture"]), picture)
+                entry |= self._task.describe(prediction, self._threshold, self._folder, stem)
+                if self._labels:
+                    path = self._files[example.name]
+                    self._add_labels(
+                        stem + path.suffix, files.read_bytes(path), example, prediction
+                    )
+                self.entries[example.name] |= entry
+
+    def predict_videos(self) -> None:
+        for name in (name for name, path in self._files.items() if videos.is_video(path)):
+            with self._noting_errors(name), storage.writing(storage.absolute(self._folder)):
+                self.entries[name] |= self._video(name)
+
+    def _video(self, name: str) -> Entry:
+        """Each frame's results go straight to a line of a file, so memory does not grow."""
+        reader, stem = videos.Reader(self._files[name]), self._stems[name]
+        entry: Entry = {"fps": reader.fps, "frames": 0, "results": f"{stem}_frames.jsonl"}
+        frames = (self._task.input_from(f"{name}, frame {n}", x) for n, x in enumerate(reader))
+        picture = f"{stem}{inputs.PICTURE_ENDING}.mp4"
+        (self._folder / stem).parent.mkdir(parents=True, exist_ok=True)
+        with (
+            contextlib.closing(videos.Writer(self._folder / picture, reader.fps)) as writer,
+            (self._folder / entry["results"]).open("w", encoding="utf-8") as lines,
+        ):
+            for frame, (example, prediction, _) in enumerate(
+                self._run(frames, reader.declared, name)
+            ):
+                own = f"{stem}_frames/{frame:06}"
+                row = {"frame": frame, "seconds": round(frame / reader.fps, 4)}
+                row |= self._task.describe(prediction, self._threshold, self._folder, own)
+                lines.write(storage.to_json(row))
+                if self._pictures:
+                    writer.add(self._task.draw(example, prediction, self._threshold))
+                if self._labels:
+                    jpeg = drawing.encode(example.image, "JPEG")
+                    self._add_labels(f"{stem}_{frame:06}.jpg", jpeg, example, prediction)
+                height, width = example.image.shape[:2]
+                entry |= {"frames": frame + 1, "width": width, "height": height}
+        if entry["frames"] < 0.95 * reader.declared - 1:
+            console.warn(
+                f"{name} ends after {entry['frames']:,} of its {reader.declared:,} frames."
+            )
+        return entry | ({"picture": picture} if self._pictures else {})
+
+    def finish(self, entries: list[Entry]) -> list[str]:
+        """Writes the files about the whole job, and returns what there is to say of the labels."""
+        storage.write_json(storage.absolute(self._folder / inputs.INDEX), entries)
+        with storage.writing(storage.absolute(self._folder)):
+            return self._labels.finish() if self._labels else []
+
+    def _run(
+        self, examples: Iterable[Example], count: int, title: str
+    ) -> Iterator[InferenceOutput]:
+        for output in console.progress(self._inference(self._weights, examples), count, title):
+            self.tally.add(output.prediction)
+            yield output
+
+    def _add_labels(self, name: str, file: bytes, example: Example, prediction: Any) -> None:
+        assert self._labels is not None
+        with storage.writing(storage.absolute(self._folder / name)):
+            self._labels.add(name, file, example, prediction, self._threshold)
+
+    @contextlib.contextmanager
+    def _noting_errors(self, name: str) -> Iterator[None]:
+        """An input that cannot be read, or whose outputs cannot be written, stops no other."""
+        try:
+            yield
+        except (DataError, RunError) as error:
+            if len(self._files) == 1 and isinstance(error, DataError):
+                raise
+            console.warn(str(error))
+            self.entries[name]["error"] = str(error)
+            self.unwritten += [str(error)] * isinstance(error, RunError)
+
+
+def _output_stems(names: list[str]) -> dict[str, str]:
+    """Names without their suffixes, except where `a.jpg` and `a.png` would then collide."""
+    stems = {name: name.removesuffix(Path(name).suffix) for name in names}
+    counts = collections.Counter(stem.lower() for stem in stems.values())
+    return {name: _shortened(x if counts[x.lower()] == 1 else name) for name, x in stems.items()}
+
+
+def _shortened(stem: str) -> str:
+    folder, name = os.path.split(stem)
+    if len(encoded := os.fsencode(name)) <= _MAX_STEM_BYTES:
+        return stem
+    start = encoded[: _MAX_STEM_BYTES - 9].decode(errors="ignore")
+    return os.path.join(folder, f"{start}-{hashlib.sha256(encoded).hexdigest()[:8]}")

@@ -1,0 +1,78 @@
+"""A model in one safetensors file: its weights for inference, with its settings as metadata."""
+
+import dataclasses
+import json
+import os
+from pathlib import Path
+
+import numpy as np
+import safetensors
+import safetensors.numpy
+
+from trainers.errors import ConfigError
+from trainers.runs import checkpoint_manager, storage
+from trainers.runs.checkpoint import Checkpoint
+from trainers.runs.folder import RunFolder, RunRecord
+from trainers.state import Tensors, Weights
+
+_METADATA = "foveal"
+
+
+@dataclasses.dataclass(frozen=True)
+class WeightsFile:
+    """It offers what inference needs of a `Checkpoint`."""
+
+    path: Path
+    record: RunRecord
+
+    @classmethod
+    def open(cls, path: Path) -> "WeightsFile":
+        try:
+            with safetensors.safe_open(path, "numpy") as file:
+                saved = json.loads((file.metadata() or {}).get(_METADATA, "null"))
+        except (safetensors.SafetensorError, OSError, ValueError) as error:
+            message = f"{path} is neither a run folder nor a whole weights file ({error})."
+            raise ConfigError(message) from error
+        if saved is None:
+            raise ConfigError(
+                f"{path} was not written by `export --format=weights`. For a backbone's own "
+                "weights, use model.pretrained."
+            )
+        return cls(path, RunRecord.from_json(saved, path))
+
+    @property
+    def step(self) -> int:
+        return self.record.about["step"]
+
+    def operating_point(self) -> dict[str, float]:
+        return self.record.about["operating_point"]
+
+    def arrays(self) -> Tensors:
+        return safetensors.numpy.load_file(self.path)
+
+
+SavedModel = Checkpoint | WeightsFile
+
+
+def write(path: str, weights: Weights, record: RunRecord) -> None:
+    """`record.about` holds the `step` and the `operating_point`."""
+    arrays = {
+        f"weights/{part}/{name}": np.asarray(x, order="C")
+        for part, tensors in weights._asdict().items()
+        for name, x in tensors.items()
+    }
+    metadata = {_METADATA: storage.to_json(record.to_json())}
+    storage.write(storage.absolute(path), safetensors.numpy.save(arrays, metadata))
+
+
+def locate_model(
+    path: str, which: str | int | None = None
+) -> tuple[RunFolder | None, RunRecord | None, SavedModel]:
+    """The run's folder, its record and a checkpoint. A weights file has no folder."""
+    if not os.path.isfile(file := Path(path).expanduser()):
+        folder, checkpoint = checkpoint_manager.locate(path, which)
+        return folder, folder.record(), checkpoint
+    if which is not None:
+        raise ConfigError(f"{path} holds one model, so --checkpoint={which} has no say.")
+    weights = WeightsFile.open(file)
+    return None, weights.record, weights
