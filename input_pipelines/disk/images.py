@@ -141,9 +141,12 @@ def stored_bands(file: bytes, name: object) -> tuple[np.ndarray, Header]:
 def _by_opencv(image: Image.Image, file: bytes) -> np.ndarray | None:
     """OpenCV is faster, and keeps 16 bits of colour. It would fill in a JPEG that is cut short."""
     data, png = np.frombuffer(file, np.uint8), image.format == "PNG"
-    if png and file[24] == 16 and len(image.getbands()) > 1:
+    maybe_deep = (png and file[24] == 16) or image.format in ("PPM", "JPEG2000")
+    if maybe_deep and len(image.getbands()) > 1:
         values = cv2.imdecode(data, cv2.IMREAD_UNCHANGED)
-        return None if values is None else values[..., [2, 1, 0, 3][: values.shape[2]]]
+        if values is None or values.ndim != 3 or values.dtype != np.uint16:
+            return None
+        return values[..., [2, 1, 0, 3][: values.shape[2]]]
     plain = image.mode in ("RGB", "L", "P") and "transparency" not in image.info
     if plain and (png or (image.format == "JPEG" and file.endswith(b"\xff\xd9"))):
         return cv2.imdecode(data, cv2.IMREAD_COLOR_RGB | cv2.IMREAD_IGNORE_ORIENTATION)

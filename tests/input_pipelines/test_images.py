@@ -168,3 +168,9 @@ def test_header_and_pixels_turn_alike(kind, orientation):
     assert images.header(file, "x").size == expected.shape[1::-1]
     if orientation > 4:
         np.testing.assert_array_equal(images.decode(file, "x", image.size), COLOUR)
+
+
+@pytest.mark.parametrize("suffix", [".ppm", ".jp2"])
+def test_other_formats_keep_16_bits_of_colour_too(suffix):
+    file = cv2.imencode(suffix, np.full((64, 64, 3), (0, 2056, 4095), np.uint16))[1].tobytes()
+    np.testing.assert_allclose(images.decode(file, "a")[9, 9], (255, 128, 0), atol=1)
