@@ -26,6 +26,12 @@ def _quoted_cells(text: str, separator: str) -> list[str] | None:
         return None
 
 
+def separator_of(path: Path) -> str:
+    """The one that most of the first lines hold."""
+    start = files.head(path).decode(errors="replace").splitlines()[:20]
+    return max("\t;,", key=lambda x: sum(x in line for line in start))
+
+
 def rows(path: Path, separator: str) -> list[Row]:
     """The rows that are not empty. A quoted cell may span lines, but never one naming an image."""
     lines, table, start = files.read_text(path).splitlines(), [], 0

@@ -50,6 +50,16 @@ def of_colours(root: Path, colours: list[int], named: list[Named] | None) -> Mea
     return Meaning(classes, MaskEncoding(labels, "the listed colours"))
 
 
+def of_listed_values(named: list[Named], values: list[int]) -> Meaning:
+    """For a class file that gives each class's value. `values` are those in the masks."""
+    real = [Category(x.name, x.value or 0) for x in named if x.name.lower() not in _VOID_NAMES]
+    labels = dict.fromkeys([IGNORE, *(x.value or 0 for x in named)], IGNORE)
+    if 0 in values and 0 not in labels:
+        real.insert(0, Category("background", 0))
+    labels |= {category.id: label for label, category in enumerate(real)}
+    return Meaning(tuple(real), MaskEncoding(labels, "the listed values"))
+
+
 def of_numbers(
     root: Path, values: list[int], by_mask: Sequence[Collection[int]], names: list[str], grey: bool
 ) -> Meaning:

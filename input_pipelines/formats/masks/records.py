@@ -70,6 +70,8 @@ def decode(data: bytes, path: Path) -> tuple[np.ndarray, np.ndarray | None]:
     colours = _packed(rgba)
     if rgba.shape[2] == 4 and rgba[..., 3].min() < 255 and colours.min() == colours.max():
         return rgba[..., 3].copy(), None  # One colour, painted on a transparent layer.
+    if rgba.shape[2] == 4 and rgba[..., 3].any():
+        colours[rgba[..., 3] == 0] = COLOUR  # An eraser leaves the colour, and only hides it.
     return colours, None
 
 

@@ -41,9 +41,10 @@ def dataset_of(
 
 def survey(root: Path, pairs: Sequence[Pair], names: Sequence[str] | None) -> Meaning:
     """Infers the masks' classes and encoding. `names` override any class file in `root`."""
-    named = [Named(name) for name in names] if names else class_files.find(root)
+    masks = [pair.mask for pair in pairs]
+    named = [Named(name) for name in names] if names else class_files.find(root, masks)
     listed = {entry.colour for entry in named or () if entry.colour}
-    found = contents.of_masks(root, [pair.mask for pair in pairs])
+    found = contents.of_masks(root, masks)
     if by_colour := _go_by_colour(found, listed):
         found = [x.in_colour() for x in found]
     colours = {value for x in found for value in x.values if value >= COLOUR}
@@ -68,6 +69,8 @@ def survey(root: Path, pairs: Sequence[Pair], names: Sequence[str] | None) -> Me
         meaning = _with_blends(meanings.of_colours(root, values, named), blended, pixels)
     elif len(names) <= 2 and _is_blurred_binary(values, blended):
         meaning = meanings.binary(names, {value: value // 128 for value in range(256)})
+    elif named and named[0].value is not None:
+        meaning = _with_blends(meanings.of_listed_values(named, values), blended, pixels)
     else:
         meaning = meanings.of_numbers(root, values, by_mask, names, grey)
         meaning = _with_blends(meaning, blended, pixels)

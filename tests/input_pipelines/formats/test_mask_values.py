@@ -115,3 +115,42 @@ def test_labelmes_older_voc_export(name, tmp_path):
     files = {"JPEGImages/a.jpg": None, "SegmentationClass/a.npy": LABELS.astype(int), name: LABELS}
     dataset = read("segmentation", put(tmp_path, files | {"class_names.txt": "_background_\na\nb"}))
     np.testing.assert_array_equal(examples(dataset)[0].mask, LABELS)
+
+
+@pytest.mark.parametrize(
+    ("mask", "class_file"),
+    [
+        (LABELS, "2: dog\n1: cat\n0: background"),
+        (LABELS, "background 0\ndog 2\ncat 1"),
+        (LABELS, "1 cat\n2 dog"),
+        (LABELS, "background:::\ncat:::\ndog:::"),
+        (LABELS, "My classes\nClass;Pixel Value;Remark\ndog;2;\ncat;1.0;\nbackground;0;"),
+        (GREYS[LABELS], "255 dog\n128 cat"),
+        (COLOURS[LABELS], "background #000000\ncat #0000ff\ndog #FF0000"),
+        (COLOURS[LABELS], "b,g,r,name\n0,0,0,background\n255,0,0,cat\n0,0,255,dog"),
+    ],
+)
+def test_a_class_file_may_give_each_value(mask, class_file, tmp_path):
+    dataset, [found] = masks(tmp_path, mask, class_file=class_file)
+    assert names(dataset) == ["background", "cat", "dog"]
+    np.testing.assert_array_equal(found, LABELS)
+
+
+@pytest.mark.parametrize("listed", ["road\n1 euro\n2 euro", "zone 0\nzone 1\nzone 2"])
+def test_numbers_may_be_part_of_names(listed, tmp_path):
+    assert names(masks(tmp_path, LABELS, class_file=listed)[0]) == listed.splitlines()
+
+
+def test_roboflow_names_the_classes_in_each_split(tmp_path):
+    listed = "Pixel Value, Class\n0, background\n1, cat\n2, dog"
+    for split in ("train", "valid"):
+        put(tmp_path / split, {"a.jpg": None, "a_mask.png": LABELS, "_classes.csv": listed})
+    assert names(read("segmentation", tmp_path)) == ["background", "cat", "dog"]
+    put(tmp_path, {"valid/_classes.csv": listed.replace("cat", "cow")})
+    with pytest.raises(DataError, match="name different classes"):
+        read("segmentation", tmp_path)
+
+
+def test_a_colour_under_transparency_is_no_class(tmp_path):
+    erased = np.dstack([COLOURS[np.maximum(LABELS, 1)], np.uint8(255) * (LABELS > 0)])
+    np.testing.assert_array_equal(masks(tmp_path, erased)[1][0], LABELS)
