@@ -6,6 +6,7 @@ import json
 import os
 import re
 import tokenize
+import unicodedata
 import zlib
 from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
@@ -56,9 +57,13 @@ def nearest(file: Path, others: Sequence[Path]) -> Path:
 
 
 def near(folder: Path, suffixes: Collection[str]) -> list[Path]:
-    """As `find_files`, but only in `folder` and one level down."""
-    found = (path for pattern in ("[!.]*", "[!.]*/[!.]*") for path in folder.glob(pattern))
-    return sorted(path for path in found if path.suffix.lower() in suffixes and path.is_file())
+    """As `find_files`, but only in `folder` and one level down, or else in its only folder."""
+    paths = (path for pattern in ("[!.]*", "[!.]*/[!.]*") for path in folder.glob(pattern))
+    if found := sorted(x for x in paths if x.suffix.lower() in suffixes and x.is_file()):
+        return found
+    # An archive often unpacks into one more folder.
+    inner = [x for x in folder.glob("[!.]*/") if x.name != "__MACOSX"]
+    return near(inner[0], suffixes) if len(inner) == 1 else []
 
 
 def child(folder: Path, relative: str) -> Path:
@@ -174,4 +179,4 @@ def declared_size(width: object, height: object) -> tuple[int, int] | None:
 def class_name(value: object, file: Path) -> str:
     if not isinstance(value, str | int) or not (name := str(value).strip()):
         raise DataError(f"{file} has a class whose name is empty, or is not text.", file=file)
-    return name
+    return unicodedata.normalize("NFC", name)  # Or an accent typed in two ways makes two classes.

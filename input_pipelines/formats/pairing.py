@@ -14,7 +14,7 @@ from input_pipelines.errors import NO_IMAGE, UNLABELLED, DataError, DataIssue
 
 MASK_WORD = re.compile(
     r"masks?|labels?(?!l?ed|l?ing)|annot(ations?)?(?!ated)|ground_?truth|segmentation(class|object)"
-    r"|(?<![a-z])(anns?|gt|seg)(?![a-z])",
+    r"|^segmentations$|(?<![a-z])(anns?|gt|seg)(?![a-z])",
     re.IGNORECASE,
 )
 _IMAGE_WORD = re.compile(r"(jpeg_?)?images?|photos?|pictures?|(?<![a-z])(imgs?|pics)(?![a-z])")
@@ -32,25 +32,31 @@ class Folder(NamedTuple):
     words: tuple[str, ...]  # Without those that say only what it holds, such as `images`.
     split: str | None
     holds: str | None  # "images", "labels" or "copies", by the last name that says so.
+    sign: str  # That name.
 
 
 @functools.lru_cache(maxsize=2**16)
 def _folder(root: Path, folder: Path) -> Folder:
-    parts, holds = [x.lower() for x in Path(os.path.relpath(folder, root)).parts], None
+    parts, holds, sign = [x.lower() for x in Path(os.path.relpath(folder, root)).parts], None, ""
     for part in parts:
         if _DRAWN_IN.search(part):
-            holds = "copies"
+            holds, sign = "copies", part
         elif MASK_WORD.search(part):
-            holds = "labels"
+            holds, sign = "labels", part
         elif _IMAGE_WORD.search(part) and holds != "copies":
-            holds = "images"
+            holds, sign = "images", part
     own = [_FILE_KIND.sub(" ", _IMAGE_WORD.sub(" ", MASK_WORD.sub(" ", x))) for x in parts]
     words = (word for part in own for word in re.findall(r"[^\W\d_]+|\d+", part))
-    return Folder(tuple(split_named_in(x) or x for x in words), split_named_in(*own), holds)
+    return Folder(tuple(split_named_in(x) or x for x in words), split_named_in(*own), holds, sign)
 
 
 def folder_of(root: Path, file: Path) -> Folder:
     return _folder(root, file.parent)
+
+
+def is_for_masks(name: str) -> bool:
+    """Whether a folder's name says nothing but that. `mask` and `label` may be classes."""
+    return bool(MASK_WORD.fullmatch(name)) and name.lower() not in ("mask", "label")
 
 
 class ImageIndex:
@@ -135,12 +141,16 @@ class ImageIndex:
         if label.parent == image.parent:
             return True
         ours, theirs = folder_of(self.root, label), folder_of(self.root, image)
-        if theirs.holds == "copies" or len({ours.split, theirs.split} - {None}) > 1:
+        if len({ours.split, theirs.split} - {None}) > 1:
+            return False
+        # Copies and masks never stand in for an image, but `labels/vis` mirrors `images/vis`.
+        derived = theirs.holds == "copies" or is_for_masks(theirs.sign)
+        if derived and theirs.sign not in os.path.relpath(label, self.root).lower().split(os.sep):
             return False
         # `cam3` and `cam1` are two places, if either name is in use on the other side too.
         only_ours, only_theirs = {*ours.words} - {*theirs.words}, {*theirs.words} - {*ours.words}
         named_apart = only_ours & self._image_words or only_theirs & self._label_words
-        numbered_apart = all(any(map(str.isdigit, x)) for x in (only_ours, only_theirs))
+        numbered_apart = all(map(str.isdigit, only_ours | only_theirs))
         return not (only_ours and only_theirs and (named_apart or numbered_apart))
 
     def _rank(self, label: Path, image: Path, name: str) -> tuple[int, ...]:

@@ -98,6 +98,7 @@ def _add(
         raise DataError(message, file=file)
     single = {item["category_id"] for item in document["annotations"] if not _is_crowd(item)}
     mostly_crowds = 2 * sum(map(_is_crowd, document["annotations"])) > len(document["annotations"])
+    outlined = any(item.get("segmentation") for item in document["annotations"])
     for item in document["annotations"]:
         place = f"annotation {item.get('id')}"
         with collector.deferring_errors(file):
@@ -112,7 +113,7 @@ def _add(
                 collector.note(file, "Skipped masks with damaged run lengths", advice)
                 if not any(item.get("bbox") or ()):
                     continue
-            found = _item(item, name, file, place)
+            found = _item(item, name, outlined, file, place)
             # CVAT, which writes `occluded`, and others mark every painted mask as a crowd.
             painted = "occluded" in attributes or mostly_crowds or item["category_id"] not in single
             if found.crowd and painted and attributes.get("is_crowd") not in (True, "true"):
@@ -121,6 +122,8 @@ def _add(
                 collector.note(
                     file, "Painted masks marked as crowds, and taken for objects", advice
                 )
+            if item.get("ignore") in (1, "1"):
+                found = found._replace(crowd=True)
             collector.add(annotations[item["image_id"]], found, file, place)
     if count := sum(bool(item.get("keypoints")) for item in document["annotations"]):
         collector.note(
@@ -162,7 +165,10 @@ def _add_classes(collector: Collector, file: Path, document: dict[str, Any]) -> 
     return names
 
 
-def _item(item: dict[str, Any], name: str, file: Path, place: str) -> ObjectAnnotation:
+def _item(
+    item: dict[str, Any], name: str, outlined: bool, file: Path, place: str
+) -> ObjectAnnotation:
+    """Among `outlined` objects, a rotated box is an outline too."""
     outline = item.get("segmentation") or b""
     if isinstance(outline, str):
         message = f"{file}, {place}: `segmentation` must be polygons or RLE ({outline})."
@@ -176,6 +182,7 @@ def _item(item: dict[str, Any], name: str, file: Path, place: str) -> ObjectAnno
             if not outline and (degrees := float(_attributes(item).get("rotation") or 0)):
                 corners = outlines.corners(box, math.radians(degrees))  # CVAT's rotated box.
                 box = (*corners.min(0).tolist(), *corners.max(0).tolist())
+                outline = outlines.of_polygons([corners] * outlined)
         area = float(item.get("area") or 0)
     except MALFORMED as error:
         message = f"{file}, {place}: `bbox` must be [x, y, width, height]."

@@ -44,6 +44,9 @@ def _collect(root: Path, labels: list[Path], found: list[Path]) -> Collector:
     for file in labels:
         xml, present = files.read_xml(file, limits.ANNOTATION_BYTES), set(found)
         with collector.deferring_errors(file), parsing(file, "CVAT"):
+            for tag in xml.findall("tag"):  # A video's belong to no image element.
+                advice = f"frame {tag.get('frame')}: to learn it, export as ImageNet."
+                collector.note(file, shapes.TAGS, advice)
             for frame in _frames(xml):
                 if (image := _image_of(file, frame, present, index)) is None:
                     continue
@@ -80,8 +83,9 @@ def _image_of(file: Path, frame: _Frame, present: set[Path], index: ImageIndex) 
     for folder in (f"images/{frame.subset}", "images", ""):
         if (image := file.parent / folder / name) in present:
             return image
-    # A video's frames are named without their suffix.
-    return index.find(file, [name.stem, name.name], f"{frame.subset}/{name}".lstrip("/"))
+    # A video's frames are named without their suffix. `val.xml` means the images in `val/`.
+    given = f"{frame.subset or file.stem}/{name}"
+    return index.find(file, [name.stem, name.name], given)
 
 
 def _shape(label: str, xml: Element, image: str, collector: Collector, file: Path) -> Shape | None:

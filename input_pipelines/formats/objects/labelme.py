@@ -21,7 +21,7 @@ from input_pipelines.formats.objects import outlines, records, shapes
 from input_pipelines.formats.objects.collector import Collector, ImageAnnotation
 from input_pipelines.formats.objects.shapes import Shape
 from input_pipelines.formats.objects.table import AnnotationTable
-from input_pipelines.formats.pairing import ImageIndex
+from input_pipelines.formats.pairing import ImageIndex, folder_of
 
 _KEYS = re.compile(rb'"(shapes|imagePath|imageData)"\s*:')
 _POLYGONS = ("polygon", "rotation", "oriented_rectangle", "quadrilateral")
@@ -48,7 +48,9 @@ def _collect(root: Path, labels: list[Path], found: list[Path]) -> Collector:
             if image := _image_of(file, document, index):
                 name = file.relative_to(root).with_suffix(image.suffix)
                 size = files.declared_size(document.get("imageWidth"), document.get("imageHeight"))
-                split = split_named_in(*name.parent.parts) or UNSPLIT
+                split = (
+                    split_named_in(*name.parent.parts) or folder_of(root, image).split or UNSPLIT
+                )
                 annotations[file] = ImageAnnotation(name.as_posix(), image, size, [split])
                 shapes.add(collector, annotations[file], list(filter(None, drawn)), file)
                 if any((document.get("flags") or {}).values()):
@@ -76,11 +78,13 @@ def _image_of(file: Path, document: dict[str, Any], index: ImageIndex) -> Path |
 def _shape(shape: dict[str, Any], number: int, collector: Collector, file: Path) -> Shape | None:
     kind, place = (shape.get("shape_type") or "polygon").strip().lower(), f"shape {number}"
     label, group = files.class_name(shape["label"], file), shape.get("group_id")
+    difficult = shape.get("difficult") is True  # X-AnyLabeling's.
     if kind not in (*_POLYGONS, *_WITHOUT_AREA, "rectangle", "circle", "mask"):
         raise DataError(f"{file}, {place}: LabelMe has no shape_type {kind!r}.", file=file)
     points, outline = np.array(shape["points"], np.float64).reshape(-1, 2), b""
     if kind == "rectangle" and len(points) > 1:
-        return Shape(label, place, [*points.min(0).tolist(), *points.max(0).tolist()], b"", group)
+        box = [*points.min(0).tolist(), *points.max(0).tolist()]
+        return Shape(label, place, box, b"", group, difficult)
     if kind == "circle" and len(points) > 1:
         radius = np.hypot(*(points[1] - points[0]))
         outline = outlines.of_polygons([outlines.ellipse(points[0], (radius, radius))])
@@ -91,7 +95,7 @@ def _shape(shape: dict[str, Any], number: int, collector: Collector, file: Path)
         outline = outlines.of_polygons([points])
     if not outline:
         collector.note(file, shapes.NO_AREA, f"{place}, a {kind}: draw it as a polygon.")
-    return Shape.of(label, place, outline, group) if outline else None
+    return Shape.of(label, place, outline, group)._replace(difficult=difficult) if outline else None
 
 
 class Writer(labelled.Writer):

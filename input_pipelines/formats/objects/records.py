@@ -126,9 +126,11 @@ def dataset_of(source: Path, kind: str, table: AnnotationTable, masks: bool) -> 
     """Builds a `Dataset` from a table, with instance masks if `masks`, or else only boxes."""
     about = table.about()
     problems = tuple(DataIssue(*problem) for problem in about["problems"])
+    reasons = " ".join([*summary(problems), *(problem.detail for problem in problems[:1])])
     if not about["splits"]:
-        reasons = " ".join([*summary(problems), *(problem.detail for problem in problems[:1])])
         raise DataError(f"{source} has {kind} labels, but no image for them. {reasons}")
+    if masks and not about["objects"]:
+        raise DataError(f"{source} has {kind} labels, but no outlines in them. {reasons}".strip())
     if masks and about["without_outline"] == about["objects"]:
         raise DataError(f"{source} has boxes but no outlines, which suits only detection.")
     make: Callable[[AnnotationTable, int], BoxRecord] = BoxRecord

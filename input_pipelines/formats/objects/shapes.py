@@ -23,6 +23,7 @@ class Shape(NamedTuple):
     box: Sequence[float]  # (x0, y0, x1, y1) in pixels.
     outline: bytes = b""  # Empty for an upright rectangle.
     group: Hashable = None  # Shapes of one label and one group are the parts of one object.
+    difficult: bool = False
 
     @classmethod
     def of(cls, label: str | None, place: str, outline: bytes, group: Hashable = None) -> "Shape":
@@ -55,8 +56,12 @@ def add(
             advice = f"{first.place}: nothing to do."
             collector.note(file, "Skipped rectangles that only box an outlined object", advice)
             continue
+        if len(parts) > 1 and not any(part.outline for part in parts):
+            advice = f"{first.place}: if they are separate objects, clear their group."
+            collector.note(file, "Joined rectangles of one label and group into one object", advice)
         holes = [shapes[x] for x in erasers if _erases(shapes[x].box, box, x > members[0])]
         item = ObjectAnnotation(None if label == IGNORED else label, box, _outline(parts, holes))
+        item = item._replace(difficult=any(part.difficult for part in parts))
         collector.add(annotation, item, file, first.place)
 
 

@@ -46,7 +46,12 @@ def _collect(root: Path, labels: list[Path], found: list[Path]) -> Collector:
                     if other[1] != entries[image][1]:
                         advice = f"{name} takes those in {entries[image][0]}, which has no fewer."
                         collector.note(other[0], "Skipped a second set of regions", advice)
-    attribute = _class_attribute([x for _, regions in entries.values() for x in regions])
+    every = [x for _, regions in entries.values() for x in regions]
+    attribute = _class_attribute(every)
+    if others := sorted({key for _, answers in every for key in answers if key != attribute}):
+        source = f"`{attribute}`" if attribute else "none, as too few regions have one"
+        kind = f"Took the classes from {source}, and skipped the attributes {', '.join(others)}"
+        collector.note(labels[0], kind, "To choose one, call it `class` and set it everywhere.")
     for image, (file, regions) in entries.items():
         folders = (*file.relative_to(root).parent.parts, *image.relative_to(root).parent.parts)
         split = split_named_in(*folders, file.stem if len(labels) > 1 else "") or UNSPLIT
@@ -100,16 +105,18 @@ def _answers(attributes: dict[str, Any]) -> dict[str, str]:
 def _class_attribute(regions: list[Any]) -> str | None:
     """The attribute that names the classes, among those that most regions have.
 
-    One that is called like a class goes first, then the commonest, and then the one with the
-    fewest values, since free text has many.
+    One that is called like a class goes first, then one that varies, then the commonest, and then
+    the one with the fewest values, since free text has many.
     """
     values = collections.defaultdict(list)
     for _, answers in regions:
         for key, answer in answers.items():
             values[key].append(answer)
 
-    def rank(key: str) -> tuple[bool, int, int]:
-        return not _CLASS_WORDS.search(key), -len(values[key]), len(set(values[key]))
+    def rank(key: str) -> tuple[int, ...]:
+        distinct, named = len(set(values[key])), _CLASS_WORDS.search(key)
+        free_text = distinct > 2 and 2 * distinct > len(values[key])
+        return key != "class", not named, distinct == 1 or free_text, -len(values[key]), distinct
 
     return min(
         (key for key in values if 2 * len(values[key]) >= len(regions)), key=rank, default=None

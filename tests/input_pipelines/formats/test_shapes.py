@@ -181,3 +181,48 @@ def test_panoptic_serves_masks_and_objects(tmp_path):
     put(tmp_path, {"annotations/panoptic_val/a.png": ids + 1})
     with pytest.raises(DataError, match="which its JSON lacks"):
         read("fcis", tmp_path)
+
+
+def test_a_rotated_coco_box_among_outlines_keeps_its_shape(tmp_path):
+    turned = {"category_id": 2, "bbox": [20, 15, 20, 4], "attributes": {"rotation": 30}}
+    coco(tmp_path, {"segmentation": [[0, 0, 9, 0, 9, 9]]}, turned, categories="ab")
+    assert areas(tmp_path)[1] == pytest.approx(80, abs=8)
+
+
+def test_cocos_mark_to_ignore_holds(tmp_path):
+    coco(tmp_path, *({"bbox": [1, 1, 9, 9], "ignore": flag} for flag in (0, 1)))
+    assert examples(read("centernet", tmp_path))[0].objects.crowd.tolist() == [False, True]
+
+
+def test_x_anylabelings_difficult_holds_and_joined_rectangles_are_counted(tmp_path):
+    box = {"label": "a", "shape_type": "rectangle", "group_id": 1}
+    parts = [box | {"points": square(x, 0, x + 9, 9)} for x in (0, 20)]
+    dataset = read("centernet", labelme(tmp_path, TRIANGLE | {"difficult": True}, *parts))
+    assert examples(dataset)[0].objects.difficult.tolist() == [True, False]
+    assert "Joined rectangles" in dataset.problems[0].kind
+
+
+def test_an_accent_typed_in_two_ways_is_one_class(tmp_path):
+    labelme(tmp_path, *(TRIANGLE | {"label": x} for x in ("caf\u00e9", "cafe\u0301")))
+    assert names(read("centernet", tmp_path)) == ["caf\u00e9"]
+
+
+def test_labels_of_lines_alone_are_refused_as_such(tmp_path):
+    with pytest.raises(DataError, match=r"no outlines in them.*outline nothing"):
+        read("fcis", labelme(tmp_path, TRIANGLE | {"shape_type": "linestrip"}))
+
+
+def test_a_cvat_videos_tags_are_counted(tmp_path):
+    track = '<track label="a"><box frame="0" xtl="1" ytl="1" xbr="9" ybr="9"/></track>'
+    xml = f'<annotations>{track}<tag label="night" frame="0"/></annotations>'
+    dataset = read("centernet", put(tmp_path, {"a.xml": xml, "frame_000000.png": None}))
+    assert "tags" in dataset.problems[0].kind
+
+
+@pytest.mark.parametrize(("key", "other"), [("animal", "quality"), ("type", "name")])
+def test_a_via_attribute_that_never_varies_names_no_classes(key, other, tmp_path):
+    shape = {"name": "rect", "x": 1, "y": 1, "width": 5, "height": 5}
+    regions = [{"shape_attributes": shape, "region_attributes": {other: "-", key: x}} for x in "ab"]
+    put(tmp_path, {"a.png": None, "via.json": {"a": {"filename": "a.png", "regions": regions}}})
+    assert names(dataset := read("centernet", tmp_path)) == ["a", "b"]
+    assert dataset.problems[0].kind.endswith(f"skipped the attributes {other}")
