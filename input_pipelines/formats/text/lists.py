@@ -22,6 +22,8 @@ _ENDING = files.IMAGE_ENDING.pattern
 _LINE = re.compile(rf'"?(?P<path>.+?(?:{_ENDING}))"?(?:(?P<separator>[\s,;])(?P<text>.*))?', re.I)
 # MJSynth's lists give a word's number, and the word itself is in the file's name.
 _SYNTHETIC_WORD = re.compile(r"/\d+_([^_/]+)_(\d+)\.jpg$")
+_ICDAR_WORD = re.compile(r' "((?:[^"\\]|\\["\\])*)"')  # It escapes with backslashes.
+_NEVER_QUOTED = "rec_gt.txt"  # PPOCRLabel's.
 _STATE_FILES = ("filestate.txt",)  # PPOCRLabel's record of the pages that were checked.
 _MAX_SEARCHED = 200_000  # For unlisted images. Walking the folders of a larger set takes minutes.
 _SEE_HEADER = re.compile(r"(\d+)\t(\d+)")
@@ -114,7 +116,9 @@ def _lines(listing: Path, char_map: str | None) -> Iterator[tuple[int, str, str]
             text = _see_text(cells(text, "\t"), int(shape[1]), int(shape[2]), characters, place)
         elif (word := _SYNTHETIC_WORD.search(match["path"])) and word[2] == text:
             text = word[1]
-        elif match["separator"] in (",", ";", "\t"):
+        elif match["separator"] == "," and (escaped := _ICDAR_WORD.fullmatch(text)):
+            text = re.sub(r"\\(.)", r"\1", escaped[1])
+        elif match["separator"] in (",", ";", "\t") and listing.name != _NEVER_QUOTED:
             if len(fields := cells(text, match["separator"])) > 1:
                 message = f"{place}: too many columns. Quote a text with commas."
                 raise DataError(message, file=listing)

@@ -121,6 +121,8 @@ def test_a_foreign_format_is_refused_by_name(name, content, known, tmp_path):
         ("labels.csv", 'filename,words\n0.png,1, 250\n1.png,"a,b"', ["1, 250", "a,b"]),
         ("labels.tsv", '0.png\t"\n1.png\tStop"', ['"', 'Stop"']),
         ("labels.csv", 'file,text\n0.png,"two\nlines"\n1.png,5"', ["two lines", '5"']),
+        ("rec_gt.txt", '0.png\t"Hi"\n1.png\tb', ['"Hi"', "b"]),
+        ("gt.txt", '0.png, "a, b"\n1.png, "5\\""', ["a, b", '5"']),
         ("gt.txt", "file text\n0.png a\n1.png b", ["a", "b"]),
     ],
 )
