@@ -1,6 +1,7 @@
 """Images with one class each: a folder per class, or a CSV file."""
 
 import collections
+import contextlib
 import dataclasses
 import re
 import zlib
@@ -8,13 +9,17 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 from input_pipelines.dataset import UNSPLIT, Dataset, numbered, split_named_in
 from input_pipelines.disk import files, images, tables
-from input_pipelines.errors import UNLABELLED, DataError, DataIssue, summary
+from input_pipelines.errors import UNLABELLED, DataError, DataIssue, UnreadableError, summary
 from input_pipelines.example import Example
+from input_pipelines.formats.pairing import MASK_WORD
 
-_CLASS_TITLE = re.compile(r"(?i)(class|label|category|target)(es|s|[ _]?name)?")
+_CLASS_TITLE = re.compile(r"(?i)(class|label|category|target|choice)(es|s|[ _]?name)?")
 _SPLIT_TITLE = re.compile(r"(?i)split|set|subset")
+_MAX_MASK_LEVELS = 32
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
@@ -56,9 +61,24 @@ def read_folders(root: Path) -> Dataset | None:
         elif level == 0:
             parts = parts[1:]
         rows.append(_Labelled(image, parts[0] if parts else "", split))
-    if len({row.name for row in rows} - {""}) < 2:
+    names = {row.name for row in rows} - {""}
+    if len(names) < 2 or all(split_named_in(x) and x.isalpha() for x in names):
         return None
+    named_as_masks = (x for x in found if any(map(MASK_WORD.fullmatch, (*folders[x], x.stem))))
+    if mask := next(named_as_masks, None):
+        _require_photo(mask)
     return _dataset(root, "class folders", rows, "Move it into its class's folder.")
+
+
+def _require_photo(image: Path) -> None:
+    """Masks that found no images would pass for a class, but a class may be called `masks` too."""
+    with contextlib.suppress(UnreadableError):  # Data validation reports and skips it later.
+        if len(np.unique(images.read(image))) <= _MAX_MASK_LEVELS:
+            raise DataError(
+                f"{image} seems to be a mask, and no image was found for it. Name each mask as "
+                "its image, or list both in train.txt. If it is none, rename it or its folder.",
+                file=image,
+            )
 
 
 def read_table(path: Path) -> Dataset | None:
@@ -86,9 +106,7 @@ def read_table(path: Path) -> Dataset | None:
 
 
 def _rows(listing: Path, root: Path, index: dict[str, list[Path]]) -> Iterator[_Labelled]:
-    start = files.head(listing).decode(errors="replace").splitlines()[:20]
-    separator = max("\t;,", key=lambda x: sum(x in line for line in start))
-    table = tables.rows(listing, separator)
+    table = tables.rows(listing, tables.separator_of(listing))
 
     def candidates(cell: str) -> list[Path]:
         wanted = Path(cell.replace("\\", "/"))
@@ -120,7 +138,7 @@ def _rows(listing: Path, root: Path, index: dict[str, list[Path]]) -> Iterator[_
         if len(alike) > 1:
             raise DataError(f"{place} fits both {alike[0]} and {alike[1]}.", file=listing)
         name = _class_in([row[c] for c in others], [titles[c] for c in others], place, listing)
-        yield _Labelled(alike[0], name, own)
+        yield _Labelled(alike[0], name and files.class_name(name, listing), own)
 
 
 def _class_in(cells: Sequence[str], titles: Sequence[str], place: str, listing: Path) -> str:

@@ -8,13 +8,17 @@ from input_pipelines.disk import files
 from input_pipelines.errors import DataError
 
 _TO_COCO = "Export it as COCO JSON."
+_TO_LIST = "Write one image's path, a tab and its text on each line of a text file."
 _JSON, _TABLE = (".json", ".jsonl", ".ndjson", ".manifest", ".geojson"), (".csv", ".tsv")
 _NUMBER = r"[-+.\de]+"
 # The format, its files' suffixes, what their first kilobytes hold, and the advice.
 _KNOWN = (
     ("Supervisely's format", _JSON, r'"classTitle"|"geometryType"', _TO_COCO),
     ("Label Studio's JSON", _JSON, r'"from_name"|"original_width"|"annotation_id"',
-        "Export it as COCO, as YOLO or as brush labels to PNG."),
+        "Export it as COCO or as YOLO."),
+    ("Ultralytics' NDJSON", _JSON, r'"type"\s*:\s*"dataset"', "Export it as YOLO's text files."),
+    ("ODVG", _JSON, r'"(detection|grounding)"\s*:\s*\{\s*"(instances|caption)"', _TO_COCO),
+    ("a list of texts in JSON lines", (".jsonl", ".txt"), r'\A\W*\{"file_?name".*"text"', _TO_LIST),
     ("Labelbox's export", _JSON, r'"data_row"|"Labeled Data"', "Convert it to COCO JSON."),
     ("V7 Darwin's JSON", _JSON, r'"schema_ref"|"slot_names"', _TO_COCO),
     ("Datumaro's format", _JSON, r'"dm_format_version"|"categories"\s*:\s*\{', _TO_COCO),
@@ -39,6 +43,9 @@ _KNOWN = (
     ("a list for text detection, as PaddleOCR has", (".txt",),
         r'\t\[\s*\{.*"(transcription|points)"',
         "Foveal reads cropped text. In PPOCRLabel, choose Export Recognition Result."),
+    ("PaddleOCR's list with several images per text", (".txt",), r'(?m)^\["[^\t\n]*"\]\t',
+        _TO_LIST),
+    ("WIDER Face's format", (".txt",), r"\A\S+\.\w+\s+\d+\s*\n(-?\d+ ){3}\d+\s", _TO_COCO),
     ("ICDAR's format for text detection", (".txt",), r"\A\W*(-?\d+, ?){8}[^\d\s-]",
         "Foveal reads cropped text, listed with what it says."),
     ("KITTI's format", (".txt",), rf"\A[A-Za-z]\S*( {_NUMBER}){{14,15}}\s*(\n|\Z)", _TO_COCO),
@@ -51,11 +58,16 @@ _KNOWN = (
     ("an LMDB database", (".mdb",), "", "Write its images as files, with a list of their texts."),
 )  # fmt: skip
 _UNREAD_IMAGES = (".heic", ".heif", ".dcm", ".nii", ".exr", ".svs", ".dng", ".cr2", ".nef", ".jxl")
+_BRUSH_LABELS = re.compile(r"task-\d+-annotation-\d+-by-")
 _PER_FOLDER, _MOST = 3, 300
 
 
 def refusal_of(file: Path) -> DataError | None:
     """The error for a file in one of the known formats, or else None."""
+    if _BRUSH_LABELS.match(file.name):
+        message = f"{file} is one of Label Studio's brush labels, whose names tell no image."
+        advice = "Export them as COCO, or save each as masks/CLASS/IMAGE.png."
+        return DataError(f"{message} {advice}", file=file)
     possible = [x for x in _KNOWN if file.suffix.lower() in x[1]]
     head = files.head(file).decode(errors="replace") if possible and file.is_file() else None
     for name, _, sign, advice in possible:
@@ -66,9 +78,11 @@ def refusal_of(file: Path) -> DataError | None:
 
 def refuse(path: Path) -> None:
     """Raises if the file, or one of the first few in each folder, is in a known format."""
-    suffixes = {suffix for known in _KNOWN for suffix in known[1]}
+    suffixes = {suffix for known in _KNOWN for suffix in known[1]} | {".png", ".npy"}
     seen: collections.Counter[object] = collections.Counter()
     for file in [path] if path.is_file() else files.find_files(path, suffixes):
+        if file.suffix.lower() in (".png", ".npy") and not _BRUSH_LABELS.match(file.name):
+            continue
         seen[place := (file.parent, file.suffix)] += 1
         wanted = len(seen) <= _MOST and (seen[place] <= _PER_FOLDER or file.parent == path)
         if wanted and seen[place] <= _MOST and (error := refusal_of(file)):

@@ -1,6 +1,7 @@
 """Users' own layouts: list files, and folders of images and masks paired by name."""
 
 import io
+import os
 import re
 from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
@@ -15,12 +16,12 @@ from input_pipelines.example import IGNORE
 from input_pipelines.formats import labelled
 from input_pipelines.formats.masks import per_class
 from input_pipelines.formats.masks.survey import Pair, dataset_of, survey
-from input_pipelines.formats.pairing import ImageIndex, folder_of
+from input_pipelines.formats.pairing import MASK_WORD, ImageIndex, folder_of, is_for_masks
 
 _ENDING = files.IMAGE_ENDING.pattern
 # The image's suffix marks the end of its path, so paths may hold spaces.
 _TWO_PATHS = re.compile(rf'"?(.+?{_ENDING})"?[\s,;]+"?(.+?(?:{_ENDING}|\.npy))"?', re.IGNORECASE)
-_MASK_ENDING = re.compile(r"[_.-](mask|label|gt|seg|l)$", re.IGNORECASE)
+_MASK_ENDING = re.compile(r"[_.-](masks?|label|gt|seg|segmentation|l)$", re.IGNORECASE)
 _NO_MASK = "Skipped images without a mask"
 
 
@@ -51,9 +52,15 @@ def _listed(listing: Path, split: str, root: Path) -> list[Pair]:
         if len(files.IMAGE_ENDING.findall(match[2])) > 1:
             message = f"{listing}, line {number}: more than two paths. List an image and its mask."
             raise DataError(message, file=listing)
-        image, mask = (root / part.replace("\\", "/") for part in match.groups())
+        image, mask = (_located(root, part.replace("\\", "/")) for part in match.groups())
         pairs.append(Pair(split, image, mask))
     return pairs
+
+
+def _located(root: Path, name: str) -> Path:
+    """CVAT's CamVid lists start a path within the set with a slash."""
+    within = root / name.lstrip("/")
+    return within if name.startswith("/") and os.path.exists(within) else root / name
 
 
 def read_folders(root: Path, names: Sequence[str] | None = None) -> Dataset | None:
@@ -74,22 +81,33 @@ def find_pairs(root: Path) -> tuple[list[Pair], tuple[DataIssue, ...]]:
 
 def _masks_with_images(root: Path) -> tuple[ImageIndex, dict[Path, Path]]:
     """Masks lie in a folder such as `masks` or `trainannot`, or are named like `a_mask.png`."""
-    images, masks = [], []
-    for file in files.find_files(root, [".npy", *files.IMAGE_SUFFIXES]):
+    images, masks, found = [], [], files.find_files(root, [".npy", *files.IMAGE_SUFFIXES])
+    # A folder around all of them, such as `road_seg`, tells none apart.
+    top = Path(os.path.commonpath({x.parent for x in found} or [root]))
+    for file in found:
         stem = _MASK_ENDING.sub("", file.stem)
+        # Keras wants one more folder, as in `masks/images`.
+        in_masks = folder_of(top, file).holds == "labels" or (
+            file.parent.parent.parent == top and is_for_masks(file.parent.parent.name)
+        )
         # `_L` marks a mask only inside a folder of masks; elsewhere it may mean "left".
-        if folder_of(root, file).holds == "labels" or len(file.stem) - len(stem) > 2:
+        if in_masks or len(file.stem) - len(stem) > 2:
             masks.append(file)
         elif file.suffix.lower() != ".npy":
             images.append(file)
     as_images = {x.with_suffix("") for x in masks if x.suffix.lower() != ".npy"}
     masks = [x for x in masks if x.suffix.lower() != ".npy" or x.with_suffix("") not in as_images]
     index = ImageIndex(root, images, masks)
-    stems = ((x.stem, _MASK_ENDING.sub("", x.stem), Path(x.stem).stem) for x in masks)
-    found = {mask: index.find(mask, names) for mask, names in zip(masks, stems, strict=True)}
-    if index.doubtful and not any(found.values()):
+    paired = {mask: index.find(mask, _image_stems(mask.stem)) for mask in masks}
+    if index.doubtful and not any(paired.values()):
         raise DataError(f"{index.issues[0].file}: {index.issues[0].detail} Or use a list file.")
-    return index, {mask: image for mask, image in found.items() if image}
+    return index, {mask: image for mask, image in paired.items() if image}
+
+
+def _image_stems(stem: str) -> list[str]:
+    """What a mask's image may be called, as `a` is for `a_mask`, and `img_1` for `mask_1`."""
+    swapped = (MASK_WORD.sub(word, stem) for word in ("img", "image", "sat"))
+    return list(dict.fromkeys([stem, _MASK_ENDING.sub("", stem), Path(stem).stem, *swapped]))
 
 
 def _one_mask_each(

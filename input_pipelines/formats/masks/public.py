@@ -14,6 +14,7 @@ from input_pipelines.formats.masks import class_files, survey
 from input_pipelines.formats.masks.meanings import Meaning
 from input_pipelines.formats.masks.records import MaskEncoding, plain_coding
 from input_pipelines.formats.masks.survey import Pair, dataset_of
+from input_pipelines.formats.pairing import folder_of
 
 VOC_CLASSES = (
     *("background", "aeroplane", "bicycle", "bird", "boat", "bottle", "bus", "car", "cat"),
@@ -53,11 +54,21 @@ def voc_masks(root: Path, folder: str) -> dict[str, Path]:
     return _by_stem(arrays, [".png"]) or _by_stem(pngs, [".png"]) or _by_stem(arrays, [".npy"])
 
 
+def _voc_images(root: Path) -> Path:
+    """`JPEGImages`, or else the only folder of images that are no masks or drawn-in copies."""
+    if (usual := files.child(root, "JPEGImages")).is_dir():
+        return usual
+    found = files.find_files(root, files.IMAGE_SUFFIXES)
+    plain = (x for x in found if folder_of(root, x).holds in (None, "images"))
+    folders = {x.relative_to(root).parts[0] for x in plain}
+    return root / folders.pop() if len(folders) == 1 else usual
+
+
 def read_voc(path: Path, names: tuple[str, ...] | None = None) -> Dataset | None:
     """Reads the VOC layout. `aug.txt` adds `trainaug`; only the original gets VOC's classes."""
     if (root := holding(path, "SegmentationClass")) is None:
         return None
-    images = _by_stem(files.child(root, "JPEGImages"), files.IMAGE_SUFFIXES)
+    images = _by_stem(_voc_images(root), files.IMAGE_SUFFIXES)
     lists = _by_stem(files.child(root, "ImageSets/Segmentation"), (".txt",))
     masks_in = functools.cache(functools.partial(voc_masks, root))
 
@@ -67,14 +78,19 @@ def read_voc(path: Path, names: tuple[str, ...] | None = None) -> Dataset | None
             raise DataError(message, file=place)
         return Pair(split, images[stem], masks_in(folder)[stem])
 
-    def listed(split: str, name: str, folder: str = "SegmentationClass") -> list[Pair]:
+    def stems_in(name: str) -> list[str]:
         # Some copies list both paths where the original has the bare name.
         lines = filter(None, files.read_lines(lists[name]))
-        stems = (line if line in images else Path(line.split()[0]).stem for line in lines)
-        return [pair(split, stem, folder, lists[name]) for stem in stems]
+        return [line if line in images else Path(line.split()[0]).stem for line in lines]
 
-    splits = {x: split_named_in(x) for x in lists if x.isalpha() and split_named_in(x) != "test"}
-    pairs = [p for name, split in splits.items() if split for p in listed(split, name)]
+    def listed(split: str, name: str, folder: str = "SegmentationClass") -> list[Pair]:
+        return [pair(split, stem, folder, lists[name]) for stem in stems_in(name)]
+
+    pairs, with_masks = [], masks_in("SegmentationClass").keys()
+    for name in filter(str.isalpha, lists):
+        # The original's test split comes without masks.
+        if (split := split_named_in(name)) and (split != "test" or with_masks >= {*stems_in(name)}):
+            pairs += listed(split, name)
     unlisted = not pairs
     masks = {mask: name for name, mask in masks_in("SegmentationClass").items()}
     if unlisted:
@@ -99,6 +115,12 @@ def read_voc(path: Path, names: tuple[str, ...] | None = None) -> Dataset | None
 def read_cityscapes(path: Path, names: tuple[str, ...] | None = None) -> Dataset | None:
     if (root := holding(path, "gtFine")) is None:
         return None
+    own = {entry.name for entry in class_files.find(root) or ()}
+    if (root / "imgsFine").is_dir() or (own and not own >= {"road", "sidewalk"}):
+        raise DataError(
+            f"{root} has Cityscapes' layout with classes of its own, as CVAT writes it, which "
+            "Foveal does not read. Export it as Segmentation mask."
+        )
     pairs, orphans, ending = [], [], "_gtFine_labelIds.png"
     for split in ("train", "val"):  # The test split's masks are blank.
         for mask in sorted((root / "gtFine" / split).glob(f"*/*{ending}")):

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path, PurePosixPath
 
 from input_pipelines.dataset import split_named_in
@@ -17,7 +17,8 @@ def near(path: Path) -> list[Path]:
     """The JSON files in a folder, one level down, or in `*/annotations`. A file is itself."""
     if path.is_file():
         return [path] * (path.suffix.lower() == ".json")
-    return files.near(path, [".json"]) + sorted(path.glob("[!.]*/[aA]nnotations/[!.]*.json"))
+    deeper = sorted(path.glob("[!.]*/[aA]nnotations/[!.]*.json"))
+    return list(dict.fromkeys(files.near(path, [".json"]) + deeper))
 
 
 def is_coco(file: Path) -> bool:
@@ -35,15 +36,22 @@ def split_of(path: Path, file: Path) -> str | None:
     return None if file == path else split_named_in(file.stem, *file.relative_to(path).parent.parts)
 
 
-def image_index(path: Path, labels: Sequence[Path]) -> pairing.ImageIndex:
-    """The images of the set in a folder, or of the one that a file belongs to."""
+def image_index(
+    path: Path, labels: Sequence[Path], without: Collection[Path] = ()
+) -> pairing.ImageIndex:
+    """The images of the set in a folder, or of a file's set, `without` some absolute folders."""
     root = path.parent if path.is_file() else path
     if path.is_file() and pairing.MASK_WORD.search(root.absolute().name):
         root = root.absolute().parent
-    return pairing.ImageIndex(root, files.find_files(root, files.IMAGE_SUFFIXES), labels)
+    found = files.find_files(root, files.IMAGE_SUFFIXES)
+    if without:
+        found = [x for x in found if {*without}.isdisjoint(x.absolute().parents)]
+    return pairing.ImageIndex(root, found, labels)
 
 
-def image_paths(file: Path, names: Sequence[str], index: pairing.ImageIndex) -> list[Path]:
+def image_paths(
+    file: Path, names: Sequence[str], index: pairing.ImageIndex, without: Collection[Path] = ()
+) -> list[Path]:
     """The file for each name: in one of the usual folders, or else wherever only one fits."""
     split = split_named_in(file.stem)
 
@@ -56,9 +64,9 @@ def image_paths(file: Path, names: Sequence[str], index: pairing.ImageIndex) -> 
             raise DataError(f"{message} Remove one, or name it with its folder.", file=file)
         return next(iter(found), None)
 
-    usual = _in_usual_folder(file, names, file.parent)
+    usual = _in_usual_folder(file, names, file.parent, without)
     if usual is None and (file.parent != index.root or not any(map(searched, names[:10]))):
-        usual = _in_usual_folder(file, names, file.absolute().parent.parent)
+        usual = _in_usual_folder(file, names, file.absolute().parent.parent, without)
     if usual is None and not any(map(searched, names[:10])):
         message = f"{file} names images such as {names[0]}, which are not in or beside its folder."
         raise DataError(message, file=file)
@@ -68,11 +76,15 @@ def image_paths(file: Path, names: Sequence[str], index: pairing.ImageIndex) -> 
     ]
 
 
-def _in_usual_folder(file: Path, names: Sequence[str], parent: Path) -> list[Path] | None:
+def _in_usual_folder(
+    file: Path, names: Sequence[str], parent: Path, without: Collection[Path]
+) -> list[Path] | None:
     words = file.stem.split("_")
     subset = next((word for word in words if split_named_in(word)), words[-1])
-    places = (subset, f"images/{subset}", f"{subset}/images", "", "images", "data", "JPEGImages")
+    places = [subset, f"images/{subset}", f"{subset}/images", "", "images", "data", "JPEGImages"]
+    places += [f"images/{'_'.join(words[1:])}"]  # CVAT's subsets have any names.
     folders = [files.child(parent, place) for place in places]
+    folders = [folder for folder in folders if folder.absolute() not in without]
     # Some tools write the labelling machine's paths, so also try their last 3, 2 and 1 parts.
     for kept in (0, 3, 2, 1):
         ends = ["/".join(name.split("/")[-kept:]) for name in names] if kept else names

@@ -144,7 +144,7 @@ def read_voc(path: Path) -> Dataset | None:
     )
 
     def with_objects(record: Any) -> MapRecord:
-        name = record.path.relative_to(files.child(root, "JPEGImages")).with_suffix("").as_posix()
+        name = "/".join(record.path.relative_to(root).with_suffix("").parts[1:])
         ids_path = maps.get(name, root / "SegmentationObject" / f"{name}.png")
         return MapRecord(record.name, record.path, ids_path, record.mask_path, coding)
 

@@ -16,7 +16,7 @@ from input_pipelines.errors import DataError, parsing, summary
 from input_pipelines.example import IGNORE, Example, Objects
 from input_pipelines.formats.masks import records
 from input_pipelines.formats.objects import coco_files
-from input_pipelines.formats.pairing import ImageIndex
+from input_pipelines.formats.pairing import ImageIndex, is_for_masks
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
@@ -81,22 +81,37 @@ def read(path: Path, as_objects: bool) -> Dataset | None:
         return None
     if len(classes) > IGNORE and not as_objects:
         raise DataError(f"{path} has more than the {IGNORE} classes that a mask holds.")
-    index = coco_files.image_index(path, found)
+    # The PNGs are named as their images are, and must not be taken for them.
+    folders = {file: _folder_of_ids(file, document) for file, document in documents.items()}
+    index = coco_files.image_index(path, found, folders.values())
     splits: dict[str, list[PanopticRecord]] = collections.defaultdict(list)
     for file, document in documents.items():
         with parsing(file, "COCO panoptic"):
-            listed = _records(file, document, classes, index, as_objects)
+            listed = _records(file, document, folders[file], classes, index, as_objects)
         splits[coco_files.split_of(path, file) or UNSPLIT] += listed
-    used = (x for split in splits.values() for r in split for x in (r.path, r.ids_path))
+    used = (record.path for split in splits.values() for record in split)
     problems = tuple(index.unused(used, "Give it segments."))
     notes = ("Classes of stuff, which has no objects, count as background.",) * as_objects
     notes += summary(problems)
     return Dataset(str(path), "COCO panoptic", classes, dict(splits), notes, problems=problems)
 
 
+def _folder_of_ids(file: Path, document: dict[str, Any]) -> Path:
+    """The PNGs' folder: beside the file and named as it is or like masks, or else one level up."""
+    with parsing(file, "COCO panoptic"):
+        names = [Path(x["file_name"]) for x in document["annotations"][:1]]
+    first, home = next(iter(names), Path()), file.absolute().parent
+    named = [x for x in home.iterdir() if "panoptic" in x.name.lower() or is_for_masks(x.name)]
+    for folders in ([home / file.stem], named, [home.parent / file.stem]):
+        if len(holding := [x for x in folders if (x / first).is_file()]) == 1:
+            return holding[0]
+    raise DataError(f"{file} needs its PNGs in the folder {file.with_suffix('')}.", file=file)
+
+
 def _records(
     file: Path,
     document: dict[str, Any],
+    folder: Path,
     classes: tuple[Category, ...],
     index: ImageIndex,
     as_objects: bool,
@@ -106,20 +121,11 @@ def _records(
     names = {x["id"]: x["file_name"].replace("\\", "/") for x in document["images"]}
     annotations = document["annotations"]
     given = [names[x["image_id"]] for x in annotations]
-    folders = [file.with_suffix(""), *sorted(x for x in file.parent.iterdir() if x.is_dir())]
-    first = annotations[0]["file_name"]
-    holding = [
-        x
-        for x in folders
-        if (x / first).is_file() and (x == folders[0] or "panoptic" in x.name.lower())
-    ]
-    if not holding or (holding[0] != folders[0] and len(holding) > 1):
-        raise DataError(f"{file} needs its PNGs in the folder {folders[0]}.", file=file)
     return [
         PanopticRecord(
             name,
             image,
-            holding[0] / x["file_name"],
+            folder / x["file_name"],
             x["image_id"],
             {
                 int(s["id"]): (by_id[s["category_id"]], bool(s.get("iscrowd")))
@@ -128,6 +134,6 @@ def _records(
             as_objects,
         )
         for x, name, image in zip(
-            annotations, given, coco_files.image_paths(file, given, index), strict=True
+            annotations, given, coco_files.image_paths(file, given, index, [folder]), strict=True
         )
     ]

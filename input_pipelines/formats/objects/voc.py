@@ -84,6 +84,9 @@ def _object(item: Element, path: Path, place: str) -> ObjectAnnotation | None:
         x, y, w, h, angle = (float(turned.findtext(k, "")) for k in ("cx", "cy", "w", "h", "angle"))
         upright = x - w / 2, y - h / 2, x + w / 2, y + h / 2
         outline = outlines.of_polygons([outlines.corners(upright, angle)])
+    if item.find("bndbox") is None and item.find("segm") is not None:
+        message = f"{path} is LabelMe 3's XML with masks, which Foveal does not read."
+        raise DataError(f"{message} Export it as COCO JSON or as CVAT for images.", file=path)
     if item.find("bndbox") is None and (outline or corners):
         box = outlines.bounds(outline) if outline else None
         return ObjectAnnotation(name, box, outline, difficult=difficult) if box else None

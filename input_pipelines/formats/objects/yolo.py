@@ -78,6 +78,10 @@ def _collect(root: Path, found: list[Path], texts: list[Path], configs: list[Con
         nearby = holds == "images" or (holds is None and (splits or folders.intersection(places)))
         if image not in labels and (image in index.doubtful or not (beside or nearby)):
             continue
+        if image not in labels and (other := _other_labels(image)):
+            advice = f"Save it as YOLO, or {image.name} is left out."
+            collector.note(other, "Skipped label files in another format", advice)
+            continue
         by_folder = None if listed else split_named_in(*name.parent.parts)
         annotation = ImageAnnotation(name.as_posix(), image, None, splits or [by_folder or UNSPLIT])
         collector.annotations.append(annotation)
@@ -97,6 +101,13 @@ def _collect(root: Path, found: list[Path], texts: list[Path], configs: list[Con
     return collector
 
 
+def _other_labels(image: Path) -> Path | None:
+    """LabelImg switches formats with one click, and such an image is no background."""
+    beside = (image.with_suffix(suffix) for suffix in (".xml", ".json"))
+    marks = re.compile(rb'<object>|"label"')
+    return next((x for x in beside if os.path.isfile(x) and marks.search(files.head(x))), None)
+
+
 def _listed(root: Path, configs: Sequence[Config], collector: Collector) -> dict[Path, list[str]]:
     """The splits of the folders and images that the YAML files or Darknet's lists name."""
     for config in configs:
@@ -113,6 +124,7 @@ def _names(
 ) -> dict[int, str]:
     """The class names for a folder of labels. LabelImg keeps a list in each, in any order."""
     lists = [path for path in found if path.name.lower() in _NAME_FILES]
+    lists = lists or [path for path in found if path.suffix.lower() == ".names"]
     owners = [x for x in configs if Path(os.path.abspath(x.base)) in (folder, *folder.parents)]
     own_list = any(x.parent in (folder, folder.parent) for x in lists)
     if len(configs) > 1 and not owners and not own_list:

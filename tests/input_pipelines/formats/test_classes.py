@@ -70,3 +70,8 @@ def test_a_packed_set_gives_the_very_same_batches(tmp_path):
         jobs.experiment("classification", {"data.path": str(tmp_path / x)}) for x in ("set", "pack")
     )
     np.testing.assert_equal(*(run.stream.batch(3) for run in runs))
+
+
+def test_label_studios_table_of_choices(tmp_path):
+    table = "annotation_id,choice,image\n1,cat,/data/upload/1/a.png\n2,dog,/data/upload/1/b.png"
+    assert listed(read(tmp_path, ["a.png", "b.png"], table)) == {"all": ["cat", "dog"]}
