@@ -1,8 +1,10 @@
-"""Writes reference.md from the declarations of the config keys."""
+"""Writes reference.md, and the command line's index of keys, from the keys' declarations."""
 
+import json
 from collections.abc import Iterable
 from pathlib import Path
 
+from foveal.quick_checks import KEYS_FILE
 from trainers.config.keys import Condition, Key
 from trainers.config.loading import load_recipe
 from trainers.config.shared_keys import SHARED_KEYS
@@ -46,5 +48,12 @@ def page() -> str:
     return text
 
 
+def key_index() -> str:
+    """The keys' names alone, with which the command line refuses a mistyped one at once."""
+    own = {x: [n for n in find_task(x).declared_keys() if n not in SHARED_KEYS] for x in BUILT_IN}
+    return json.dumps({"shared": list(SHARED_KEYS)} | own, indent=0) + "\n"
+
+
 if __name__ == "__main__":
+    KEYS_FILE.write_text(key_index())
     PAGE.write_text(page())

@@ -1,14 +1,16 @@
 """The command line: from arguments to a command, and from its errors to an exit status."""
 
 import argparse
+import contextlib
 import enum
 import os
 import signal
 import sys
+import threading
 import traceback
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
-from foveal import arguments
+from foveal import arguments, quick_checks
 
 
 class Status(enum.IntEnum):
@@ -19,13 +21,33 @@ class Status(enum.IntEnum):
     ABORTED = 130  # Ctrl-C before the training began, or twice.
 
 
+_CTRL_C, _SHOW_CURSOR = {signal.SIGINT: Status.ABORTED}, b"\x1b[?25h\n"
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     options = arguments.parse(sys.argv[1:] if argv is None else argv)
+    if mistake := quick_checks.mistake_in(options):
+        print(f"Error: {mistake}", file=sys.stderr)
+        return Status.REFUSED
     # Until the loop listens for these itself, there is nothing to save.
-    numbers = (signal.SIGTERM, signal.SIGUSR1) if options.command == "train" else ()
-    previous = {n: signal.signal(n, lambda *_: os._exit(Status.STOPPED)) for n in numbers}
-    try:
+    stops = dict.fromkeys((signal.SIGTERM, signal.SIGUSR1), Status.STOPPED)
+    with _exiting_on(stops | _CTRL_C if options.command == "train" else {}):
         return _run(options)
+
+
+@contextlib.contextmanager
+def _exiting_on(statuses: Mapping[signal.Signals, Status]) -> Iterator[None]:
+    """Exits at once on these signals, since an import may swallow a `KeyboardInterrupt`."""
+
+    def leave(number: int, frame: object) -> None:
+        if sys.stderr.isatty():
+            os.write(2, _SHOW_CURSOR)  # A progress bar hides it.
+        os._exit(statuses[signal.Signals(number)])
+
+    wanted = statuses if threading.current_thread() is threading.main_thread() else ()
+    previous = {number: signal.signal(number, leave) for number in wanted}
+    try:
+        yield
     finally:
         for number, handler in previous.items():
             signal.signal(number, handler or signal.SIG_DFL)
@@ -34,13 +56,14 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _run(options: argparse.Namespace) -> int:
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")  # XLA's own log, which is read at import.
     # The imports below take seconds, which `--help` and a wrong flag have not waited for.
-    import jax
+    with _exiting_on(_CTRL_C):
+        import jax
 
-    from foveal.commands import dispatch
-    from input_pipelines.errors import DataError
-    from models.errors import ModelError
-    from trainers.errors import ConfigError, Interrupted, RunError
-    from trainers.reporting import console
+        from foveal.commands import dispatch
+        from input_pipelines.errors import DataError
+        from models.errors import ModelError
+        from trainers.errors import ConfigError, Interrupted, RunError
+        from trainers.reporting import console
 
     try:
         dispatch.run(options)

@@ -91,8 +91,8 @@ class Dataset:
     hold_out: Callable[[Sequence[Record]], HeldOut] = hold_out_by_name
     easier: tuple["Dataset", ...] = ()  # Curriculum levels that come with the set.
     problems: tuple[DataIssue, ...] = ()  # In detail, where the notes only count them.
-    # By split and name, once the files have been scanned.
-    checksums: Mapping[tuple[str, str], int] = dataclasses.field(default_factory=dict)
+    # By split and name, once scanned: a checksum, and the bytes of each file that it covers.
+    checksums: Mapping[tuple[str, str], tuple[int, int]] = dataclasses.field(default_factory=dict)
     filler: bool = False  # A level made up for training, which no epoch counts.
     # After `for_training`, the set's own names for `train` and `val`, where it has both.
     origins: Mapping[str, str] = dataclasses.field(default_factory=dict)

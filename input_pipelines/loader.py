@@ -6,13 +6,14 @@ import functools
 import multiprocessing
 import multiprocessing.resource_tracker
 import os
+import shutil
 import signal
+import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import cv2
-import grain
 import numpy as np
 
 from input_pipelines.allocator import keep_freed_memory
@@ -20,6 +21,7 @@ from input_pipelines.example import Example, Record, Sample
 
 Transform = Callable[[Example, np.random.Generator], Sample]
 _ORDER, _AUGMENTATION = range(2)
+_SHARED_MEMORY, _BATCHES_PER_WORKER = "/dev/shm", 6
 
 
 @functools.lru_cache(maxsize=4)
@@ -94,9 +96,18 @@ class Interleaved:
         return stream.batch(cycle * len(stream.records) + turn)
 
 
+def workers_that_fit(batch_bytes: int) -> int | None:
+    """How many workers' batches fit the free shared memory, or None if it has no such limit."""
+    if not os.path.isdir(_SHARED_MEMORY):
+        return None
+    return int(0.9 * shutil.disk_usage(_SHARED_MEMORY).free / (_BATCHES_PER_WORKER * batch_bytes))
+
+
 @contextlib.contextmanager
 def batches(stream: Interleaved, steps: range, workers: int) -> Iterator[Iterator[Sample]]:
     """The batches of `steps`, made ahead by `workers` processes, or by a thread if that is 0."""
+    import grain  # Slow to import, and only training needs it.
+
     # Grain deals out whole batches here, so the number of workers cannot change them.
     source = grain.MapDataset.source(steps).map(stream.batch)
     ahead = grain.ReadOptions(num_threads=1, prefetch_buffer_size=2)
@@ -115,7 +126,7 @@ def batches(stream: Interleaved, steps: range, workers: int) -> Iterator[Iterato
 
 @contextlib.contextmanager
 def _children_sheltered() -> Iterator[None]:
-    """Processes started inside see no accelerator and no stop signal sent to the whole group.
+    """Processes started inside see no stop signal sent to the whole group.
 
     They have to outlive such a signal, because the trainer finishes its step first.
     """
@@ -123,19 +134,17 @@ def _children_sheltered() -> Iterator[None]:
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGUSR1})
     multiprocessing.resource_tracker.ensure_running()
     signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT, signal.SIGTERM})
-    platforms = os.environ.get("JAX_PLATFORMS")
-    os.environ["JAX_PLATFORMS"] = "cpu"
     try:
         yield
     finally:
-        if platforms is None:
-            del os.environ["JAX_PLATFORMS"]
-        else:
-            os.environ["JAX_PLATFORMS"] = platforms
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
 
 def _start_worker(index: int, count: int) -> None:
+    # A worker that used JAX would otherwise take the accelerator's memory, or fail to lock it.
+    os.environ["JAX_PLATFORMS"] = "cpu"
+    if jax := sys.modules.get("jax"):
+        jax.config.update("jax_platforms", "cpu")
     cv2.setNumThreads(0)
     keep_freed_memory()
     threading.Thread(target=_end_with_parent, daemon=True).start()

@@ -1,3 +1,4 @@
+import fcntl
 import importlib.metadata
 import os
 from pathlib import Path
@@ -56,14 +57,16 @@ def toy_run(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def tiny_run(tmp_path_factory):
-    """An unbroken run of a built-in task, by its name."""
-    runs = {}
+    """An unbroken run of a built-in task, by its name. The workers of a test run share each."""
+    base = tmp_path_factory.getbasetemp()
+    shared = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
 
     def run_of(task):
-        if task not in runs:
-            workdir = tmp_path_factory.mktemp(task) / "run"
-            assert jobs.run(*jobs.tiny_flags(task), f"--workdir={workdir}") == 0
-            runs[task] = workdir
-        return runs[task]
+        workdir = shared / f"tiny-{task}" / "run"
+        with (shared / f"tiny-{task}.lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if not (workdir / "summary.json").exists():
+                assert jobs.run(*jobs.tiny_flags(task), f"--workdir={workdir}") == 0
+        return workdir
 
     return run_of

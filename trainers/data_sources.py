@@ -5,14 +5,20 @@ import functools
 
 from input_pipelines import combining, value_range
 from input_pipelines.dataset import Dataset, hold_out_by_name
+from input_pipelines.formats import tfds
 from trainers.config.settings import Settings
-from trainers.config.values import did_you_mean
+from trainers.config.spelling import did_you_mean
+from trainers.config.values import data_paths
+from trainers.distributed import hosts
 from trainers.errors import ConfigError
 from trainers.methods import find_task
 
 
 def open_data(settings: Settings) -> Dataset:
     """The task's set at `data.path`, which may list several, or else its generated one."""
+    for path in data_paths(settings.values):
+        if path.startswith(tfds.SCHEME):  # One host downloads and prepares it for all.
+            hosts.on_primary(functools.partial(tfds.locate, path.removeprefix(tfds.SCHEME)))
     dataset = _joined(settings)
     if settings["data.rename"]:
         dataset = _renamed(dataset, settings)

@@ -1,7 +1,9 @@
 """The scan that comes before training, scoring and packing, and what follows from it."""
 
+import collections
 import dataclasses
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 from input_pipelines.dataset import Dataset
 from input_pipelines.disk import scan
@@ -16,13 +18,19 @@ SHARED = "Validation images that are also trained on"
 # More unreadable images than both of these are no accident.
 _MAX_SKIPPED, _MAX_SKIPPED_SHARE = 3, 0.1
 _NAMED = 10
+#: The results of an earlier scan, by the `id` of records that are still alive.
+Known = Mapping[int, ExampleStats]
 
 
-def dataset_stats(dataset: Dataset, task: str) -> dict[str, list[ExampleStats]]:
+def dataset_stats(
+    dataset: Dataset, task: str, known: Known | None = None
+) -> dict[str, list[ExampleStats]]:
     """Scans each split. Only the primary host does, so that all hosts skip the same images."""
 
     def of_split(name: str) -> list[ExampleStats]:
         records, keys = dataset.splits[name], (task, dataset.source, dataset.format)
+        if known and all(id(record) in known for record in records):
+            return [known[id(record)] for record in records]
         found = scan.scan(records, find_task(task).label_stats, *keys, repr(dataset.classes))
         return list(console.progress(found, len(records), f"Checking the {name} images"))
 
@@ -64,11 +72,11 @@ def refusals(dataset: Dataset, stats: Mapping[str, Sequence[ExampleStats]]) -> l
     return reasons
 
 
-def validated(dataset: Dataset, task: str) -> Dataset:
+def validated(dataset: Dataset, task: str, known: Known | None = None) -> Dataset:
     """The data set without its unreadable images. Raises `DataError` for whatever is ambiguous."""
     if dataset.format == "generated":
         return dataset
-    stats = dataset_stats(dataset, task)
+    stats = dataset_stats(dataset, task, known)
     if reasons := refusals(dataset, stats):
         raise DataError.of(reasons)
     errors = distinct(x.error for split in stats.values() for x in split)
@@ -85,5 +93,16 @@ def validated(dataset: Dataset, task: str) -> Dataset:
         if errors
         else dataset.splits,
         notes=(*dataset.notes, *notes),
-        checksums={(name, r.name): x.checksum for name, pairs in kept.items() for r, x in pairs},
+        checksums={(name, r.name): x[:2] for name, pairs in kept.items() for r, x in pairs},
     )
+
+
+def guarded(dataset: Dataset, split: str) -> list[Any]:
+    """A scanned split's records, each of which raises if its files change later."""
+    records = dataset.splits.get(split, ())
+    if not dataset.checksums:
+        return list(records)
+    names = [record.name for record in records]
+    repeated = {name for name, count in collections.Counter(names).items() if count > 1}
+    known = (None if x in repeated else dataset.checksums.get((split, x)) for x in names)
+    return [scan.Unchanged(x, *y) if y else x for x, y in zip(records, known, strict=True)]

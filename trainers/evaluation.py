@@ -7,8 +7,8 @@ import jax
 import numpy as np
 
 from evaluators import Evaluator
-from input_pipelines.dataset import join
 from input_pipelines.example import Record
+from trainers.data_validation import guarded
 from trainers.distributed import hosts
 from trainers.distributed.mesh import DeviceMesh
 from trainers.experiment import Experiment
@@ -25,9 +25,9 @@ class Evaluation(NamedTuple):
     values: dict[str, float]  # Under their names in `metrics.jsonl`.
     picture: np.ndarray | None  # Input, target and prediction of a few examples.
     evaluator: Evaluator | None = None
-    extremes: Sequence[
-        InferenceOutput
-    ] = ()  # Those with the lowest and highest losses, in rising order.
+    # The examples with the lowest and the highest losses, in rising order.
+    extremes: Sequence[InferenceOutput] = ()
+    sound: bool = True  # Whether the losses of most examples are finite.
 
 
 def operating_point(values: Mapping[str, float]) -> dict[str, float]:
@@ -82,6 +82,8 @@ class Validator:
             losses += other_losses
         if len(losses) < len(self._records):
             return None
+        if 2 * sum(np.isfinite(sum(terms.values())) for terms in losses) < len(losses):
+            return Evaluation({}, None, sound=False)
         means = {name: float(np.mean([terms[name] for terms in losses])) for name in losses[0]}
         values = evaluator.compute() | {"loss": sum(means.values())}
         values |= {f"loss/{name}": mean for name, mean in means.items()}
@@ -119,8 +121,9 @@ class Validators:
         if (found := self._fast[level](weights, give_up)) is None:
             return None
         overall = {key: x for key, x in found.values.items() if key.count("/") == 1}
-        return Evaluation({key.replace("val/", "fast/"): x for key, x in overall.items()}, None)
+        values = {key.replace("val/", "fast/"): x for key, x in overall.items()}
+        return Evaluation(values, None, sound=found.sound)
 
     def _some(self, levels: int | None, batches: int | None) -> Sequence[Record]:
-        records = join(self._experiment.levels[:levels]).splits.get("val", ())
+        records = [x for level in self._experiment.levels[:levels] for x in guarded(level, "val")]
         return evenly_spaced(records, batches and batches * self._experiment.config.eval.batch_size)

@@ -20,7 +20,7 @@ from trainers.config.settings import Settings
 from trainers.config.shared_keys import NO_DECAY
 from trainers.config.values import to_config
 from trainers.data_sources import open_data
-from trainers.data_validation import validated
+from trainers.data_validation import Known, guarded, validated
 from trainers.distributed import backend
 from trainers.distributed.mesh import DeviceMesh
 from trainers.errors import ConfigError
@@ -43,7 +43,7 @@ def training_data(settings: Settings) -> list[Dataset]:
     return kind.with_filler(settings, levels_up_to(open_data(settings), settings))
 
 
-def levels_up_to(last: Dataset, settings: Settings) -> list[Dataset]:
+def levels_up_to(last: Dataset, settings: Settings, known: Known | None = None) -> list[Dataset]:
     """The curriculum levels that end with `last`, split for training and scanned for faults."""
     kind, validate = find_task(settings["task"]), settings["eval.enabled"]
     others = (open_data(settings.with_data(path)) for path in settings["curriculum.paths"])
@@ -52,7 +52,7 @@ def levels_up_to(last: Dataset, settings: Settings) -> list[Dataset]:
     levels.append(
         last.for_training(settings["data.train_split"], settings["data.val_split"], validate)
     )
-    return kind.levels(settings, [validated(level, settings["task"]) for level in levels])
+    return kind.levels(settings, [validated(level, settings["task"], known) for level in levels])
 
 
 def _convert_schedule(settings: Settings, epoch: int) -> list[str]:
@@ -86,6 +86,11 @@ class Experiment:
         settings.refuse_inapplicable()
         checks.check_shared(settings, hardware)
         kind.check(settings)
+        if (warmup := settings["schedule.warmup_steps"]) >= (steps := settings["train.steps"]):
+            console.warn(
+                f"The warm-up takes {warmup:,} steps and the run {steps:,}, so it never trains at "
+                "optimizer.learning_rate. Lower schedule.warmup_steps."
+            )
         if not settings["preset.data"]:  # A published recipe covers more than one run may use.
             for name, message in settings.unused.items():
                 if settings.saved.get(name) != settings[name]:  # Else it was said at the start.
@@ -104,8 +109,11 @@ class Experiment:
 
     def stream_of(self, level: int) -> Interleaved:
         """The batch stream of a curriculum level, whose steps count from the level's start."""
+        return self.stream if level == len(self.levels) - 1 else self._new_stream(level)
+
+    def _new_stream(self, level: int) -> Interleaved:
         config, task = self.config, self.task_at(level)
-        parts = [list(data.splits["train"]) for data in self.levels[: level + 1]]
+        parts = [guarded(data, "train") for data in self.levels[: level + 1]]
         buckets = collections.defaultdict(list)
         for record in loader.mixed(parts, config.curriculum.share):
             buckets[task.bucket(record)].append(record)
@@ -121,7 +129,7 @@ class Experiment:
     @functools.cached_property
     def stream(self) -> Interleaved:
         """The batch stream of the final curriculum level."""
-        return self.stream_of(len(self.levels) - 1)
+        return self._new_stream(len(self.levels) - 1)
 
     @functools.cached_property
     def _first_sample(self) -> dict[str, np.ndarray]:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import jax
 
+from input_pipelines.errors import DataError
 from trainers.device_loader import DeviceLoader
 from trainers.distributed import hosts
 from trainers.errors import RunError
@@ -15,6 +16,7 @@ from trainers.reporting.callbacks import Callback
 from trainers.reporting.profiler import Profiler
 from trainers.reporting.reporter import Details, Reporter
 from trainers.reporting.stopwatch import Stopwatch
+from trainers.runs import divergence
 from trainers.runs.checkpoint_manager import CheckpointManager
 from trainers.runs.curriculum import Curriculum
 from trainers.runs.folder import RunFolder
@@ -64,7 +66,7 @@ class Loop:
     def run(self) -> bool:
         """Returns True after the last step, or False after saving on a request to stop."""
         intervals, progress = self._intervals, self.progress
-        with self._services():
+        with self._services(), self._saving_if_data_fail():
             while True:
                 # A save comes before its step's report, so a resumed run begins with that report.
                 if self._report_due() and not self._report():
@@ -133,12 +135,9 @@ class Loop:
             fetched, self._unread = jax.device_get(self._unread), []
         for metrics in fetched:
             progress.count(metrics)
-            if progress.streak >= self._config.train.max_nonfinite:
-                raise RunError(
-                    f"{progress.streak} updates in a row were skipped by step {progress.step}, as "
-                    f"{progress.culprit} was not finite. The checkpoints are older. Check "
-                    "the labels, or try a lower optimizer.learning_rate or another train.precision."
-                )
+            divergence.require_progress(progress, self._config.train.max_nonfinite, at_end=False)
+        if progress.step == self._intervals.last:
+            divergence.require_progress(progress, self._config.train.max_nonfinite, at_end=True)
         # Older checkpoints go only once the newest has been seen to train on.
         if self._rotation_due and any(metrics.applied for metrics in fetched):
             self._rotation_due = False
@@ -151,13 +150,25 @@ class Loop:
             return  # This state may be what makes the updates fail.
         if self._config.checkpoint.enabled and progress.step != self._saved_step:
             with self._spending("saving"):
-                self._checkpoints.save(
-                    by_name(self._experiment.mesh.fetch(self.state)), progress.to_json()
-                )
+                self._checkpoints.save(by_name(self._fetched()), progress.to_json())
                 self._saved_step, self._rotation_due = progress.step, True
                 if self._reporter:
                     self._reporter.saving(progress.step, self._checkpoints.wait)
         self._interrupts.saved()
+
+    def _fetched(self) -> TrainState:
+        """The state as host arrays. Raises if the run has diverged."""
+        state = self._experiment.mesh.fetch(self.state)
+        divergence.require_sound(
+            self._experiment.step.trainable(state.weights.params), self.progress.step
+        )
+        return state
+
+    def _require_sound(self, evaluation: Evaluation) -> None:
+        if not evaluation.sound:
+            self._checkpoints.discard(self.progress.step)
+            self._checkpoints.wait()
+            raise divergence.error(self.progress.step, "most validation losses are not finite")
 
     def _report_due(self) -> bool:
         unreported = self._unread or self.progress.window.steps
@@ -196,11 +207,12 @@ class Loop:
         fast: Evaluation | None = Evaluation({}, None)
         if not intervals.scores(progress.step):
             return fast
-        state = self._experiment.mesh.fetch(self.state)
+        state = self._fetched()
         if intervals.evaluates_fast(progress.step):
             fast = self._validators.fast(progress.level, state.for_inference, give_up)
         if fast is None:
             return None
+        self._require_sound(fast)
         if not (
             intervals.evaluates(progress.step)
             or self._curriculum.reason_to_end(progress, fast.values)
@@ -208,6 +220,7 @@ class Loop:
             return fast
         if (full := self._validators.full(state.for_inference, give_up)) is None:
             return None
+        self._require_sound(full)
         self.scores = full.values
         self._keep_if_best(state)
         if point := operating_point(full.values):
@@ -215,6 +228,8 @@ class Loop:
         return full._replace(values=fast.values | full.values)
 
     def _finish(self) -> None:
+        if not (self._config.checkpoint.enabled or self._config.eval.enabled):
+            self._fetched()
         self._checkpoints.rotate()
         if self._reporter:
             self._reporter.animate()
@@ -227,6 +242,20 @@ class Loop:
             progress.best = {"step": progress.step, key: score, main: self.scores[main]}
             if self._config.checkpoint.enabled:
                 self._checkpoints.save_best(by_name(state), progress.to_json())
+
+    @contextlib.contextmanager
+    def _saving_if_data_fail(self) -> Iterator[None]:
+        """One of several hosts cannot save alone, as the others have gone on to the next step."""
+        try:
+            yield
+        except DataError as error:
+            saves = jax.process_count() == 1 and self._config.checkpoint.enabled
+            if saves:
+                self._save(stopping=True)
+                self._checkpoints.wait()
+            saved = f"Step {self.progress.step} is saved. " * (saves and self.progress.step > 0)
+            advice = "Restore the file, and the same command resumes."
+            raise RunError(f"{str(error).splitlines()[-1]} {saved}{advice}") from error
 
     @contextlib.contextmanager
     def _services(self) -> Iterator[None]:

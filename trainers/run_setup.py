@@ -6,6 +6,7 @@ from typing import Any
 import jax
 
 from input_pipelines.disk import fingerprint
+from trainers import memory_advice
 from trainers.config.loading import Recipe
 from trainers.config.settings import Settings
 from trainers.distributed import hosts
@@ -106,6 +107,9 @@ class RunSetup:
             f"Resuming {folder} from step {step}." if checkpoint else f"Training in {folder}."
         )
         return Loop(experiment, folder, state, progress, interrupts, callbacks)
+
+    def memory_remedies(self) -> str:
+        return memory_advice.for_training(self.experiment, self._folder.has_results())
 
     def _write_folder(self, step: int) -> None:
         experiment, folder = self.experiment, self._folder

@@ -1,21 +1,18 @@
 """A training job from start to end: check, claim the folder, restore, loop, summarise."""
 
 import contextlib
-import math
 import re
 import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-import jax
-
+from trainers import memory_advice
 from trainers.config.loading import Recipe, read_settings
 from trainers.config.settings import Settings
 from trainers.config.values import Values, data_paths
 from trainers.distributed import backend, hosts
 from trainers.errors import Interrupted, RunError
-from trainers.experiment import Experiment
 from trainers.reporting import console
 from trainers.reporting.callbacks import Callback
 from trainers.run_setup import RunSetup
@@ -55,7 +52,7 @@ def run_training(
             setup.experiment.mesh, config.train.max_minutes, save_minutes, started
         )
         stack.enter_context(_advice_on_writing())
-        stack.enter_context(_advice_on_memory(setup.experiment))
+        stack.enter_context(memory_advice.advising(setup.memory_remedies))
         stack.enter_context(interrupts.listening())
         loop = setup.prepare(interrupts, callbacks)
         finished = loop.run()
@@ -89,24 +86,3 @@ def _advice_on_writing() -> Iterator[None]:
     except WriteError as error:
         advice = "Earlier checkpoints are whole. Fix that, and the same command resumes."
         raise RunError(f"{error} {advice}") from error
-
-
-@contextlib.contextmanager
-def _advice_on_memory(experiment: Experiment) -> Iterator[None]:
-    try:
-        yield
-    except (jax.errors.JaxRuntimeError, MemoryError, ValueError) as error:
-        signs = ("memoryerror", "resource_exhausted", "out of memory")
-        if not any(sign in repr(error).lower() for sign in signs):
-            raise
-        train, devices = experiment.config.train, experiment.mesh.size
-        share = train.batch_size // devices
-        ways = ["--config.train.remat=True"] * (not train.remat) + ["a smaller data.image_size"]
-        most = min(share, train.batch_size // 2)  # Batch norm needs two images at a time.
-        if parts := next((n for n in range(2 * train.accumulate, most + 1) if share % n == 0), 0):
-            smaller = math.ceil(share / train.accumulate / 2) * devices * train.accumulate
-            ways[:0] = [
-                f"--config.train.batch_size={smaller}",
-                f"--config.train.accumulate={parts} (the same batch, in parts)",
-            ]
-        raise RunError(f"The device ran out of memory. Try {', or '.join(ways)}.") from error

@@ -26,7 +26,7 @@ from trainers.runs import storage
 from trainers.train import default_workdir
 from trainers.visualization import drawing
 
-STOPS = "Stops training"
+STOPS, IN_CONFIG = "Stops training", "A fault of the config, and not of the data"
 _SHEET = (3, 4)  # Rows and columns.
 
 
@@ -43,12 +43,17 @@ def check(recipe: Recipe, overrides: Values, output: str | None = None) -> dict[
         dataset = open_data(settings)
         problems += dataset.problems
         result["notes"] = [x for x in dataset.notes if x not in summary(dataset.problems)]
-        result |= _inspect(dataset, settings, problems)
+        stats = data_validation.dataset_stats(dataset, settings["task"])
+        result |= _inspect(dataset, stats, settings, problems)
         if not any(problem.kind == STOPS for problem in problems):
             sheet = output or f"{default_workdir(recipe, settings)}-check.png"
-            _draw_samples(dataset, settings, sheet, problems)
+            pairs = (zip(dataset.splits[name], x, strict=True) for name, x in stats.items())
+            known = {id(record): x for split in pairs for record, x in split}
+            _draw_samples(dataset, known, settings, sheet, problems)
             result["contact_sheet"] = sheet
-    except (DataError, ConfigError) as error:
+    except ConfigError as error:
+        problems.append(DataIssue(str(recipe.file or recipe.name), IN_CONFIG, str(error)))
+    except DataError as error:
         problems += _stops(error, data_paths(settings.values)[0])
     return _conclude(result, problems)
 
@@ -74,7 +79,7 @@ def _stops(error: Exception, path: str) -> list[DataIssue]:
 
 def _conclude(result: dict[str, Any], problems: list[DataIssue]) -> dict[str, Any]:
     console.say(data_summary.problems(problems))
-    result["trainable"] = not any(problem.kind == STOPS for problem in problems)
+    result["trainable"] = not any(problem.kind in (STOPS, IN_CONFIG) for problem in problems)
     if result["trainable"]:
         console.say(
             f"It can be trained on. Samples with their targets are in {result['contact_sheet']}."
@@ -83,9 +88,13 @@ def _conclude(result: dict[str, Any], problems: list[DataIssue]) -> dict[str, An
     return result | {"problems": listed}
 
 
-def _inspect(dataset: Dataset, settings: Settings, problems: list[DataIssue]) -> dict[str, Any]:
+def _inspect(
+    dataset: Dataset,
+    stats: dict[str, list[ExampleStats]],
+    settings: Settings,
+    problems: list[DataIssue],
+) -> dict[str, Any]:
     """Prints and returns the counts of each split, and adds what the scan finds to `problems`."""
-    stats = data_validation.dataset_stats(dataset, settings["task"])
     errors = distinct(x.error for split in stats.values() for x in split)
     unreadable = (error for error in errors if isinstance(error, UnreadableError))
     problems += [
@@ -123,11 +132,15 @@ def _class_counts(split: Sequence[ExampleStats], names: Sequence[str]) -> dict[s
 
 
 def _draw_samples(
-    dataset: Dataset, settings: Settings, file: str, problems: list[DataIssue]
+    dataset: Dataset,
+    known: data_validation.Known,
+    settings: Settings,
+    file: str,
+    problems: list[DataIssue],
 ) -> None:
     kind = find_task(settings["task"])
-    levels = levels_up_to(dataset, settings)
-    stats = data_validation.dataset_stats(levels[-1], settings["task"])
+    levels = levels_up_to(dataset, settings, known)
+    stats = data_validation.dataset_stats(levels[-1], settings["task"], known)
     shared = data_validation.shared_images(levels[-1], stats)
     named = {issue.file for issue in shared}
     problems[:] = [

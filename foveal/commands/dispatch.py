@@ -9,7 +9,6 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from foveal import api, shadows
-from input_pipelines.errors import DataError
 from trainers.config.values import FlagValue
 from trainers.distributed import hosts
 from trainers.errors import ConfigError
@@ -25,7 +24,7 @@ def run(options: argparse.Namespace) -> None:
     if as_json and hosts.is_primary():
         sys.stdout.write(storage.to_json(result, indent=2))
     if options.command == "check" and isinstance(result, dict) and not result["trainable"]:
-        raise DataError("These data cannot be trained on as they are.")
+        raise ConfigError("Training cannot start until the problems above are mended.")
 
 
 @contextlib.contextmanager

@@ -4,6 +4,7 @@ from typing import Any
 
 from input_pipelines.dataset import ABSENT
 from trainers.distributed import hosts
+from trainers.errors import RunError
 from trainers.evaluation import Validator
 from trainers.inference.batching import InferenceOutput
 from trainers.reporting import console, display
@@ -34,6 +35,8 @@ def evaluate(run: SavedRun, split: str | None, results: str | None) -> dict[str,
 
     evaluation = Validator(run.task, records, run.mesh)(run.weights(), observe=collect)
     assert evaluation is not None
+    if not evaluation.sound:
+        raise RunError(f"The model at {run.description} gives NaN or infinity on most images.")
     if results:
         everyones = [row for share in hosts.gather(rows) for row in share]
         hosts.on_primary(

@@ -43,8 +43,8 @@ def with_data(data: str | tuple[str, ...], overrides: Values) -> Values:
 def earlier_run(workdir: str, restart: bool, *sources: str | None) -> RunRecord | None:
     """The run that is resumed or started from, whose method must then be kept."""
     folder = RunFolder(workdir)
-    if not restart and folder.config.exists() and folder.has_results():
-        return folder.record()
+    if not restart and (record := folder.record()) and folder.has_results():
+        return record
     source = next(filter(None, sources), None)
     return locate_model(source)[1] if source else None
 

@@ -31,7 +31,9 @@ class Format(NamedTuple):
 def _write_stablehlo(
     function: Callable[..., Any], inputs: Arrays, contract: dict[str, Any]
 ) -> bytes:
-    exported = jax.export.export(jax.jit(function), platforms=("cpu", "cuda", "tpu"))(*inputs)
+    # By default a GPU would multiply in TF32 and a TPU in bfloat16, and give other results.
+    with jax.default_matmul_precision("highest"):
+        exported = jax.export.export(jax.jit(function), platforms=("cpu", "cuda", "tpu"))(*inputs)
     return bytes(exported.serialize())
 
 

@@ -3,6 +3,7 @@
 import collections
 from typing import Any
 
+from trainers.reporting import console
 from trainers.task import Task
 
 _LISTED_CLASSES = 20
@@ -27,7 +28,10 @@ class Tally:
         if not self._counts:
             advice = f" The best score was {self._best:.3g}, so try a lower --threshold."
             return [f"Nothing passed the threshold of {threshold:.3g}.{advice * (self._best > 0)}"]
-        listed = [f"{name} {count:,}" for name, count in self._counts.most_common(_LISTED_CLASSES)]
+        listed = [
+            f"{console.one_line(name)} {count:,}"
+            for name, count in self._counts.most_common(_LISTED_CLASSES)
+        ]
         listed += [f"{len(self._counts) - len(listed):,} more classes"] * (
             len(self._counts) > len(listed)
         )

@@ -75,6 +75,12 @@ class Memo:
             self._known[key] = make()
         return self._known[key]
 
+    def __contains__(self, key: str) -> bool:
+        return key in self._known
+
+    def setdefault(self, key: str, result: Any) -> Any:
+        return self._known.setdefault(key, result)
+
     def save(self) -> None:
         if len(self._known) > self._saved:
             write(self._path, lambda file: file.write(json.dumps(self._known).encode()))

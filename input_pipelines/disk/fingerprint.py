@@ -21,9 +21,10 @@ def take(levels: Sequence[Dataset]) -> Fingerprint:
         for split, records in level.splits.items():
             known, limit = level.checksums, read_limit(len(records))
             title = split if number == len(levels) else f"level {number} {split}"
+            named = ((record.name, record) for record in records)
             fingerprint[title] = [
-                (record.name, known.get((split, record.name)) or record.digest(limit))
-                for record in records
+                (name, known[split, name][0] if (split, name) in known else record.digest(limit))
+                for name, record in named
             ]
     return fingerprint
 

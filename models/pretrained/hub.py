@@ -55,10 +55,7 @@ def fetch(source: str, revision: str | None = None) -> Path:
         return Path(cached)
     logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
     try:
-        # The download would retry for half a minute before admitting that it is offline.
-        huggingface_hub.get_hf_file_metadata(
-            huggingface_hub.hf_hub_url(source, _FILE_NAME, revision=revision)
-        )
+        _require_reachable(huggingface_hub.hf_hub_url(source, _FILE_NAME, revision=revision))
         return Path(huggingface_hub.hf_hub_download(source, _FILE_NAME, revision=revision))
     except Exception as error:  # The hub's client raises the errors of several HTTP libraries.
         raise ModelError(
@@ -66,3 +63,15 @@ def fetch(source: str, revision: str | None = None) -> Path:
             f"({type(error).__name__}). Check the name and the connection, or name a local file "
             f"with --config.model.pretrained=FILE.safetensors. {_FROM_SCRATCH}"
         ) from error
+
+
+def _require_reachable(url: str) -> None:
+    """The download would retry for half a minute before admitting that it is offline."""
+    import huggingface_hub
+
+    try:
+        huggingface_hub.get_hf_file_metadata(url)
+    except huggingface_hub.errors.HfHubHTTPError as error:
+        # A hub that answers but is busy is worth the download's own retries.
+        if error.response.status_code < 500 and error.response.status_code not in (408, 429):
+            raise

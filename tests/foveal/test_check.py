@@ -5,9 +5,12 @@ import shutil
 
 import pytest
 
-from input_pipelines.disk import images
+import foveal
+from input_pipelines import statistics
+from input_pipelines.disk import images, scan
 from input_pipelines.errors import DataError
-from tests.support import exports, folders, jobs
+from input_pipelines.formats.objects import coco
+from tests.support import cases, exports, folders, jobs
 
 
 def check(task, root, capsys, sheet, status=0):
@@ -120,3 +123,39 @@ def test_real_samples(task, folder, splits, real_data, tmp_path, capsys):
     found = {name: (x["images"], x["objects"]) for name, x in result["splits"].items()}
     assert all(min(counts) > 0 for counts in found.values())
     assert splits in (None, found)
+
+
+def checked(root, overrides=None):
+    overrides = jobs.tiny_overrides("centernet") | {"data.path": root} | (overrides or {})
+    return foveal.check("centernet", overrides=overrides, output=root / ".sheet.png")
+
+
+def test_many_classes_and_odd_names_keep_the_table_short(tmp_path, capsys):
+    names = ["two\nlines", *(f"class {n}" for n in range(2999))]
+    files = {"a.png": None, "a.txt": "0 .5 .5 .5 .5", "data.yaml": json.dumps({"names": names})}
+    assert len(checked(cases.put(tmp_path, files))["classes"]) == 3000
+    said = capsys.readouterr().out
+    assert len(said) < 4000
+    assert "  two\\nlines " in said
+
+
+def test_the_config_is_blamed_for_its_own_faults(tmp_path):
+    cases.put(tmp_path, {"a.png": None, "a.txt": "0 .5 .5 .5 .5"})
+    [problem] = checked(tmp_path, {"train.accumulate": 3})["problems"]
+    assert problem["file"].endswith("centernet.py")
+    assert problem["message"].startswith("A fault of the config")
+    with pytest.raises(foveal.ConfigError, match=r"data\.max_objects must be"):
+        checked(tmp_path, {"data.max_objects": 10**12})
+
+
+def test_a_large_set_is_scanned_in_processes_and_only_once(tmp_path, monkeypatch):
+    root = folders.write_coco(tmp_path, folders.some_scenes(5))
+    records = coco.read(root).splits["all"]
+    in_threads = list(scan.scan(records, statistics.of_boxes, "threads"))
+    monkeypatch.setattr(scan, "_MIN_FOR_PROCESSES", 0)
+    with monkeypatch.context() as patch:
+        patch.delattr(type(records[0]), "load")  # Only other processes still have it.
+        assert list(scan.scan(records, statistics.of_boxes, "processes")) == in_threads
+        patch.setattr(scan, "_MIN_FOR_PROCESSES", 9)
+        again = list(scan.scan(records, statistics.of_boxes, "processes"))
+    assert [x.pixels for x in again] == [x.pixels for x in in_threads]

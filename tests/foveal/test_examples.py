@@ -121,6 +121,7 @@ def test_every_key_has_its_sentence():
 
 
 def test_the_config_reference_is_current():
+    assert make_reference.KEYS_FILE.read_text() == make_reference.key_index()
     assert make_reference.PAGE.read_text() == make_reference.page(), (
         "run python -m docs.make_reference"
     )

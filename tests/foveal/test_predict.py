@@ -55,8 +55,10 @@ def test_the_best_f1_threshold_belongs_to_its_checkpoint(tiny_run, predictor, ph
 def test_predict_says_what_it_found_and_skipped(tiny_run, photos, clip, capsys):
     workdir = tiny_run("centernet")
     shutil.copy(clip, photos)
-    first = jobs.predict(workdir, photos, photos / "one", ALL, "--labels=yolo")
-    assert "3 images reached test.max_detections=100" in capsys.readouterr().out
+    first = jobs.predict(
+        workdir, photos, photos / "one", ALL, "--labels=yolo", "--config.test.max_detections=2"
+    )
+    assert "3 images reached test.max_detections=2" in capsys.readouterr().out
     second = jobs.predict(workdir, photos, photos / "two", "--threshold=1", "--no_pictures")
     assert (
         [x["file"] for x in second] == [x["file"] for x in first] == ["0.png", "1.png", "sub/2.png"]

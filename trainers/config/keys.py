@@ -5,7 +5,8 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from trainers.config.rules import Rule
-from trainers.config.values import Values, did_you_mean
+from trainers.config.spelling import did_you_mean
+from trainers.config.values import Values
 from trainers.errors import ConfigError
 
 #: The default of a key that a config must set.

@@ -14,7 +14,8 @@ from trainers import methods
 from trainers.config import keys
 from trainers.config.settings import Settings
 from trainers.config.shared_keys import SHARED_KEYS
-from trainers.config.values import FlagValue, Values, data_paths, did_you_mean, flatten, nest
+from trainers.config.spelling import did_you_mean
+from trainers.config.values import FlagValue, Values, data_paths, flatten, nest
 from trainers.errors import ConfigError
 from trainers.task import REGISTERED
 

@@ -1,11 +1,11 @@
 """Configs as flat dictionaries such as `{"train.steps": 100}`, which are easy to compare."""
 
-import difflib
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from ml_collections import ConfigDict
 
+from trainers.config.spelling import did_you_mean
 from trainers.errors import ConfigError
 
 Values = dict[str, Any]
@@ -66,12 +66,3 @@ def data_paths(values: Values) -> tuple[str, ...]:
     """`data.path` as a tuple, whether it holds no path, one or several."""
     paths = values.get("data.path")
     return () if paths is None else (paths,) if isinstance(paths, str) else tuple(paths)
-
-
-def did_you_mean(word: str, choices: Iterable[str]) -> str:
-    """A sentence naming the nearest choice, with a space before it; empty if none is near."""
-    choices = list(choices)
-    leaf = word.rpartition(".")[2]
-    misplaced = [choice for choice in choices if choice.endswith(f".{leaf}")]
-    nearest = difflib.get_close_matches(word, misplaced or choices, 1, 0 if misplaced else 0.5)
-    return f" Did you mean {nearest[0]}?" if nearest else ""

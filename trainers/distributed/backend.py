@@ -41,6 +41,10 @@ def compiler_options(train: ConfigDict, runs_once: bool = False) -> dict[str, An
         options |= {"xla_gpu_deterministic_ops": True, "xla_gpu_autotune_level": 0}
     if train.all_reduce_mb:
         options["xla_gpu_all_reduce_combine_threshold_bytes"] = int(train.all_reduce_mb * 2**20)
+    if jax.process_count() > 1 and jax.default_backend() == "gpu":
+        # Only the first host writes the compile cache. Finding a program there, it would never
+        # send its share of the autotuning, for which the others wait.
+        options["xla_gpu_shard_autotuning"] = False
     # On CPU, LLVM's higher levels add a third to compiling a step, and nothing to its speed.
     key = "xla_backend_optimization_level"
     if jax.default_backend() == "cpu" and key not in os.environ.get("XLA_FLAGS", ""):

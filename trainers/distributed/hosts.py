@@ -1,15 +1,16 @@
 """Working with the other hosts of a run. With one host, all of this does nothing."""
 
 import dataclasses
-import os
 import pickle
 from collections.abc import Callable
 from typing import TypeVar, cast
 
 import jax
 import numpy as np
+from jax._src import xla_bridge
 from jax.experimental import multihost_utils
 
+from trainers.distributed import launchers
 from trainers.errors import ConfigError
 
 T = TypeVar("T")
@@ -28,44 +29,42 @@ class Cluster:
     def join(self) -> None:
         """Connects to the hosts that flags or a launcher name. Call it before JAX runs."""
         given = [value is not None for value in dataclasses.astuple(self)]
-        if jax.distributed.is_initialized() or not (any(given) or _launched_as_several()):
+        if jax.distributed.is_initialized() or not (any(given) or launchers.started_several()):
             return
-        if any(given) and not all(given):
+        arguments = None if any(given[1:]) else launchers.open_mpi_5(self.coordinator)
+        if any(given) and not (arguments or all(given)):
             raise ConfigError("--coordinator, --num_processes and --process_id go together.")
+        if all(given):
+            names = ("coordinator_address", "num_processes", "process_id")
+            arguments = dict(zip(names, dataclasses.astuple(self), strict=True))
         # Foveal handles SIGTERM itself, and JAX's service would take over the signal.
         jax.config.update("jax_enable_preemption_service", False)
         # Hosts whose programs differ in source locations alone can wait for each other for ever.
         jax.config.update("jax_traceback_in_locations_limit", 0)
-        if self.coordinator is None:
+        if arguments is None:
             jax.distributed.initialize(heartbeat_timeout_seconds=_HEARTBEAT_TIMEOUT_S)
             return
-        host, _, port = self.coordinator.rpartition(":")
+        host, _, port = (address := arguments["coordinator_address"]).rpartition(":")
         if not (host and port.isdigit()):
-            raise ConfigError(f"--coordinator must be HOST:PORT, not {self.coordinator}.")
-        if self.process_id not in range(self.num_processes or 0):
+            raise ConfigError(f"--coordinator must be HOST:PORT, not {address}.")
+        if arguments["process_id"] not in range(arguments["num_processes"]):
             raise ConfigError("--process_id must be from 0 to --num_processes less 1.")
-        is_local = host in ("localhost", "127.0.0.1")
         jax.distributed.initialize(
-            self.coordinator,
-            self.num_processes,
-            self.process_id,
+            **arguments,
             cluster_detection_method="deactivate",
-            coordinator_bind_address=self.coordinator if is_local else None,
+            coordinator_bind_address=address if host in ("localhost", "127.0.0.1") else None,
             heartbeat_timeout_seconds=_HEARTBEAT_TIMEOUT_S,
         )
 
 
-def _launched_as_several() -> bool:
-    """Detects a multi-host launch from the environment; JAX might query a metadata server."""
-    counts = ("SLURM_STEP_NUM_TASKS", "OMPI_COMM_WORLD_SIZE")
-    tpu_lists = ("TPU_WORKER_HOSTNAMES", "TPU_PROCESS_ADDRESSES")
-    several_tasks = any(os.environ.get(name, "1") not in ("", "1") for name in counts)
-    return several_tasks or any("," in os.environ.get(name, "") for name in tpu_lists)
-
-
 def is_primary() -> bool:
-    """Whether this is the host that prints and writes."""
-    return not jax.distributed.is_initialized() or jax.process_index() == 0
+    """Whether this is the host that prints and writes.
+
+    A TPU pod's hosts find each other as the backend starts, without `jax.distributed`. Asking for
+    the index any earlier would start the backend before they could join.
+    """
+    started = jax.distributed.is_initialized() or xla_bridge.backends_are_initialized()
+    return not started or jax.process_index() == 0
 
 
 def gather(value: T) -> list[T]:

@@ -12,6 +12,7 @@ import jax
 
 from input_pipelines.example import Example
 from input_pipelines.loader import stack
+from trainers import memory_advice
 from trainers.distributed import backend
 from trainers.distributed.mesh import DeviceMesh
 from trainers.state import Weights
@@ -63,6 +64,11 @@ class Inference:
 
     def __call__(self, weights: Weights, examples: Iterable[Example]) -> Iterator[InferenceOutput]:
         """One result per example, in order. `weights` may be on the devices already."""
+        remedy = functools.partial(memory_advice.for_scoring, self._batch_size, self._mesh.size)
+        with memory_advice.advising(remedy):
+            yield from self._outputs(weights, examples)
+
+    def _outputs(self, weights: Weights, examples: Iterable[Example]) -> Iterator[InferenceOutput]:
         if not isinstance(next(iter(weights.params.values())), jax.Array):
             weights = self._mesh.put_state(weights)
         jobs: collections.deque[_Job] = collections.deque()

@@ -42,7 +42,7 @@ def joined(parts: Sequence[D], tiles: np.ndarray, size: tuple[int, ...]) -> D:
     own = tiles[tile_of]
     margin = _AT_THE_EDGE * np.tile(own[:, 2:] - own[:, :2], 2)
     cut = (np.abs(found.boxes - own) <= margin) & (own != (0, 0, *size[::-1]))
-    boxes, scores, labels, crops = [], [], [], []
+    boxes, scores, labels, crops, whole = [], [], [], [], []
     for members in _groups(found, tile_of, tiles):
         strong = members[found.scores[members] >= _STRONG * found.scores[members].max()]
         box, is_whole = _box_of(
@@ -54,12 +54,23 @@ def joined(parts: Sequence[D], tiles: np.ndarray, size: tuple[int, ...]) -> D:
         shown = (box_intersections(box[None], tiles)[0] / max(box_areas(box[None])[0], 1e-6)) ** 2
         score = shown[tile_of[members]] @ found.scores[members] / max(shown.sum(), 1e-6)
         boxes.append(box)
+        whole.append(is_whole)
         scores.append(score if is_whole else score / 2)
         labels.append(found.labels[members[0]])
     merged = type(found)(np.array(boxes), np.array(scores), np.array(labels))
     if isinstance(merged, Instances):
         merged.masks = ROIMasks(merged.boxes, crops, size)
-    return merged.select(np.flatnonzero(box_areas(merged.boxes) > 0))
+    return merged.select((box_areas(merged.boxes) > 0) & ~_slivers(merged, np.array(whole)))
+
+
+def _slivers(found: Detections, whole: np.ndarray) -> np.ndarray:
+    """Which objects are cut off, and lie within a better one of their class."""
+    slivers = np.zeros_like(whole)
+    for index in np.flatnonzero(~whole):
+        box = found.boxes[index, None]
+        better = (found.scores > found.scores[index]) & (found.labels == found.labels[index])
+        slivers[index] = (box_intersections(box, found.boxes[better]) >= 0.8 * box_areas(box)).any()
+    return slivers
 
 
 def _moved(part: D, tile: np.ndarray, size: tuple[int, ...]) -> D:
@@ -99,9 +110,12 @@ def _box_of(
     reach = boxes * _OUTWARD
     # The object goes at least as far as any tile's edge that cuts it.
     least = np.where(cut, reach - margin, -np.inf).max(0)
-    votes = (~cut & (reach >= least)) * scores[:, None]
+    shown = ~cut & (reach >= least)
+    # A part that is cut at the top or bottom may miss the object's widest point, and vice versa.
+    cut_across = np.roll(cut, 1, 1) | np.roll(cut, -1, 1)
+    votes = (shown & ~cut_across) * scores[:, None]
     mean = (votes * reach).sum(0) / np.maximum(votes.sum(0), 1e-12)
-    return np.where(votes.any(0), mean, reach.max(0)) * _OUTWARD, bool(votes.any(0).all())
+    return np.where(votes.any(0), mean, reach.max(0)) * _OUTWARD, bool(shown.any(0).all())
 
 
 def _mask_of(parts: Instances, tiles: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -4,7 +4,7 @@ import importlib
 import importlib.metadata
 from pathlib import Path
 
-from trainers.config.values import did_you_mean
+from trainers.config.spelling import did_you_mean
 from trainers.errors import ConfigError
 from trainers.task import REGISTERED, Task
 

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable
 from fnmatch import fnmatchcase
 
-from trainers.config.values import did_you_mean
+from trainers.config.spelling import did_you_mean
 from trainers.errors import ConfigError
 
 

@@ -45,7 +45,7 @@ class ObjectProblem(Task):
     usual_threshold: ClassVar[float]
     config_keys: ClassVar[Sequence[Key]] = (
         shared("data.image_size", commands=INFERENCE),
-        Key("data.max_objects", None, rules.whole(),
+        Key("data.max_objects", None, rules.whole(1, 5 * limits.OBJECTS),
             "Slots per image; by default the most needed."),
         Key("test.max_detections", None, rules.whole(),
             "Objects per image; by default 100, or more for crowded data.", commands=INFERENCE),

@@ -3,7 +3,7 @@
 import re
 import sys
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TypeVar
 
 import rich.console
@@ -13,13 +13,26 @@ from rich.markup import escape
 from trainers.distributed import hosts
 
 T = TypeVar("T")
-_LOG_SECONDS = 10
+_LOG_SECONDS, _CELL_WIDTH = 10, 50
 # File and class names are the user's text, so their control codes are escaped.
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
 def printable(text: str) -> str:
     return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def one_line(name: str) -> str:
+    """A user's name for a cell of a table, with line breaks escaped, and cut if it is long."""
+    text = printable(name).replace("\n", "\\n")
+    return text if len(text) <= _CELL_WIDTH else f"{text[: _CELL_WIDTH - 3]}..."
+
+
+def ends_of(rows: Sequence[T], count: int = 20) -> tuple[Sequence[T], int]:
+    """The first and last `count` rows of a long table, and how many lie between."""
+    if len(rows) <= 5 * count:
+        return rows, 0
+    return [*rows[:count], *rows[-count:]], len(rows) - 2 * count
 
 
 def say(text: str) -> None:

@@ -8,6 +8,7 @@ import numpy as np
 from input_pipelines.dataset import Dataset
 from input_pipelines.disk.scan import ExampleStats
 from input_pipelines.errors import DataIssue, summary
+from trainers.reporting import console
 
 _BAR, _SHOWN_OF_A_KIND = 30, 20
 
@@ -21,13 +22,19 @@ def contents(
     everything = {x.pixels: x for split in stats.values() for x in split}.values()
     rows = {"images": [len(split) for split in stats.values()]}
     rows["objects"] = [sum(x.objects for x in split) for split in stats.values()]
-    for name in dict.fromkeys(name for counts in balance.values() for name in counts):
-        rows[f"  {name}"] = [counts.get(name, 0) for counts in balance.values()]
+    names = list(dict.fromkeys(name for counts in balance.values() for name in counts))
+    by_count = sorted(names, key=lambda name: -sum(x.get(name, 0) for x in balance.values()))
+    shown, hidden = console.ends_of(by_count)
+    for name in shown if hidden else names:
+        rows[f"  {console.one_line(name)}"] = [x.get(name, 0) for x in balance.values()]
     width = max(map(len, rows))
     lines = [f"{dataset.source} ({dataset.format})"]
     lines += [note for note in dataset.notes if note not in summary(dataset.problems)]
     lines += ["", " " * width + "".join(f"{name:>14}" for name in stats)]
     lines += [name.ljust(width) + "".join(f"{n:>14,}" for n in row) for name, row in rows.items()]
+    lines += [f"  These are the commonest and the rarest. --json has {hidden:,} more."] * bool(
+        hidden
+    )
     lines += _histogram("Images by their longer side", [max(x.size) for x in everything])
     lines += _histogram("Objects by their side", [side for x in everything for side in x.sides])
     return "\n".join([*lines, ""])

@@ -10,6 +10,7 @@ from clu import parameter_overview
 from models.layers.ops import tuned_layers
 from trainers import feature_cache
 from trainers.experiment import Experiment
+from trainers.reporting import console
 from trainers.state import Tensors
 
 _CLASSES_SHOWN = 12
@@ -17,7 +18,9 @@ _CLASSES_SHOWN = 12
 
 def introduction(experiment: Experiment) -> str:
     config, dataset, names = experiment.config, experiment.dataset, experiment.task.class_names
-    shown = ", ".join(names[:_CLASSES_SHOWN]) + (", ..." if len(names) > _CLASSES_SHOWN else "")
+    shown = ", ".join(map(console.one_line, names[:_CLASSES_SHOWN])) + (
+        ", ..." if len(names) > _CLASSES_SHOWN else ""
+    )
     splits = ", ".join(f"{len(records):,} {name}" for name, records in dataset.splits.items())
     source = dataset.source + (f" ({dataset.format})" if config.data.path else "")
     params = experiment.state_shapes.weights.params

@@ -60,6 +60,9 @@ class CheckpointManager:
         changing = {name: x for name, x in arrays.items() if name not in frozen}
         checkpoint.write(changing, progress, self._frozen.path.name if self._frozen else None)
 
+    def discard(self, step: int) -> None:
+        self._submit(lambda: _remove([Checkpoint.at(self._folder.checkpoints, step)]))
+
     def rotate(self) -> None:
         if self._keep:
             self._submit(lambda: _remove(Checkpoint.all_in(self._folder.checkpoints)[self._keep :]))
@@ -137,8 +140,9 @@ def locate(path: str, which: str | int | None = None) -> tuple[RunFolder, Checkp
         path: A run folder, its `best` or `checkpoints` folder, or one checkpoint.
         which: `best`, `last` or a step. By default the best, or the last if none was scored.
     """
-    place = storage.absolute(path)
-    if not place.exists():
+    with storage.reading(place := storage.absolute(path)):
+        exists = place.exists()
+    if not exists:
         raise ConfigError(f"{path} does not exist.")
     if Checkpoint(place).committed or (
         place.name.startswith("step_") and place.parent.name in ("best", "checkpoints")

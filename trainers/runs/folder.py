@@ -74,6 +74,10 @@ class RunFolder:
 
     def claim(self) -> None:
         """Locks the folder if it exists, and refuses a path where a run would destroy something."""
+        with storage.reading(self.path):
+            self._claim()
+
+    def _claim(self) -> None:
         for place in (self.path, *self.path.parents) if storage.is_local(self.path) else ():
             if place.exists() and not place.is_dir():
                 raise ConfigError(
@@ -130,8 +134,9 @@ class RunFolder:
         return target
 
     def record(self) -> RunRecord | None:
-        if not self.config.exists():
-            return None
+        with storage.reading(self.path):
+            if not self.config.exists():
+                return None
         return RunRecord.from_json(storage.read_json(self.config), self.config)
 
     def write_record(self, record: RunRecord) -> None:

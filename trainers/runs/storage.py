@@ -42,13 +42,30 @@ def writing(path: epath.Path) -> Iterator[None]:
     """Turns a failed write into a `WriteError`. TensorStore's are `ValueError`s."""
     try:
         yield
-    except (ConfigError, DataError):
+    except (ConfigError, DataError, RunError):
         raise
-    except (OSError, ValueError) as error:
-        text = str(error)
+    except Exception as error:
+        if is_local(path) and not isinstance(error, OSError | ValueError):
+            raise
+        text = str(error) or type(error).__name__
         full = any(sign in text for sign in ("No space left", "quota", "File too large"))
         cause = "the disk is full, or a quota is used up" if full else text.splitlines()[0][:300]
         raise WriteError(f"Could not write {path}: {cause}.") from error
+
+
+@contextlib.contextmanager
+def reading(path: epath.Path) -> Iterator[None]:
+    """Turns a failure to reach `path` into a `ConfigError`. A bucket's client raises many kinds."""
+    try:
+        yield
+    except (ConfigError, RunError):
+        raise
+    except Exception as error:
+        if is_local(path) and not isinstance(error, OSError):
+            raise
+        cause = (str(error).strip() or type(error).__name__).splitlines()[0][:300]
+        advice = "" if is_local(path) else " Check the name, the credentials and their permissions."
+        raise ConfigError(f"Cannot reach {path}: {cause}.{advice}") from error
 
 
 def flush_to_disk(path: epath.Path) -> None:

@@ -8,6 +8,8 @@ from PIL import ImageDraw
 
 from trainers.visualization.drawing import canvas, caption, colour_of, font_size
 
+_MAX_CAPTIONS = 100  # More would hide the picture, and take seconds to draw.
+
 
 def boxes(
     image: np.ndarray, corners: np.ndarray, labels: np.ndarray, captions: Sequence[str]
@@ -18,7 +20,7 @@ def boxes(
     items = list(zip(corners * scale, map(colour_of, labels), captions, strict=True))[::-1]
     for box, colour, _ in items:
         pen.rectangle(box.tolist(), outline=colour, width=max(2, max(picture.size) // 300))
-    for box, colour, text in items:
+    for box, colour, text in items[-_MAX_CAPTIONS:]:
         caption(picture, text, box[0], box[1] - font_size(picture) - 3, colour)
     return np.asarray(picture)
 
@@ -36,6 +38,6 @@ def instances(
         outlines, _ = cv2.findContours(mask.astype(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE)
         cv2.drawContours(window, outlines, -1, colour, 1 + max(image.shape) // 600)
     picture, scale = canvas(tinted)
-    for box, _, colour, text in items:
+    for box, _, colour, text in items[-_MAX_CAPTIONS:]:
         caption(picture, text, box[0] * scale, box[1] * scale - font_size(picture) - 3, colour)
     return np.asarray(picture)

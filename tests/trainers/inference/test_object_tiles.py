@@ -43,9 +43,7 @@ def test_objects_across_seams_come_back_whole_and_once(masks, seed):
     example, tiles = discs(seed), object_tiles.windows(SIZE, (100, 120), None)
     parts = [perfectly_found(crops.crop(example, tile), masks) for tile in tiles]
     found = object_tiles.joined(parts, tiles, SIZE)
-    found = found.select(np.argsort(found.boxes[:, 0])[[0, 1, 3, 2]])
-    order = np.argsort(example.objects.boxes[:, 0])[[0, 1, 3, 2]]
-    assert len(object_tiles.joined(parts, tiles, SIZE)) == 4
+    found, order = found[np.argsort(found.boxes[:, 1])], np.argsort(example.objects.boxes[:, 1])
     np.testing.assert_allclose(found.boxes, example.objects.boxes[order], atol=4)
     assert found.scores.min() > 0.8
     if masks:
@@ -82,11 +80,10 @@ def test_large_images_with_small_objects_are_cropped(side, cropped, tmp_path):
     experiment = jobs.experiment("centernet", overrides)
     assert experiment.config.test.window == ((512, 512) if cropped else None)
     batch = experiment.stream.batch(0)
-    boxes = batch["boxes"][:, 0].astype(int)
+    boxes = batch["boxes"][:, 0].astype(int).clip(1)
     assert (boxes[:, 2] - boxes[:, 0]).max() > 6
     for pixels, (x0, y0, x1, y1) in zip(batch["image"], boxes, strict=True):
-        inside = pixels[max(y0 + 2, 0) : y1 - 1, max(x0 + 2, 0) : x1 - 1]
-        assert x1 == x0 or (inside > 100).all()
+        assert (pixels[y0 + 2 : y1 - 1, x0 + 2 : x1 - 1] > 100).all()
 
 
 def test_a_crop_has_room_for_all_that_any_window_shows():

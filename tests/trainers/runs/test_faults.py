@@ -134,12 +134,13 @@ def test_harmless_changes_pass_and_others_are_refused(unfinished, capsys):
     assert "log.every: 4 -> 5" in capsys.readouterr().out
 
 
-@pytest.mark.parametrize("stretch", [False, True])
-def test_longer_run_keeps_its_schedule_unless_told(stretch, unfinished, toy_run):
-    jobs.train_toy(unfinished, {"train.steps": 40} | ({"schedule.steps": 40} if stretch else {}))
+@pytest.mark.parametrize(("span", "restarts"), [(None, [20]), (20, None), (40, None)])
+def test_longer_run_decays_anew_unless_told_its_span(span, restarts, unfinished, toy_run):
+    jobs.train_toy(unfinished, {"train.steps": 40} | ({"schedule.steps": span} if span else {}))
     rows = jobs.log(unfinished)
     assert rows[:5] == jobs.log(toy_run)
-    assert (rows[5]["train/lr"] > 1e-3) == stretch
+    assert (rows[5]["train/lr"] > 1e-3) == (span != 20)
+    assert jobs.config(unfinished)["schedule"]["restarts"] == restarts
 
 
 def test_restart_sets_the_old_run_aside(unfinished, toy_run):
