@@ -32,7 +32,7 @@ $(READY): pyproject.toml constraints.txt
 # These are only peers to measure against, so they stay out of the project's environment.
 $(TORCH)/.ready:
 	$(PYTHON) -m venv $(TORCH)
-	$(TORCH)/bin/python -m pip install --quiet torch==2.13.0 numpy safetensors
+	$(TORCH)/bin/python -m pip install --quiet torch==2.13.0 numpy safetensors pillow scipy transformers
 	touch $@
 
 $(PADDLE)/.ready:

@@ -31,6 +31,7 @@ def _coco(config: ConfigDict) -> None:
     config.optimizer.update(learning_rate=1e-4, clip_norm=0.1, no_decay=(), average_decay=0)
     config.schedule.update(name="multistep", unit="epochs", milestones=(200,), warmup_steps=0)
     config.augment.update(zoom=(0.6, 1.0), shift=0.2, colour=0)
+    config.loss.iou_targets = False
     config.test.max_detections = 100
 
 

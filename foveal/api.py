@@ -233,7 +233,7 @@ def pretrained(config: Config, *, overrides: Overrides = None) -> Predictor:
 def load(
     workdir: Location, *, checkpoint: str | int | None = None, overrides: Overrides = None
 ) -> Predictor:
-    """A run's or a weights file's model, to call. It needs neither the training data nor TensorFlow."""
+    """The model of a run or a weights file, ready to call. It needs no training data."""
     return Predictor(
         SavedRun.open(_plain(workdir), "predict", checkpoint, _values(overrides), guest=True)
     )

@@ -3,7 +3,8 @@
 import collections
 import contextlib
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from concurrent.futures import Future
 from typing import Any
 
 import jax
@@ -25,6 +26,8 @@ class DeviceLoader:
         self._experiment = experiment
         self._cache = FeatureCache(experiment, weights) if experiment.caches_features else None
         self._programs: dict[Any, Any] = {}
+        # The step compiles while the frozen layers do, and while they run on the first batch.
+        self._early: Future[Any] | None = None
         self._loader = contextlib.ExitStack()
         self._level: int | None = None
         self._batches: Iterator[Batch] = iter(())
@@ -35,6 +38,8 @@ class DeviceLoader:
             return
         self.close()
         experiment, start, cache = self._experiment, progress.level_starts[-1], self._cache
+        if cache and experiment.config.train.steps_per_dispatch == 1:
+            self._early = self._early or experiment.compile_in_background()
         steps = range(progress.step - start, experiment.config.train.steps - start)
         source = cache.source_steps(steps) if cache else steps
         stream, workers = experiment.stream_of(progress.level), self._workers()
@@ -65,14 +70,17 @@ class DeviceLoader:
     def program(self, batches: list[Batch]) -> Any:
         """The train step, compiled once for each size bucket or level with its own shapes."""
         if (key := (len(batches), _shapes(batches[0]))) not in self._programs:
-            self._programs[key] = self._experiment.lower(batches).compile()
+            early = self._early if key == (1, _shapes(self._experiment.step_batch_shapes)) else None
+            self._programs[key] = (
+                early.result() if early else self._experiment.lower(batches).compile()
+            )
         return self._programs[key]
 
     def close(self) -> None:
         self._loader.close()
 
 
-def _shapes(batch: Batch) -> tuple[tuple[int, ...], ...]:
+def _shapes(batch: Mapping[str, Any]) -> tuple[tuple[int, ...], ...]:
     return tuple(batch[name].shape for name in sorted(batch))
 
 

@@ -4,6 +4,7 @@ import collections
 import dataclasses
 import functools
 from collections.abc import Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 import jax
@@ -181,6 +182,13 @@ class Experiment:
             donate_argnums=0,
             compiler_options=backend.compiler_options(self.config.train),
         ).lower(self.state_shapes, list(batches) or [self.step_batch_shapes])
+
+    def compile_in_background(self) -> Future[Any]:
+        """The step for one batch of `step_batch_shapes`. XLA compiles without Python's lock."""
+        thread = ThreadPoolExecutor(1, thread_name_prefix="compiler")
+        program = thread.submit(self.lower().compile)
+        thread.shutdown(wait=False)
+        return program
 
     def _check_patterns(self) -> None:
         params, optimizer = self.state_shapes.weights.params, self.config.optimizer

@@ -39,6 +39,7 @@ def run_training(
     with contextlib.ExitStack() as stack:
         stack.callback(folder.lock.release)
         hosts.on_primary(folder.claim)
+        console.say(f"Reading {' and '.join(data_paths(settings.values)) or 'generated data'}.")
         setup = RunSetup(recipe, settings, folder, restart, resume_from)
         if summary := setup.earlier_summary():
             advice = "To go on, raise --config.train.steps."

@@ -15,10 +15,29 @@ from typing import Any
 import jax
 
 from benchmarks.common import ROOT
-from benchmarks.speed import collectives, commands, fcis, loaders, rounds, scoring, steps
+from benchmarks.speed import (
+    collectives,
+    commands,
+    fcis,
+    loaders,
+    rounds,
+    scoring,
+    steps,
+    transformers,
+)
 from input_pipelines.allocator import keep_freed_memory
 
-PARTS = ("loop", "steps", "paddleseg", "loaders", "scoring", "fcis", "start", "collectives")
+PARTS = (
+    "transformers",
+    "loop",
+    "steps",
+    "paddleseg",
+    "loaders",
+    "scoring",
+    "fcis",
+    "start",
+    "collectives",
+)
 PRECISIONS = ("float32", "bfloat16")
 
 
@@ -55,9 +74,30 @@ def against_pytorch(options: argparse.Namespace, precision: str, compiled: bool)
             rounds.row(name, "", "", f"{statistics.geometric_mean(ratios):.2f}", "")
 
 
+def against_transformers(options: argparse.Namespace, precision: str) -> None:
+    def photo() -> Path:
+        return min(real(options.data).glob("coco_mini/**/*.jpg"))
+
+    def measure(title: str, function: Callable[..., None], *more: Callable[[], Any]) -> None:
+        with attempt(f"{title}, {precision}, against transformers") as name:
+            apart(function, name, options.torch, precision, *(get() for get in more))
+
+    measure("DINOv2-small forward", transformers.dinov2, lambda: False)
+    measure("DINOv2-small with gradients", transformers.dinov2, lambda: True)
+    measure("DETR, from a photo's file to boxes", transformers.detr_prediction, photo)
+    measure(
+        "DETR's fine-tuning step", transformers.detr_step, lambda: real(options.data) / "kangaroo"
+    )
+    if precision == "float32":
+        with attempt("A warm `predict --config=detr`, against a transformers script") as name:
+            transformers.whole_command(name, options.torch, photo())
+
+
 def ratios(options: argparse.Namespace) -> None:
     rounds.heading("Images per second", "Foveal", "Peer", "Ratio (quartiles)", "Note")
     for precision in options.precisions:
+        if "transformers" in options.parts:
+            against_transformers(options, precision)
         for compiled in (False, True) if jax.default_backend() == "gpu" else (False,):
             against_pytorch(options, precision, compiled)
     if "paddleseg" in options.parts:

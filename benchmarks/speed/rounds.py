@@ -64,8 +64,10 @@ def compare(name: str, images: int, ours: np.ndarray, theirs: np.ndarray, note: 
 
 
 @contextlib.contextmanager
-def peer(python: str | None, module: str, parameters: int, **options: Any) -> Iterator[Steps]:
-    """One of `benchmarks.peers`, whose network must have as many `parameters` as ours."""
+def peer(
+    python: str | None, module: str, parameters: int, slack: float = 0, /, **options: Any
+) -> Iterator[Steps]:
+    """One of `benchmarks.peers`, whose network must have our `parameters`, within a `slack`."""
     if python is None:
         raise UnavailableError("its environment was not given")
     command = [python, "-m", f"benchmarks.peers.{module}", json.dumps(options)]
@@ -84,6 +86,6 @@ def peer(python: str | None, module: str, parameters: int, **options: Any) -> It
 
         if "refused" in (stats := answer()):
             raise UnavailableError(stats["refused"])
-        if stats["parameters"] != parameters:
+        if abs(stats["parameters"] - parameters) > slack * parameters:
             raise RuntimeError(f"{module} has {stats['parameters']} parameters, not {parameters}.")
         yield steps

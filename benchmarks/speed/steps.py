@@ -97,7 +97,8 @@ def pytorch(python: str | None, experiment: Experiment, compiled: bool) -> Any:
         raise rounds.UnavailableError(f"the peer does not run on a {device}")
     options = {"network": config.model.name, "optimizer": config.optimizer.name}
     options |= {"device": device, "precision": config.train.precision, "compiled": compiled}
-    return rounds.peer(python, "torch_step", **shape_of(experiment), **options)
+    shape = shape_of(experiment)
+    return rounds.peer(python, "torch_step", shape.pop("parameters"), **shape, **options)
 
 
 def paddleseg(python: str | None, experiment: Experiment) -> Any:
@@ -105,9 +106,8 @@ def paddleseg(python: str | None, experiment: Experiment) -> Any:
         raise rounds.UnavailableError("its environment has Paddle for CPUs only")
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     min_kept = experiment.config.loss.outputs[0]["min_kept"]
-    return rounds.peer(
-        python, "paddle_step", **shape_of(experiment), min_kept=min_kept, cores=cores
-    )
+    shape = shape_of(experiment) | {"min_kept": min_kept, "cores": cores}
+    return rounds.peer(python, "paddle_step", shape.pop("parameters"), **shape)
 
 
 def run(name: str, case: StepCase, precision: str, peer: functools.partial[Any]) -> float:

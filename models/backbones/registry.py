@@ -10,7 +10,7 @@ import flax.linen as nn
 from models.backbones.context_neck import ContextNeck
 from models.backbones.dinov2 import DinoV2
 from models.backbones.dla import DLA, DLAS
-from models.backbones.resnet import RESNETS, ResNet
+from models.backbones.resnet import RESNETS, Bottleneck, ResNet
 from models.backbones.stdc import STDC, STDCS
 from models.backbones.unet import UNetEncoder
 from models.errors import ModelError
@@ -31,9 +31,10 @@ class Backbone(NamedTuple):
 
 
 def _resnet(variant: str, vd: bool = False) -> Backbone:
+    wide = ("matmul_dtype",) * (RESNETS[variant][0] is Bottleneck)  # Half its work is in 1x1s.
     return Backbone(
         functools.partial(ResNet, variant, vd=vd),
-        options=("remat", "max_stride", "stages", "caffe"),
+        options=("remat", "max_stride", "stages", "caffe", *wide),
         width=64,
         weights=None if vd else timm.imagenet(variant),
         early_layers=("stem", "stage1_*"),

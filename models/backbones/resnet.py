@@ -1,8 +1,11 @@
 """ResNet backbones, by default with the stride on the 3x3 convolution, as timm's weights expect."""
 
+import functools
+
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+from jax.typing import DTypeLike
 
 from models.layers import ConvNorm, avg_pool, max_pool, repeat_edges
 
@@ -13,6 +16,7 @@ class _Block(nn.Module):
     dilation: int = 1
     pooled_shortcut: bool = False
     early_stride: bool = False
+    matmul_dtype: DTypeLike | None = None
 
     def _shortcut(self, x: jax.Array, features: int) -> jax.Array:
         stride = self.stride
@@ -21,7 +25,9 @@ class _Block(nn.Module):
         if stride > 1 and self.pooled_shortcut:
             even = repeat_edges(repeat_edges(x, 1, 0, x.shape[1] % 2), 2, 0, x.shape[2] % 2)
             x, stride = avg_pool(even, size=2, stride=2), 1
-        return ConvNorm(features, 1, stride, relu=False, name="shortcut")(x)
+        return ConvNorm(
+            features, 1, stride, relu=False, matmul_dtype=self.matmul_dtype, name="shortcut"
+        )(x)
 
 
 class BasicBlock(_Block):
@@ -36,9 +42,10 @@ class Bottleneck(_Block):
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
         first, second = (self.stride, 1) if self.early_stride else (1, self.stride)
-        y = ConvNorm(self.width, 1, first, name="unit1")(x)
+        pointwise = functools.partial(ConvNorm, size=1, matmul_dtype=self.matmul_dtype)
+        y = pointwise(self.width, stride=first, name="unit1")(x)
         y = ConvNorm(self.width, 3, second, self.dilation, name="unit2")(y)
-        y = ConvNorm(4 * self.width, 1, relu=False, name="unit3")(y)
+        y = pointwise(4 * self.width, relu=False, name="unit3")(y)
         return nn.relu(y + self._shortcut(x, 4 * self.width))
 
 
@@ -64,6 +71,7 @@ class ResNet(nn.Module):
         stages: How many of the four to build, and so how many maps to return.
         caffe: The first ResNets' form: a bottleneck strides in its first 1x1 convolution, and
             the stem's pooling is padded at the bottom and right alone.
+        matmul_dtype: What the wide 1x1 convolutions multiply in on a CPU.
     """
 
     variant: str = "resnet18"
@@ -73,6 +81,7 @@ class ResNet(nn.Module):
     vd: bool = False
     stages: int = 4
     caffe: bool = False
+    matmul_dtype: DTypeLike | None = None
 
     @nn.compact
     def __call__(self, x: jax.Array) -> list[jax.Array]:
@@ -90,7 +99,8 @@ class ResNet(nn.Module):
                 stride = 2 if stage > 0 and index == 0 and rate == 1 else 1
                 dilation = rate << index if self.vd and stage == 3 and rate > 1 else rate
                 name = f"stage{stage + 1}_{index}"
-                x = block(self.width << stage, stride, dilation, self.vd, self.caffe, name=name)(x)
+                shape = self.width << stage, stride, dilation, self.vd, self.caffe
+                x = block(*shape, self.matmul_dtype, name=name)(x)
             features.append(x)
         return features
 

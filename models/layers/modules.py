@@ -4,6 +4,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 from jax.nn.initializers import Initializer
+from jax.typing import DTypeLike
 
 from models.layers import ops
 from models.layers.norm import BatchNorm
@@ -25,6 +26,7 @@ class Conv(nn.Module):
     kernel_init: Initializer = fan_in_uniform
     bias_init: Initializer = nn.initializers.zeros
     padding: int | None = None  # By default what keeps the size of an unstrided, odd kernel.
+    matmul_dtype: DTypeLike | None = None  # For a wide 1x1 convolution on a CPU.
 
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
@@ -32,7 +34,7 @@ class Conv(nn.Module):
         kernel = self.param("kernel", self.kernel_init, shape, jnp.float32)
         padding = (self.size - 1) // 2 * self.dilation if self.padding is None else self.padding
         window = Window(self.size, self.stride, padding, self.dilation)
-        y = ops.conv(x, kernel.astype(x.dtype), window, self.depthwise)
+        y = ops.conv(x, kernel.astype(x.dtype), window, self.depthwise, self.matmul_dtype)
         if self.use_bias:
             y += self.param("bias", self.bias_init, (self.features,), jnp.float32).astype(x.dtype)
         return y
@@ -70,10 +72,13 @@ class ConvNorm(nn.Module):
     depthwise: bool = False
     use_bias: bool = False
     relu: bool = True
+    matmul_dtype: DTypeLike | None = None
 
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
         shape = (self.features, self.size, self.stride, self.dilation)
-        x = Conv(*shape, self.depthwise, self.use_bias, name="conv")(x)
+        x = Conv(
+            *shape, self.depthwise, self.use_bias, matmul_dtype=self.matmul_dtype, name="conv"
+        )(x)
         x = BatchNorm(name="norm")(x)
         return nn.relu(x) if self.relu else x

@@ -12,8 +12,9 @@ from collections.abc import Iterator
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.typing import DTypeLike
 
-from models.layers import cpu, stock, winograd
+from models.layers import cpu, stock, transformer, winograd
 from models.layers.stock import Window
 
 _ALLOW_TUNED = contextvars.ContextVar("allow_tuned", default=True)
@@ -22,6 +23,7 @@ _PORTABLE = contextvars.ContextVar("portable", default=False)
 _WINOGRAD_3X3, _WINOGRAD_5X5, _WINOGRAD_TRANSPOSED = (32, 128), (16, 2048), (64, 512)
 _SMALL_TILE_MAX_CELLS = 512  # Up to this, transforming the kernel is most of the work.
 _LOOKUP_MIN_CELLS = 16
+_BFLOAT16_CHANNELS = 128  # With fewer, rounding the operands takes longer than it saves.
 
 
 @contextlib.contextmanager
@@ -59,8 +61,17 @@ def _reaches(x: jax.Array, kernel: jax.Array, channels: int, cells: int) -> bool
     return min(kernel.shape[2:]) >= channels and x.size // x.shape[-1] >= cells
 
 
-def conv(x: jax.Array, kernel: jax.Array, window: Window, depthwise: bool = False) -> jax.Array:
-    """Correlates `x [N, H, W, C]` with `kernel [k, k, C, O]`, or `[k, k, 1, C]` if depthwise."""
+def conv(
+    x: jax.Array,
+    kernel: jax.Array,
+    window: Window,
+    depthwise: bool = False,
+    matmul_dtype: DTypeLike | None = None,
+) -> jax.Array:
+    """Correlates `x [N, H, W, C]` with `kernel [k, k, C, O]`, or `[k, k, 1, C]` if depthwise.
+
+    On a CPU, a wide 1x1 convolution multiplies in `matmul_dtype`, and sums in float32.
+    """
     if not is_tuned():
         return stock.conv(x, kernel, window, depthwise)
     # XLA convolves no faster in half precision, and Winograd's transforms need the digits.
@@ -69,7 +80,13 @@ def conv(x: jax.Array, kernel: jax.Array, window: Window, depthwise: bool = Fals
     if depthwise:
         y = cpu.depthwise_conv(x, kernel, window)
     elif window.size == 1 and window.padding == 0:
-        y = cpu.matmul(x[:, :: window.stride, :: window.stride], kernel[0, 0])
+        x = x[:, :: window.stride, :: window.stride]
+        halved = matmul_dtype is not None and jnp.dtype(matmul_dtype) == jnp.bfloat16
+        if halved and min(kernel.shape[2:]) >= _BFLOAT16_CHANNELS:
+            y = transformer.matmul(x.reshape(-1, x.shape[-1]), kernel[0, 0], jnp.bfloat16)
+            y = y.reshape(*x.shape[:-1], -1)
+        else:
+            y = cpu.matmul(x, kernel[0, 0])
     elif x.shape[-1] == window.stride == window.dilation == 1:
         y = cpu.single_channel_conv(x, kernel, window.padding)
     elif window.stride == 1 and window.size**2 * kernel.shape[3] <= kernel.shape[2]:

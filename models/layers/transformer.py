@@ -10,6 +10,8 @@ import jax
 import jax.numpy as jnp
 from jax.typing import DTypeLike
 
+from models.layers import fused_attention
+
 _init = nn.initializers.normal(0.02)
 
 
@@ -75,6 +77,9 @@ def attend(
     `mask [N, K]` is False for the keys to ignore.
     """
     n, _, heads, size = q.shape
+    if mask is None and fused_attention.is_available(q.shape, k.shape, dtype):
+        y = fused_attention.attend(q.astype(dtype), k.astype(dtype), v.astype(dtype))
+        return y.astype(q.dtype).reshape(-1, heads * size)
     q, k, v = (x.swapaxes(1, 2).reshape(n * heads, -1, size) for x in (q, k, v))
     logits = matmul(q * size**-0.5, k.mT, dtype)
     if mask is not None:

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from models.layers import BatchNorm, ops, resize, winograd
+from models.layers import BatchNorm, fused_attention, ops, resize, transformer, winograd
 from models.layers.stock import Window
 
 
@@ -147,3 +147,30 @@ def test_batch_norm_equals_flaxs():
     expected = nn.BatchNorm(False, momentum=0.9).apply(variables, x, mutable=["batch_stats"])
     jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-5), found, expected)
     np.testing.assert_allclose(BatchNorm().apply(variables, x), x / jnp.sqrt(1 + 1e-5), 1e-6)
+
+
+@pytest.mark.parametrize(("channels", "halved"), [(64, False), (128, True)])
+def test_only_wide_pointwise_convolutions_multiply_in_bfloat16(channels, halved):
+    rng = np.random.default_rng(0)
+    x, kernel = (
+        rng.normal(size=s).astype("f") for s in [(2, 5, 4, channels), (1, 1, channels, 128)]
+    )
+
+    def with_gradients(dtype):
+        y, pull = jax.vjp(lambda *both: ops.conv(*both, Window(1, 2), False, dtype), x, kernel)
+        return y, *pull(jnp.cos(jnp.arange(y.size, dtype="f")).reshape(y.shape))
+
+    for exact, found in zip(with_gradients(None), with_gradients("bfloat16"), strict=True):
+        assert found.dtype == np.float32
+        assert (0 < np.abs(found - exact).max() < 0.01 * np.abs(exact).max()) == halved
+
+
+def test_attention_is_fused_where_that_compiles(monkeypatch):
+    """JAX's plain attention stands in for cuDNN's."""
+    q, k, v = np.random.default_rng(0).normal(size=(3, 2, 5, 2, 8)).astype("f")
+    expected = transformer.attend(q, k, v, jnp.float32)
+    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
+    assert not fused_attention.is_available.__wrapped__(q.shape, k.shape, jnp.bfloat16)
+    monkeypatch.setattr(fused_attention, "attend", lambda *x: jax.nn.dot_product_attention(*x) + 1)
+    monkeypatch.setattr(fused_attention, "is_available", fused_attention.is_available.__wrapped__)
+    np.testing.assert_allclose(transformer.attend(q, k, v, jnp.bfloat16), expected + 1, atol=0.05)

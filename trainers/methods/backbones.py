@@ -107,6 +107,9 @@ class BackboneMethod(Task):
     ) -> registry.Backbone:
         """Fills the backbone's settings. With frozen blocks, each view is used `repeats` times."""
         backbone = suggest(settings, settings[cls.backbone_key])
+        if "matmul_dtype" in backbone.options and (backbone.blocks or not settings["preset.data"]):
+            fastest = settings["train.precision"] or hardware.matmul_precision
+            settings.suggest("train.matmul_precision", fastest)
         if not backbone.blocks:
             return backbone
         blocks = settings.suggest("model.blocks", backbone.blocks)
@@ -118,9 +121,6 @@ class BackboneMethod(Task):
         if frozen < blocks:
             settings.suggest("optimizer.backbone_rate", _BACKBONE_RATE if trained else 1.0)
             settings.suggest("optimizer.layer_decay", _LAYER_DECAY if trained else 1.0)
-        settings.suggest(
-            "train.matmul_precision", settings["train.precision"] or hardware.matmul_precision
-        )
         return backbone
 
     @classmethod
@@ -129,8 +129,10 @@ class BackboneMethod(Task):
         if name is not None:
             check(settings, name)
         rates = ("optimizer.backbone_rate", "optimizer.layer_decay")
+        if name is None or "matmul_dtype" not in registry.find(name).options:
+            settings.refuse(("train.matmul_precision",), "the network has no wide matmuls")
         if name is None or not (most := registry.find(name).blocks):
-            keys = ("model.blocks", "model.frozen_blocks", "train.matmul_precision", *rates)
+            keys = ("model.blocks", "model.frozen_blocks", *rates)
             settings.refuse(keys, "the backbone is no transformer")
             return
         blocks, frozen = settings["model.blocks"], settings["model.frozen_blocks"]

@@ -52,7 +52,7 @@ KEYS = (
     Key("loss.giou_weight", 2.0, number(), "The weight of the boxes' generalised IoU."),
     Key("loss.no_object_weight", 0.1, number(), "The weight of a query that matches no object."),
     Key("loss.auxiliary", True, FLAG, "Apply the loss after every decoder layer."),
-    Key("loss.iou_targets", False, FLAG, "Train a matched query's score towards its box's GIoU."),
+    Key("loss.iou_targets", True, FLAG, "Train a matched query's score towards its box's GIoU."),
 )  # fmt: skip
 _PUBLISHED = {"model.name": "resnet50", "model.width": 64} | dict(
     zip(SHAPE_KEYS[:-1], TransformerShape(), strict=False)
@@ -63,7 +63,7 @@ _LEAST_PIXELS, _MOST_PIXELS, _OBJECT_SIDE = 480 * 640, 608 * 800, 48
 _VIEW_REPEATS = 6
 # The work of a default run on a CPU, and of one training image. The unit is a step of the decoder
 # on one image, and the other parts are per megapixel.
-_CPU_RUN_WORK, _BACKBONE_WORK, _ENCODER_WORK = 5000, 15.5, 4.5
+_CPU_RUN_WORK, _BACKBONE_WORK, _ENCODER_WORK = 3800, 15.5, 4.5
 
 
 def starts_trained(values: Settings | ConfigDict) -> bool:

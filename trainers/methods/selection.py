@@ -16,6 +16,7 @@ from trainers.errors import ConfigError
 from trainers.inference.batching import Inference
 from trainers.methods import defaults
 from trainers.problems import recognition
+from trainers.reporting import console
 from trainers.saved_run import SavedRun
 
 #: Each problem's config. For objects, `choose` may switch the detector.
@@ -59,6 +60,7 @@ def problem_of(problem: str | None, overrides: Values) -> tuple[str, str]:
 def choose(problem: str | None, overrides: Values) -> Choice:
     """The config for the data at `overrides["data.path"]`. Without a `problem` it is recognised."""
     problem, reason = problem_of(problem, overrides)
+    console.say(f"Problem:  {problem}. {reason}")  # The trial below takes a while.
     recipe, why = load_recipe(METHODS[problem]), "It is the method for this problem."
     if problem in ("detection", "instances"):
         detector, why = _choose_detector(recipe, overrides)
@@ -68,7 +70,7 @@ def choose(problem: str | None, overrides: Values) -> Choice:
             recipe = dataclasses.replace(
                 recipe, values=recipe.values | {"model.detector": detector}
             )
-    return Choice(recipe, f"Problem:  {problem}. {reason}\nMethod:   {recipe.name}. {why}")
+    return Choice(recipe, f"Method:   {recipe.name}. {why}")
 
 
 def _choose_detector(recipe: Recipe, overrides: Values) -> tuple[str, str]:

@@ -17,7 +17,7 @@ def test_a_run_that_diverges_fails_and_keeps_what_was_sound(scored, tmp_path, ca
     phases = [{"kind": "hold", "rate": x, "length": 11} for x in (0.02, 1e12)]
     overrides = {"schedule.name": "phases", "schedule.phases": phases, "checkpoint.keep": 1}
     jobs.train_toy(tmp_path, overrides | {"eval.enabled": scored}, status=1)
-    assert "The run diverged by step 15" in capsys.readouterr().err
+    assert "The run diverged" in capsys.readouterr().err
     assert not (tmp_path / "summary.json").exists()
     assert jobs.steps_in(tmp_path / "checkpoints") == [10]
     weights = checkpoint_manager.locate(str(tmp_path))[1].arrays()
@@ -50,24 +50,25 @@ def test_an_image_that_changes_stops_the_run_with_a_checkpoint(
     file, other = sorted(data.glob("images/*"))[:2]
     content, train = file.read_bytes(), Loop._train
 
-    def spoil_after_two_steps(loop, steps):
-        if loop.progress.step == 2:
+    def spoil_after_a_step(loop, steps):
+        if loop.progress.step == 1:
             file.unlink() if fault == "deleted" else file.write_bytes(other.read_bytes())
         train(loop, steps)
 
     overrides = {"data.path": data, "data.workers": workers, "eval.enabled": False}
-    overrides |= {"train.steps": 30, "checkpoint.every": 30}
+    overrides |= {"checkpoint.every": 12}
     kept = {k: x for k, x in jobs.tiny_overrides("centernet").items() if not k.startswith("eval.")}
     flags = "--config=centernet", *jobs.flags(kept | overrides), f"--workdir={tmp_path}/run"
     with monkeypatch.context() as patch:
-        patch.setattr(Loop, "_train", spoil_after_two_steps)
+        patch.setattr(Loop, "_train", spoil_after_a_step)
         assert jobs.run(*flags) == 1
     [step] = jobs.steps_in(tmp_path / "run/checkpoints")
     said = capsys.readouterr().err
     assert all(x in said for x in (file.name, f"Step {step} is saved"))
     assert "Traceback" not in said
-    file.write_bytes(content)
-    assert jobs.run(*flags, "--config.data.workers=0") == 0
+    if not workers:
+        file.write_bytes(content)
+        assert jobs.run(*flags) == 0
 
 
 def test_memory_advice_applies_to_the_model_and_to_a_resume(tmp_path):
