@@ -3,6 +3,7 @@
 import argparse
 import contextlib
 import enum
+import gc
 import os
 import signal
 import sys
@@ -55,6 +56,9 @@ def _exiting_on(statuses: Mapping[signal.Signals, Status]) -> Iterator[None]:
 
 def _run(options: argparse.Namespace) -> int:
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")  # XLA's own log, which is read at import.
+    # By default Python looks for garbage every 700 objects, of which imports, tracing and a large
+    # set's labels make millions.
+    gc.set_threshold(100_000)
     # The imports below take seconds, which `--help` and a wrong flag have not waited for.
     with _exiting_on(_CTRL_C):
         import jax

@@ -17,7 +17,7 @@ import numpy as np
 from defusedxml import DefusedXmlException, ElementTree
 from PIL import Image
 
-from input_pipelines.disk import limits
+from input_pipelines.disk import limits, listing
 from input_pipelines.errors import DataError, UnreadableError
 
 # Pillow knows these too, but they need another program, or their suffixes mostly mean other files.
@@ -32,17 +32,18 @@ LIST_SUFFIXES = (".txt", ".csv", ".tsv", ".lst")
 
 def find_files(root: Path, suffixes: Collection[str]) -> list[Path]:
     """The files under `root` with one of the suffixes in any letter case, sorted, none hidden."""
-    found, seen, suffixes = [], set(), set(suffixes)
-    for folder, subfolders, names in os.walk(root, followlinks=True):
-        real = os.path.realpath(folder)
-        if real in seen:  # A symlink to a parent folder would loop for ever.
-            subfolders.clear()
-            continue
+    seen, suffixes = set(), set(suffixes)
+
+    def under(folder: Path) -> list[Path]:
+        if (real := os.path.realpath(folder)) in seen:  # A link to a parent would loop for ever.
+            return []
         seen.add(real)
-        subfolders[:] = sorted(s for s in subfolders if not s.startswith((".", "__MACOSX")))
-        wanted = (name for name in names if os.path.splitext(name)[1].lower() in suffixes)
-        found += [Path(folder, name) for name in wanted if not name.startswith(".")]
-    return sorted(found)
+        found: list[Path] = []
+        for path, is_folder in listing.of(folder).entries(suffixes):
+            found += under(path) if is_folder else (path,)
+        return found
+
+    return under(root)
 
 
 def images_in(paths: Iterable[Path]) -> list[Path]:
@@ -58,12 +59,15 @@ def nearest(file: Path, others: Sequence[Path]) -> Path:
 
 def near(folder: Path, suffixes: Collection[str]) -> list[Path]:
     """As `find_files`, but only in `folder` and one level down, or else in its only folder."""
-    paths = (path for pattern in ("[!.]*", "[!.]*/[!.]*") for path in folder.glob(pattern))
-    if found := sorted(x for x in paths if x.suffix.lower() in suffixes and x.is_file()):
-        return found
+    entries, found = listing.of(folder).entries(suffixes), []
+    for path, is_folder in entries:
+        found += (
+            (x for x, deeper in listing.of(path).entries(suffixes) if not deeper)
+            if is_folder
+            else (path,)
+        )
     # An archive often unpacks into one more folder.
-    inner = [x for x in folder.glob("[!.]*/") if x.name != "__MACOSX"]
-    return near(inner[0], suffixes) if len(inner) == 1 else []
+    return found or (near(entries[0][0], suffixes) if len(entries) == 1 else [])
 
 
 def child(folder: Path, relative: str) -> Path:
@@ -75,9 +79,9 @@ def child(folder: Path, relative: str) -> Path:
     return folder
 
 
-def read_bytes(path: Path, limit: int = -1) -> bytes:
+def read_bytes(path: Path | str, limit: int = -1) -> bytes:
     try:
-        with path.open("rb") as file:
+        with open(path, "rb") as file:
             return file.read(limit)
     except FileNotFoundError as error:
         raise UnreadableError(f"{path} does not exist.", file=path) from error
@@ -87,7 +91,7 @@ def read_bytes(path: Path, limit: int = -1) -> bytes:
 
 
 def read_at_most(path: Path, limit: int) -> bytes:
-    if os.path.exists(path) and path.stat().st_size > limit:
+    if os.path.exists(path) and os.path.getsize(path) > limit:
         message = f"{path} is past the limit of {limit >> 20:,} MiB for such a file. Split it."
         raise DataError(message, file=path)
     return read_bytes(path)
@@ -162,9 +166,9 @@ def decode_array(file: bytes, path: Path) -> np.ndarray:
         raise UnreadableError(message, file=path) from error
 
 
-def file_digest(path: Path, max_bytes: int) -> int:
+def file_digest(path: Path | str, max_bytes: int) -> int:
     """A checksum of a file's size and its first `max_bytes`."""
-    return zlib.crc32(read_bytes(path, max_bytes), path.stat().st_size % 2**32)
+    return zlib.crc32(read_bytes(path, max_bytes), os.path.getsize(path) % 2**32)
 
 
 def declared_size(width: object, height: object) -> tuple[int, int] | None:

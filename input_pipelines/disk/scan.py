@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import itertools
+import time
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -16,6 +17,8 @@ from input_pipelines.example import Example, Record
 from input_pipelines.statistics import LabelStats
 
 _THREADS, _CHUNK = 8, 512
+# Threads pay for large images or a distant disk, which the seconds of the first few records show.
+_PROBE, _WORTH_A_THREAD = 4, 1e-3
 # Threads share Python's lock, which small images hold most of the time. Processes take a second
 # to start, and so pay from about here.
 _MIN_FOR_PROCESSES = 5000
@@ -40,11 +43,11 @@ def scan(
 ) -> Iterator[ExampleStats]:
     """Yields each record's statistics. They are cached under `keys` until its files change."""
     memo, max_bytes = cache.Memo("statistics", *keys), fingerprint.read_limit(len(records))
-    checksums = _mapped(functools.partial(_checksum, max_bytes=max_bytes), records, slow=False)
+    checksums = _mapped(functools.partial(_checksum, max_bytes=max_bytes), records, decodes=False)
     entries = [(x, y, f"{x.name} {y}") for x, y in zip(records, checksums, strict=True)]
     new = [x for x, checksum, key in entries if isinstance(checksum, int) and key not in memo]
     unseen = set(map(id, new))
-    measured = _mapped(functools.partial(_measure, label_stats=label_stats), new, slow=True)
+    measured = _mapped(functools.partial(_measure, label_stats=label_stats), new, decodes=True)
     try:
         for record, checksum, key in entries:
             found = next(measured) if id(record) in unseen else None
@@ -57,10 +60,13 @@ def scan(
         memo.save()
 
 
-def _mapped(function: Callable[[Record], Any], records: Sequence[Record], slow: bool) -> Any:
+def _mapped(function: Callable[[Record], Any], records: Sequence[Record], decodes: bool) -> Any:
     """A generator of each result in order, or of the `DataError` that was raised instead."""
-    run = functools.partial(_run, function)
-    if slow and len(records) >= _MIN_FOR_PROCESSES:
+    run, began = functools.partial(_run, function), time.perf_counter()
+    first, records = run(records[:_PROBE]), records[_PROBE:]
+    slow = time.perf_counter() - began > _PROBE * _WORTH_A_THREAD
+    yield from first
+    if decodes and len(records) >= _MIN_FOR_PROCESSES:
         import loky  # Unlike multiprocessing's, its processes do not run the user's script again.
 
         pool = loky.ProcessPoolExecutor(loky.cpu_count(), timeout=_IDLE_SECONDS)
@@ -68,11 +74,11 @@ def _mapped(function: Callable[[Record], Any], records: Sequence[Record], slow: 
             yield from itertools.chain.from_iterable(pool.map(run, _chunks(records, _CHUNK)))
         finally:
             pool.shutdown(kill_workers=True)
-    else:
-        with ThreadPoolExecutor(_THREADS) as threaded:
-            for chunk in _chunks(records, _CHUNK):  # In parts, so that Ctrl-C is prompt.
-                parts = _chunks(chunk, 1 if slow else _CHUNK // _THREADS)
-                yield from itertools.chain.from_iterable(threaded.map(run, parts))
+        return
+    with ThreadPoolExecutor(_THREADS) as threads:
+        for chunk in _chunks(records, _CHUNK):  # In parts, so that Ctrl-C is prompt.
+            results = threads.map(run, _chunks(chunk, 1)) if slow else [run(chunk)]
+            yield from itertools.chain.from_iterable(results)
 
 
 def _chunks(records: Sequence[Record], size: int) -> Iterable[Sequence[Record]]:

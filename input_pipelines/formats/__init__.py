@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from input_pipelines.dataset import Dataset
+from input_pipelines.disk import listing
 from input_pipelines.errors import UNLABELLED, DataError, NoLabelsError
 from input_pipelines.formats import foreign, tfds
 
@@ -31,7 +32,8 @@ def read(path: str, readers: Mapping[str, Reader], chosen: str | None = None) ->
     if not location.exists():
         raise DataError(f"data.path: {location} does not exist.")
     try:
-        best = _largest(location, readers)
+        with listing.remembered():
+            best = _largest(location, readers)
     except DataError as error:  # A reader may have taken a foreign format for its own.
         raise (error.file and foreign.refusal_of(Path(error.file))) or error from error.__cause__
     if best:

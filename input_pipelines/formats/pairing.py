@@ -36,7 +36,7 @@ class Folder(NamedTuple):
 
 
 @functools.lru_cache(maxsize=2**16)
-def _folder(root: Path, folder: Path) -> Folder:
+def _folder(root: str, folder: str) -> Folder:
     parts, holds, sign = [x.lower() for x in Path(os.path.relpath(folder, root)).parts], None, ""
     for part in parts:
         if _DRAWN_IN.search(part):
@@ -51,7 +51,12 @@ def _folder(root: Path, folder: Path) -> Folder:
 
 
 def folder_of(root: Path, file: Path) -> Folder:
-    return _folder(root, file.parent)
+    return _folder(str(root), _parent(file))
+
+
+def _parent(file: Path) -> str:
+    """Several times faster than `Path.parent`, which matters for 100,000 files."""
+    return os.path.dirname(file) or "."
 
 
 def is_for_masks(name: str) -> bool:
@@ -83,7 +88,9 @@ class ImageIndex:
         """The best images of this stem, which tie unless they are copies. `name` is the label's."""
         place = folder_of(self.root, label).words
         for alike in (self._by_place.get((place, stem), ()), self._by_stem.get(stem, ())):
-            if ranks := {x: self._rank(label, x, name) for x in alike if self._may_pair(label, x)}:
+            if len(alike := [x for x in alike if self._may_pair(label, x)]) == 1:
+                return alike
+            if ranks := {x: self._rank(label, x, name) for x in alike}:
                 best = max(ranks.values())
                 first, *tied = [image for image, rank in ranks.items() if rank == best]
                 self.doubtful.update(tied)
@@ -114,6 +121,9 @@ class ImageIndex:
                 rivals[image].append(label)
         pairs = {}
         for image, labels in rivals.items():
+            if len(labels) == 1:
+                pairs[labels[0]] = image
+                continue
             ranks = {x: (*self._rank(x, image, ""), x.stem == image.stem) for x in labels}
             best, *others = sorted(labels, key=ranks.__getitem__, reverse=True)
             pairs[best] = image
@@ -138,7 +148,7 @@ class ImageIndex:
         ]
 
     def _may_pair(self, label: Path, image: Path) -> bool:
-        if label.parent == image.parent:
+        if _parent(label) == _parent(image):
             return True
         ours, theirs = folder_of(self.root, label), folder_of(self.root, image)
         if len({ours.split, theirs.split} - {None}) > 1:

@@ -152,7 +152,8 @@ def test_a_large_set_is_scanned_in_processes_and_only_once(tmp_path, monkeypatch
     root = folders.write_coco(tmp_path, folders.some_scenes(5))
     records = coco.read(root).splits["all"]
     in_threads = list(scan.scan(records, statistics.of_boxes, "threads"))
-    monkeypatch.setattr(scan, "_MIN_FOR_PROCESSES", 0)
+    monkeypatch.setattr(scan, "_MIN_FOR_PROCESSES", 1)
+    monkeypatch.setattr(scan, "_PROBE", 0)
     with monkeypatch.context() as patch:
         patch.delattr(type(records[0]), "load")  # Only other processes still have it.
         assert list(scan.scan(records, statistics.of_boxes, "processes")) == in_threads

@@ -1,11 +1,14 @@
 """Settings of the process and of XLA: the allocator, the compile cache and compiler options."""
 
 import contextlib
+import functools
 import importlib.metadata
 import logging
 import os
 import platform
+import sys
 import zlib
+from collections.abc import Callable
 from typing import Any
 
 import cv2
@@ -29,6 +32,8 @@ def prepare(values: Values, guest: bool = False) -> None:
     logging.getLogger("asyncio").addFilter(_is_not_a_failed_write)
     if guest:
         return
+    if getattr(sys.unraisablehook, "func", None) is not _unless_a_failed_write:
+        sys.unraisablehook = functools.partial(_unless_a_failed_write, sys.unraisablehook)
     if not _has_accelerator_plugin():
         keep_freed_memory()
     cv2.setNumThreads(0)  # Its idle threads spin, on cores that the network needs.
@@ -49,12 +54,21 @@ def compiler_options(train: ConfigDict, runs_once: bool = False) -> dict[str, An
     key = "xla_backend_optimization_level"
     if jax.default_backend() == "cpu" and key not in os.environ.get("XLA_FLAGS", ""):
         options[key] = 0 if runs_once else 1
+    if jax.default_backend() == "cpu" and (train.remat or train.accumulate > 1):
+        # Without their barriers, XLA's scheduler holds all that these two are meant to free.
+        options["xla_disable_hlo_passes"] = "cse_barrier_expander"
     return options
 
 
 def _is_not_a_failed_write(record: logging.LogRecord) -> bool:
     """A log filter: Foveal reports a failed save once, and asyncio would for every array."""
     return "in OCDBT database" not in record.getMessage()
+
+
+def _unless_a_failed_write(report: Callable[[Any], object], unraisable: Any) -> None:
+    """After a save has failed, its remaining writes report to an event loop that Orbax closed."""
+    if repr(unraisable.exc_value) != "RuntimeError('Event loop is closed')":
+        report(unraisable)
 
 
 def _has_accelerator_plugin() -> bool:

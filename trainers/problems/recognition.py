@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from input_pipelines import formats
 from input_pipelines.dataset import Dataset
+from input_pipelines.disk import listing
 from input_pipelines.errors import DataError, InstanceIdsError, NoLabelsError, UnreadableError
 from input_pipelines.example import Example, Record
 from input_pipelines.formats import registry
@@ -14,6 +15,7 @@ _MIN_IMAGES_PER_CLASS = 3  # With fewer on average, a table's labels are taken f
 _MAX_FILL = 0.97  # A mask that fills more of its box is a rectangle, and so no outline.
 
 
+@listing.remembered()
 def recognise(path: str, chosen: str | None = None) -> tuple[str, str]:
     """The problem's name and the reason, for the data at `path` in the `chosen` format, if any."""
 

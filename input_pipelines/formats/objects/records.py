@@ -27,7 +27,7 @@ class BoxRecord:
 
     @property
     def name(self) -> str:
-        return self.table.image(self.row)[0]
+        return self.table.name(self.row)
 
     @property
     def objects(self) -> Objects:
@@ -59,8 +59,9 @@ class BoxRecord:
         return Example(self.name, image, self.objects, image_id=self.image_id)
 
     def digest(self, max_bytes: int) -> int:
-        path, declared = self._file()
-        labels = [self.objects.to_bytes(), repr(declared).encode(), *self.table.outlines(self.row)]
+        _, path, size, _ = self.table.image(self.row)
+        declared = repr(size and tuple(size)).encode()
+        labels = [self.objects.to_bytes(), declared, *self.table.outlines(self.row)]
         return zlib.crc32(b"".join(labels), files.file_digest(path, max_bytes))
 
 

@@ -28,6 +28,7 @@ _MIN_CACHED_BYTES = 2**20
 class AnnotationTable:
     def __init__(self, arrays: dict[str, np.ndarray], folder: Path | None = None) -> None:
         self._arrays, self._folder = arrays, folder
+        self._names: dict[int, str] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         if self._folder:
@@ -72,17 +73,22 @@ class AnnotationTable:
 
     def image(self, row: int) -> list[Any]:
         """The name, path, declared (width, height) and id of the image in `row`."""
-        start, end = self._arrays["row_ends"][row : row + 2]
-        return json.loads(self._arrays["rows"][start:end].tobytes())
+        start, end = self._arrays["row_ends"][row : row + 2].tolist()
+        return json.loads(self._arrays["rows"][start:end].tobytes().decode())
+
+    def name(self, row: int) -> str:
+        return self._names.get(row) or self._names.setdefault(row, self.image(row)[0])
 
     def objects(self, row: int) -> Objects:
-        numbers = self._arrays["numbers"][slice(*self._arrays["object_ends"][row : row + 2])]
-        return Objects.of(numbers[:, :4], *numbers[:, 4:].T)
+        x = self._arrays["numbers"][slice(*self._arrays["object_ends"][row : row + 2].tolist())]
+        labels, areas = x[:, 4].astype(np.int32), x[:, 5].copy()
+        return Objects(x[:, :4].copy(), labels, areas, x[:, 6] > 0, x[:, 7] > 0)
 
     def outlines(self, row: int) -> list[bytes]:
-        first, last = self._arrays["object_ends"][row : row + 2]
+        first, last = self._arrays["object_ends"][row : row + 2].tolist()
         ends = self._arrays["outline_ends"][first : last + 1].tolist()
-        return [self._arrays["outlines"][a:b].tobytes() for a, b in itertools.pairwise(ends)]
+        packed = self._arrays["outlines"][ends[0] : ends[-1]].tobytes()
+        return [packed[a - ends[0] : b - ends[0]] for a, b in itertools.pairwise(ends)]
 
 
 def _arrays(collected: Collector) -> dict[str, np.ndarray]:

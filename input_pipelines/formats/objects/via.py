@@ -24,10 +24,10 @@ _DEFAULT_CLASS = "object"
 
 def read(path: Path, masks: bool = False) -> Dataset | None:
     root = path.parent if path.is_file() else path
-    found = files.find_files(root, [".json", *files.IMAGE_SUFFIXES])
-    candidates = (file for file in found if file.suffix.lower() == ".json" and path in (root, file))
+    candidates = (file for file in files.find_files(root, [".json"]) if path in (root, file))
     if not (labels := [file for file in candidates if _KEYS.search(files.head(file))]):
         return None
+    found = files.find_files(root, [".json", *files.IMAGE_SUFFIXES])
     table = AnnotationTable.cached(path, found, lambda: _collect(root, labels, found))
     return records.dataset_of(path, "VIA", table, masks)
 

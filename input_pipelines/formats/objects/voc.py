@@ -23,9 +23,9 @@ _SIDES = ("xmin", "ymin", "xmax", "ymax")
 
 
 def read(root: Path, masks: bool = False) -> Dataset | None:
-    found = files.find_files(root, [".xml", ".txt", *files.IMAGE_SUFFIXES])
-    if not any(x.suffix.lower() == ".xml" and _ROOT_TAG.search(files.head(x)) for x in found):
+    if not any(_ROOT_TAG.search(files.head(x)) for x in files.find_files(root, [".xml"])):
         return None
+    found = files.find_files(root, [".xml", ".txt", *files.IMAGE_SUFFIXES])
     table = AnnotationTable.cached(root, found, lambda: _collect(root, found, masks), str(masks))
     return records.dataset_of(root, "Pascal VOC", table, masks)
 

@@ -21,7 +21,6 @@ from input_pipelines.formats.objects.yolo_config import Config
 
 _NAME_FILES = ("classes.txt", "obj.names", "classes.names", "labels.txt", "_darknet.labels")
 _FIRST_LINE = re.compile(rb"\W*(#.*\s+)*\d+(\.0*)?([ \t,;]+[-+.,\deE]+){4}")
-_SUFFIXES = (".txt", ".names", ".labels", *files.IMAGE_SUFFIXES)
 
 
 def read(path: Path, masks: bool = False) -> Dataset | None:
@@ -37,20 +36,27 @@ def read(path: Path, masks: bool = False) -> Dataset | None:
     # Only a config of the set's own may lead out of it, and not that of the parent folder.
     own = [x for x in configs if path.is_file() or x.file.parent != root.parent]
     listed = [place for config in own for place in config.splits()]
-    found = [x for x in files.find_files(root, _SUFFIXES) if root / "runs" not in x.parents]
-    outside = {x if x.is_dir() else x.parent for x in listed if root not in (x, *x.parents)}
-    for folder in sorted(outside):
-        found += files.find_files(folder, _SUFFIXES) + files.find_files(
-            _labels_of(folder), _SUFFIXES
-        )
-    found = list(dict.fromkeys(found))
-    texts = [x for x in found if x.suffix.lower() == ".txt" and x.name.lower() not in _NAME_FILES]
-    stems = {name for image in files.images_in(found) for name in (image.stem, image.name)}
+    outside = {x if x.is_dir() else x.parent for x in listed if not x.is_relative_to(root)}
+    folders = [root, *(x for folder in sorted(outside) for x in (folder, _labels_of(folder)))]
+
+    def found(*suffixes: str) -> list[Path]:
+        paths = (path for folder in folders for path in files.find_files(folder, suffixes))
+        return [x for x in dict.fromkeys(paths) if not str(x).startswith(f"{root}/runs/")]
+
+    texts = [x for x in found(".txt") if x.name.lower() not in _NAME_FILES]
+    pictures = found(*files.IMAGE_SUFFIXES) if texts else []
+    stems = {name for image in pictures for name in (image.stem, image.name)}
     if not any(text.stem in stems and _FIRST_LINE.match(files.head(text)) for text in texts):
         return None
-    texts = [x for x in texts if x.stem in stems or _FIRST_LINE.match(files.head(x))]
-    sources = [*found, *(config.file for config in configs)]
-    table = AnnotationTable.cached(path, sources, lambda: _collect(root, found, texts, configs))
+    lists = [x for x in found(".txt", ".names", ".labels") if x.name.lower() in _NAME_FILES]
+    lists = lists or found(".names")
+
+    def collect() -> Collector:
+        labels = [x for x in texts if x.stem in stems or _FIRST_LINE.match(files.head(x))]
+        return _collect(root, pictures, labels, lists, configs)
+
+    sources = [*pictures, *texts, *lists, *(config.file for config in configs)]
+    table = AnnotationTable.cached(path, sources, collect)
     return records.dataset_of(path, "YOLO", table, masks)
 
 
@@ -60,30 +66,39 @@ def _labels_of(folder: Path) -> Path:
     return Path(start, "labels", end) if start else folder.parent / "labels"
 
 
-def _collect(root: Path, found: list[Path], texts: list[Path], configs: list[Config]) -> Collector:
-    collector, pictures = Collector(), files.images_in(found)
-    index = pairing.ImageIndex(root, pictures, texts)
-    pairs = index.one_label_each({x: index.find(x, [x.stem, Path(x.stem).stem]) for x in texts})
-    labels, listed = (
-        {image: label for label, image in pairs.items()},
-        _listed(root, configs, collector),
-    )
-    names_for = functools.cache(functools.partial(_names, found, configs, collector))
+def _collect(
+    root: Path, pictures: list[Path], texts: list[Path], lists: list[Path], configs: list[Config]
+) -> Collector:
+    """`texts` are the label files, and `lists` those of class names."""
+    collector, index = Collector(), pairing.ImageIndex(root, pictures, texts)
+    stems = ((text.stem, os.path.splitext(text.stem)[0]) for text in texts)
+    pairs = index.one_label_each(dict(zip(texts, map(index.find, texts, stems), strict=True)))
+    labels = {image: label for label, image in pairs.items()}
+    listed, folders = _listed(root, configs, collector), {image.parent for image in labels}
+    names_for = functools.cache(functools.partial(_names, lists, configs, collector))
     keypoints = any("kpt_shape" in x.values for x in configs) or yolo_lines.have_keypoints(pairs)
-    folders = {image.parent for image in labels}
-    for image in pictures:
-        name, places = Path(os.path.relpath(image, root)), (image, *image.parents)
-        splits = list(dict.fromkeys(x for place in places for x in listed.get(place, ())))
-        holds, beside = pairing.folder_of(root, image).holds, image.parent in folders
+
+    @functools.cache
+    def about(folder: Path) -> tuple[Path, list[str], str | None, bool]:
+        """Its path from the root, its listed and its named split, and whether it holds data."""
+        name, places = Path(os.path.relpath(folder, root)), (folder, *folder.parents)
+        splits = [split for place in places for split in listed.get(place, ())]
+        holds = pairing.folder_of(root, folder / "image").holds
         nearby = holds == "images" or (holds is None and (splits or folders.intersection(places)))
-        if image not in labels and (image in index.doubtful or not (beside or nearby)):
+        named = None if listed else split_named_in(*name.parts)
+        return name, splits, named, bool(nearby) or folder in folders
+
+    for image in pictures:
+        folder, splits, by_folder, is_data = about(image.parent)
+        splits = list(dict.fromkeys([*listed.get(image, ()), *splits]))
+        if image not in labels and (image in index.doubtful or not (is_data or image in listed)):
             continue
         if image not in labels and (other := _other_labels(image)):
             advice = f"Save it as YOLO, or {image.name} is left out."
             collector.note(other, "Skipped label files in another format", advice)
             continue
-        by_folder = None if listed else split_named_in(*name.parent.parts)
-        annotation = ImageAnnotation(name.as_posix(), image, None, splits or [by_folder or UNSPLIT])
+        name = f"{folder}/{image.name}".removeprefix("./")
+        annotation = ImageAnnotation(name, image, None, splits or [by_folder or UNSPLIT])
         collector.annotations.append(annotation)
         with contextlib.suppress(UnreadableError):  # Data validation reports and skips it later.
             annotation.size = images.size(image)
@@ -120,11 +135,9 @@ def _listed(root: Path, configs: Sequence[Config], collector: Collector) -> dict
 
 
 def _names(
-    found: Sequence[Path], configs: Sequence[Config], collector: Collector, folder: Path
+    lists: Sequence[Path], configs: Sequence[Config], collector: Collector, folder: Path
 ) -> dict[int, str]:
     """The class names for a folder of labels. LabelImg keeps a list in each, in any order."""
-    lists = [path for path in found if path.name.lower() in _NAME_FILES]
-    lists = lists or [path for path in found if path.suffix.lower() == ".names"]
     owners = [x for x in configs if Path(os.path.abspath(x.base)) in (folder, *folder.parents)]
     own_list = any(x.parent in (folder, folder.parent) for x in lists)
     if len(configs) > 1 and not owners and not own_list:

@@ -68,10 +68,9 @@ def _item(
 ) -> tuple[int, ObjectAnnotation]:
     try:
         index, *values = map(float, words)
-        points = np.reshape(values, (-1, 2))
     except ValueError:
-        index, points = 0, np.zeros((0, 2))
-    if len(points) < 2 or not index.is_integer() or index < 0:
+        index, values = 0.0, []
+    if len(values) < 4 or len(values) % 2 or not index.is_integer() or index < 0:
         raise DataError(
             f"{place}: expected `class x y width height`, or a class and a polygon's points, "
             f"and found {' '.join(words)[:60]!r}."
@@ -79,14 +78,16 @@ def _item(
     if names and index not in names:
         message = f"{place}: there is no class {index:.0f}, only {min(names)} to {max(names)}."
         raise DataError(message)
-    if np.abs(points).max() > _MAX_COORDINATE:
+    if max(map(abs, values)) > _MAX_COORDINATE:
         message = f"{place}: YOLO's coordinates run from 0 to 1, and these look like pixels."
         raise DataError(message)
     if len(words) == 7 and words[-1] in ("1", "2") and all("." in word for word in words[1:-1]):
         raise DataError(f"{place} seems to end with a confidence and a track's id. Remove the id.")
-    points, name = points * size, names.get(int(index), f"class_{index:.0f}")
-    if len(points) == 2:
-        box = [float(x) for x in (*(points[0] - points[1] / 2), *(points[0] + points[1] / 2))]
+    name = names.get(int(index), f"class_{index:.0f}")
+    if len(values) == 4:
+        x, y, width, height = (value * side for value, side in zip(values, size * 2, strict=True))
+        box = [x - width / 2, y - height / 2, x + width / 2, y + height / 2]
         return int(index), ObjectAnnotation(name, box)
-    box = [float(x) for x in (*points.min(0), *points.max(0))]
+    points = np.reshape(values, (-1, 2)) * size
+    box = [*points.min(0).tolist(), *points.max(0).tolist()]
     return int(index), ObjectAnnotation(name, box, outlines.of_polygons([points]))

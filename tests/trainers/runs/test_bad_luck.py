@@ -6,6 +6,8 @@ import pytest
 
 from tests.support import folders, jobs
 from trainers import memory_advice
+from trainers.config.values import to_config
+from trainers.distributed import backend
 from trainers.evaluation import Validator
 from trainers.inference.batching import Inference
 from trainers.loop import Loop
@@ -93,3 +95,21 @@ def test_running_out_of_memory_in_scoring_names_its_batch(toy_run, monkeypatch, 
 def test_a_warm_up_longer_than_the_run_is_remarked(capsys):
     jobs.experiment("toy", {"schedule.warmup_steps": 500})
     assert "never trains at" in capsys.readouterr().err
+
+
+def test_remat_shrinks_the_compiled_steps_buffers():
+    def chain(kernels, x, block):
+        for kernel in kernels:
+            x = block(lambda k, x: jax.numpy.tanh(jax.numpy.tanh(x @ k) @ k))(kernel, x)
+        return x.sum()
+
+    def temporary_bytes(remat):
+        options = backend.compiler_options(
+            to_config(jobs.settings("toy", {"train.remat": remat}).values).train
+        )
+        step = jax.jit(jax.grad(chain), static_argnums=2, compiler_options=options)
+        inputs = [np.ones((8, 8), "f")] * 8, np.ones((999, 8), "f")
+        block = jax.checkpoint if remat else lambda function: function
+        return step.lower(*inputs, block).compile().memory_analysis().temp_size_in_bytes
+
+    assert temporary_bytes(remat=True) < 0.7 * temporary_bytes(remat=False)

@@ -68,6 +68,7 @@ def test_a_beaten_best_that_a_kill_left_behind_goes(step, unfinished, toy_run):
     assert jobs.summary(unfinished) == jobs.summary(toy_run)
 
 
+@pytest.mark.filterwarnings("error::pytest.PytestUnraisableExceptionWarning")
 def test_full_disk_leaves_earlier_checkpoints_whole(unfinished, capsys):
     before = contents(unfinished / "checkpoints")
     longer = {
