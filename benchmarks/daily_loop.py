@@ -80,10 +80,10 @@ def _examples(workdir: str) -> tuple[SavedRun, list[Example]]:
 
 
 def _in_cell(example: Example, size: tuple[int, int]) -> Example:
-    extent = np.array(example.image.shape[1::-1])
-    matrix = warps.placement(extent / 2, min(size[::-1] / extent), size)
-    objects = Objects.of(warps.warp_boxes(example.objects.boxes, matrix), example.objects.labels)
-    return Example(example.name, warps.warp(example.image, matrix, size, warps.GREY_FILL), objects)
+    """Stretched to `size` (height, width). DETR's boxes would run into a border of one colour."""
+    gains = np.tile(np.divide(size, example.image.shape[:2])[::-1], 2)
+    objects = Objects.of(example.objects.boxes * gains, example.objects.labels)
+    return Example(example.name, warps.resize(example.image, size), objects)
 
 
 def tiles(workdir: str) -> None:

@@ -3,6 +3,7 @@
 import argparse
 import json
 import os
+from importlib.metadata import entry_points
 from pathlib import Path
 
 from trainers.config.spelling import did_you_mean
@@ -15,7 +16,6 @@ def mistake_in(options: argparse.Namespace) -> str | None:
     """A message for what is surely wrong. Anything doubtful is left to the full checks."""
     given = vars(options)
     paths = {"data.path": options.overrides.get("data.path"), "--input": given.get("input")}
-    paths["model.init_from"] = options.overrides.get("model.init_from")
     if options.command != "train":
         paths["--workdir"] = given.get("workdir")
     if options.command == "fetch" or (options.command == "check" and options.json):
@@ -25,9 +25,12 @@ def mistake_in(options: argparse.Namespace) -> str | None:
         plain = path and path != "None" and not any(sign in path for sign in ("://", *"*?[("))
         if plain and (keys or name[0] == "-") and not os.path.exists(os.path.expanduser(path)):
             return f"{name}: {_printable(path)} does not exist."
-    if keys and "task" not in options.overrides:
-        for key in (key for key in options.overrides if key not in keys):
-            return f"The config has no key {_printable(key)}.{did_you_mean(key, keys)}"
+    unknown = [key for key in options.overrides if keys and key not in keys]
+    # Another task, or an installed one under a packaged config's name, has keys of its own.
+    if unknown and "task" not in options.overrides and not entry_points(group="foveal.tasks"):
+        return (
+            f"The config has no key {_printable(unknown[0])}.{did_you_mean(unknown[0], keys or ())}"
+        )
     return None
 
 

@@ -46,7 +46,8 @@ def _joined(settings: Settings) -> Dataset:
 def _renamed(dataset: Dataset, settings: Settings) -> Dataset:
     names, known = dict(settings["data.rename"]), [category.name for category in dataset.classes]
     # A run's names also serve for other folders, which need not have them all.
-    if "data.rename" in settings.overrides or not (settings.saved or not settings.keys):
+    is_new_run = bool(settings.keys) and not settings.saved
+    if is_new_run or "data.rename" in settings.overrides:
         for name in names.keys() - known:
             message = f"data.rename: {dataset.source} has no class {name!r}."
             raise ConfigError(message + did_you_mean(name, known))

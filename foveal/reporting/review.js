@@ -113,7 +113,7 @@ async function draw(canvas, image, large) {
     if (panels[i]) pen.drawImage(panels[i], i * width, 0, width, height);
     pen.globalAlpha = 1;
   }
-  Object.assign(pen, { lineWidth: 1.5 * unit, font: `${11 * unit}px system-ui, sans-serif` });
+  Object.assign(pen, { lineWidth: 2.2 * unit, font: `${11 * unit}px system-ui, sans-serif` });
   // In a small picture of a crowd, captions on the right answers would hide the wrong ones.
   const captions = large || image.shapes.length <= 8;
   for (const shape of image.shapes.filter((x) => layers[x.predicted ? 1 : 0])) {

@@ -54,6 +54,7 @@ def of_tiff(file: bytes, name: object) -> np.ndarray:
             page = tiff.pages.first
             count, pixels = page.samplesperpixel, page.imagewidth * page.imagelength
             with_alpha = count == 2 and any(page.extrasamples)
+            inverted = page.photometric == tifffile.PHOTOMETRIC.MINISWHITE
             values = page.asarray() if pixels <= limits.PIXELS and count <= 4 else None
     except Exception as error:  # The codecs raise many kinds.
         raise UnreadableError(f"{name} is damaged, or is not an image.", file=name) from error
@@ -65,6 +66,8 @@ def of_tiff(file: bytes, name: object) -> np.ndarray:
         )
     if values is None or values.dtype.kind not in "buif" or len(page.axes.strip("S")) != 2:
         raise UnreadableError(f"{name} is too large, or is no flat image.", file=name)
+    if inverted and values.dtype.kind == "u":
+        values = (2**page.bitspersample - 1) - values
     return np.moveaxis(values, 0, -1) if page.axes[0] == "S" else np.atleast_3d(values)
 
 

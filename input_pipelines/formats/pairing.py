@@ -81,6 +81,8 @@ class ImageIndex:
         for image in self._images:
             self._by_stem[image.stem].append(image)
             self._by_place[folder_of(root, image).words, image.stem].append(image)
+        # Alone, `vis` is visible light and no visualisation.
+        self._signs = {folder_of(root, image).sign for image in self._images}
         self._image_words = {word for words, _ in self._by_place for word in words}
         self._label_words = {word for x in labels for word in folder_of(root, x).words}
 
@@ -154,7 +156,7 @@ class ImageIndex:
         if len({ours.split, theirs.split} - {None}) > 1:
             return False
         # Copies and masks never stand in for an image, but `labels/vis` mirrors `images/vis`.
-        derived = theirs.holds == "copies" or is_for_masks(theirs.sign)
+        derived = (theirs.holds == "copies" and self._signs != {"vis"}) or is_for_masks(theirs.sign)
         if derived and theirs.sign not in os.path.relpath(label, self.root).lower().split(os.sep):
             return False
         # `cam3` and `cam1` are two places, if either name is in use on the other side too.

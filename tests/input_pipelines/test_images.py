@@ -174,3 +174,8 @@ def test_header_and_pixels_turn_alike(kind, orientation):
 def test_other_formats_keep_16_bits_of_colour_too(suffix):
     file = cv2.imencode(suffix, np.full((64, 64, 3), (0, 2056, 4095), np.uint16))[1].tobytes()
     np.testing.assert_allclose(images.decode(file, "a")[9, 9], (255, 128, 0), atol=1)
+
+
+def test_a_deep_tiff_in_which_0_is_white():
+    tifffile.imwrite(file := io.BytesIO(), GREY * np.uint16(257), photometric="miniswhite")
+    np.testing.assert_array_equal(images.decode(file.getvalue(), "x")[..., 0], 255 - GREY)

@@ -21,6 +21,7 @@ from input_pipelines.synthetic import text_scenes
 from trainers.config import rules
 from trainers.config.keys import Key
 from trainers.config.settings import Settings
+from trainers.errors import ConfigError
 from trainers.task import Task
 from trainers.visualization import draw_text
 
@@ -44,6 +45,8 @@ class TextProblem(Task):
 
     @classmethod
     def open_data(cls, settings: Settings) -> Dataset:
+        if settings["data.rename"]:
+            raise ConfigError("data.rename is for classes, and texts have none.")
         if settings["data.path"] is None:
             dataset = text_scenes.dataset()
         else:

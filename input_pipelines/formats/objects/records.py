@@ -7,6 +7,7 @@ import zlib
 from collections.abc import Callable
 from pathlib import Path
 
+import cv2
 import numpy as np
 
 from input_pipelines import instance_masks
@@ -81,13 +82,22 @@ class InstanceRecord(BoxRecord):
         objects, size, cut = example.objects, example.image.shape[:2], []
         for outline, box in zip(drawn, objects.boxes, strict=True):
             outline = outline or _rectangle(box)
-            cut.append(instance_masks.cut(outlines.to_mask(outline, size, self._file()[0])))
+            cut.append(_crop(outline, size, self._file()[0]))
         boxes = np.array([box for box, _ in cut], np.float64).reshape(-1, 4)
         crowd = objects.crowd | np.array([not outline for outline in drawn], bool)
         objects = dataclasses.replace(objects, boxes=boxes, crowd=crowd)
         objects = objects.select(np.array([mask.size > 0 for _, mask in cut], bool))
         masks = [mask for _, mask in cut if mask.size]
         return dataclasses.replace(example, objects=objects, instances=masks)
+
+
+def _crop(outline: bytes, size: tuple[int, ...], name: object) -> instance_masks.Crop:
+    """A polygon too thin to cover any pixel's centre, such as a crack's, is drawn as a line."""
+    mask = outlines.to_mask(outline, size, name)
+    if not (found := instance_masks.cut(mask))[1].size and (parts := outlines.polygons(outline)):
+        corners = [np.floor(part).clip(-1, max(size)).astype(np.int32) for part in parts]
+        return instance_masks.cut(cv2.polylines(np.zeros(size, np.uint8), corners, True, 1) > 0)
+    return found
 
 
 def _rectangle(box: np.ndarray) -> bytes:

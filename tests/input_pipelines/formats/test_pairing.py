@@ -35,6 +35,7 @@ def paired(root, kind, labels, images):
     ("labels", "images", "used", "reported"),
     [
         (["labels/0"], ["scans/0"], {"all": ["scans"]}, set()),
+        (["labels/0"], ["vis/0"], {"all": ["vis"]}, set()),
         (["labels/val/0"], ["images/valid/0"], {"val": ["images/valid"]}, set()),
         (["labels/0"], ["a_visualization/0", "scans/0"], {"all": ["scans"]}, {"a_visualization"}),
         (["labels/0"], ["images/0", "drafts/0"], {"all": ["images"]}, {"drafts"}),

@@ -226,3 +226,9 @@ def test_a_via_attribute_that_never_varies_names_no_classes(key, other, tmp_path
     put(tmp_path, {"a.png": None, "via.json": {"a": {"filename": "a.png", "regions": regions}}})
     assert names(dataset := read("centernet", tmp_path)) == ["a", "b"]
     assert dataset.problems[0].kind.endswith(f"skipped the attributes {other}")
+
+
+def test_a_polygon_thinner_than_a_pixel_stays(tmp_path):
+    assert areas(labelme(tmp_path, {"label": "crack", "points": square(5, 10.1, 24.9, 10.3)})) == [
+        20
+    ]
