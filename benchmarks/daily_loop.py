@@ -113,7 +113,7 @@ def video(workdir: str) -> None:
     frames = [_in_cell(example, (360, 480)).image for example in _examples(workdir)[1]]
     for count in (300, 3000):
         with tempfile.TemporaryDirectory() as scratch:
-            writer = videos.Writer(clip := Path(scratch, "clip.mp4"), 30)
+            writer = videos.VideoWriter(clip := Path(scratch, "clip.mp4"), 30)
             for frame in itertools.islice(itertools.cycle(frames), count):
                 writer.add(frame)
             writer.close()

@@ -55,7 +55,7 @@ def _plain(value: Any) -> Any:
 
 
 @dataclasses.dataclass(eq=False)
-class Listing(Result):
+class ListResult(Result):
     """A result that lists things. It has a length, and can be iterated over and filtered."""
 
     #: Each field that has a value per thing, and its name in one thing.
@@ -106,7 +106,7 @@ class Prediction(Result):
 
 
 @dataclasses.dataclass(eq=False)
-class Detections(Listing):
+class Detections(ListResult):
     _ITEM_FIELDS: ClassVar[Mapping[str, str]] = {
         "boxes": "box", "scores": "score", "labels": "label", "names": "name",
     }  # fmt: skip
@@ -148,7 +148,7 @@ class Segmentation(Result):
 
 
 @dataclasses.dataclass(eq=False)
-class Grasps(Listing):
+class Grasps(ListResult):
     _ITEM_FIELDS: ClassVar[Mapping[str, str]] = {
         "centres": "centre", "angles": "angle", "openings": "opening", "qualities": "quality",
         "corners": "corners", "poses": "pose",

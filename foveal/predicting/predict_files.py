@@ -45,7 +45,7 @@ def predict(
     if folder.resolve() == given.resolve():
         raise ConfigError("--output must differ from --input, or its pictures become inputs.")
     found, skipped = inputs.find(run.task, given)
-    job = _Job(run, found, folder, threshold, labels, pictures)
+    job = _PredictJob(run, found, folder, threshold, labels, pictures)
     try:
         job.predict_images()
         job.predict_videos()
@@ -65,7 +65,7 @@ def predict(
     return entries
 
 
-class _Job:
+class _PredictJob:
     def __init__(
         self,
         run: SavedRun,
@@ -80,7 +80,9 @@ class _Job:
         self._labels = run.task.prelabels(labels, folder) if labels else None
         self._stems = _output_stems(list(found))
         self._weights = run.mesh.local().put_state(run.weights())
-        many = run.task.config.test.get("window") or any(map(videos.is_video, found.values()))
+        many = run.task.config.get("test", {}).get("window") or any(
+            map(videos.is_video, found.values())
+        )
         batch_size = run.task.config.eval.batch_size
         batch_size = batch_size if many else min(batch_size, len(found))
         self._inference = Inference(run.task, run.mesh, batch_size, with_losses=False)
@@ -120,13 +122,13 @@ class _Job:
 
     def _video(self, name: str) -> Entry:
         """Each frame's results go straight to a line of a file, so memory does not grow."""
-        reader, stem = videos.Reader(self._files[name]), self._stems[name]
+        reader, stem = videos.VideoReader(self._files[name]), self._stems[name]
         entry: Entry = {"fps": reader.fps, "frames": 0, "results": f"{stem}_frames.jsonl"}
         frames = (self._task.input_from(f"{name}, frame {n}", x) for n, x in enumerate(reader))
         picture = f"{stem}{inputs.PICTURE_ENDING}.mp4"
         (self._folder / stem).parent.mkdir(parents=True, exist_ok=True)
         with (
-            contextlib.closing(videos.Writer(self._folder / picture, reader.fps)) as writer,
+            contextlib.closing(videos.VideoWriter(self._folder / picture, reader.fps)) as writer,
             (self._folder / entry["results"]).open("w", encoding="utf-8") as lines,
         ):
             for frame, (example, prediction, _) in enumerate(

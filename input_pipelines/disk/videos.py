@@ -16,7 +16,7 @@ def is_video(path: Path) -> bool:
     return path.suffix.lower() in SUFFIXES
 
 
-class Reader:
+class VideoReader:
     """Yields the frames once. `declared` is how many the file says that it has, or else 0."""
 
     def __init__(self, path: Path) -> None:
@@ -39,7 +39,7 @@ class Reader:
             self._capture.release()
 
 
-class Writer:
+class VideoWriter:
     """An MPEG-4 file of the first frame's size. Raises OSError if it cannot be made."""
 
     def __init__(self, path: Path, fps: float) -> None:

@@ -25,11 +25,11 @@ from input_pipelines.formats.text import fsns, lists, svhn
 
 #: The formats that `convert` and `predict --labels` write.
 WRITERS: dict[str, type[labelled.Writer]] = {
-    "coco": coco.Writer,
-    "yolo": yolo.Writer,
-    "voc": voc.Writer,
-    "labelme": labelme.Writer,
-    "masks": mask_layouts.Writer,
+    "coco": coco.CocoWriter,
+    "yolo": yolo.YoloWriter,
+    "voc": voc.VocWriter,
+    "labelme": labelme.LabelMeWriter,
+    "masks": mask_layouts.MaskWriter,
 }
 
 

@@ -111,5 +111,8 @@ def test_check_shows_the_choice_and_problem_overrides_it(tmp_path):
 
 
 def test_a_method_without_published_weights_needs_a_run(tmp_path, capsys):
-    assert jobs.run("predict", "--config=ggcnn", "--input=a", f"--output={tmp_path}") == 2
+    assert (
+        jobs.run("predict", "--config=ggcnn", f"--input={jobs.ROOT}/docs", f"--output={tmp_path}")
+        == 2
+    )
     assert "must be trained first" in capsys.readouterr().err

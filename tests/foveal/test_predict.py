@@ -22,7 +22,7 @@ def photos(tmp_path):
 
 @pytest.fixture
 def clip(tmp_path):
-    writer = videos.Writer(tmp_path / "clip.mp4", 10)
+    writer = videos.VideoWriter(tmp_path / "clip.mp4", 10)
     for example in folders.some_scenes(5, (32, 32)):
         writer.add(example.image)
     writer.close()
@@ -85,7 +85,7 @@ def test_a_video_gives_a_video_and_a_line_per_frame(task, tiny_run, clip, tmp_pa
     [entry] = jobs.predict(tiny_run(task), clip, out := tmp_path / "out")
     rows = list(map(json.loads, (out / entry["results"]).read_text().splitlines()))
     assert [(row["frame"], row["seconds"]) for row in rows] == [(n, n / 10) for n in range(5)]
-    drawn = videos.Reader(out / entry["picture"])
+    drawn = videos.VideoReader(out / entry["picture"])
     assert (entry["frames"], drawn.fps, len(list(drawn))) == (5, 10, 5)
     assert "detections" in rows[0] if task == "centernet" else (out / rows[4]["mask"]).is_file()
 

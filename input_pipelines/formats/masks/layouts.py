@@ -121,7 +121,7 @@ def _one_mask_each(
     return pairs, (*unmasked, *index.issues)
 
 
-class Writer(labelled.Writer):
+class MaskWriter(labelled.Writer):
     """An index PNG per image, in which 255 is ignored, and the classes' names in `labels.txt`."""
 
     takes_masks = True

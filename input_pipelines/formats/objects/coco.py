@@ -198,7 +198,7 @@ def _attributes(item: dict[str, Any]) -> dict[str, Any]:
     return found if isinstance(found := item.get("attributes"), dict) else {}
 
 
-class Writer(labelled.Writer):
+class CocoWriter(labelled.Writer):
     """One JSON file per split. What is no polygon becomes run lengths."""
 
     def __init__(self, root: Path, classes: Sequence[Category]) -> None:

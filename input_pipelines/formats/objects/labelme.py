@@ -98,7 +98,7 @@ def _shape(shape: dict[str, Any], number: int, collector: Collector, file: Path)
     return Shape.of(label, place, outline, group)._replace(difficult=difficult) if outline else None
 
 
-class Writer(labelled.Writer):
+class LabelMeWriter(labelled.Writer):
     """Each JSON file lies beside its image. What is no polygon becomes a shape of type `mask`."""
 
     image_folder = "{split}"

@@ -130,7 +130,7 @@ def _listed_splits(labels: list[Path], collector: Collector) -> dict[Path, list[
     return splits
 
 
-class Writer(labelled.Writer):
+class VocWriter(labelled.Writer):
     image_folder = "JPEGImages/{split}"
 
     def add_labels(self, split: str, name: PurePosixPath, labels: labelled.Labels) -> None:

@@ -161,7 +161,7 @@ def _names(
     return names
 
 
-class Writer(labelled.Writer):
+class YoloWriter(labelled.Writer):
     def __init__(self, root: Path, classes: Sequence[Category]) -> None:
         super().__init__(root, classes)
         self._splits: set[str] = set()
