@@ -1,7 +1,6 @@
 """`train DIR` and `check DIR`."""
 
 import json
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -67,21 +66,20 @@ def test_broken_boxes_are_not_taken_for_class_folders(tmp_path, capsys):
 
 
 @pytest.mark.parametrize(
-    ("ap", "recall", "channels", "method"),
+    ("ap", "recall", "familiar", "method"),
     [
-        (0.2, 0.6, [0, 0, 0], "detr"),
-        (0.03, 0.35, [0, 1, 2], "detr"),
-        (0.03, 0.35, [0, 0, 0], "centernet"),
-        (0.0, 0.05, [0, 1, 2], "centernet"),
+        (0.2, 0.6, 0.0, "detr"),
+        (0.03, 0.35, 0.99, "detr"),
+        (0.03, 0.35, 0.3, "centernet"),
+        (0.0, 0.05, 0.99, "centernet"),
     ],
 )
 def test_the_published_detectors_scores_on_training_images_pick_the_method(
-    ap, recall, channels, method, tmp_path, monkeypatch
+    ap, recall, familiar, method, tmp_path, monkeypatch
 ):
     for split, count in (("train", 3), ("val", 5)):
-        scenes = [replace(x, image=x.image[..., channels]) for x in folders.some_scenes(count)]
-        folders.write_voc(tmp_path / split, scenes)
-    seen, scores = [], {"ap": ap, "ar": recall}
+        folders.write_voc(tmp_path / split, folders.some_scenes(count))
+    seen, scores = [], {"ap": ap, "ar": recall, "familiar": familiar}
     monkeypatch.setattr(selection, "_published_scores", lambda x, _: seen.extend(x) or scores)
     choice = selection.choose(None, {"data.path": str(tmp_path)})
     assert choice.recipe.values["task"] == method

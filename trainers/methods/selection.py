@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from evaluators.iou import box_iou
 from input_pipelines.errors import DataError
 from input_pipelines.example import Example
 from input_pipelines.transforms import warps
@@ -30,8 +31,8 @@ METHODS = {
 }
 _TRIAL_IMAGES, _TRIAL_PIXELS = 16, 384 * 512
 # DETR adapts quickly to objects that it already finds, and slowly to any others. In photos like
-# COCO's it is enough that some query boxes them, however low it scores them.
-_MIN_TRIAL_AP, _MIN_TRIAL_RECALL = 0.1, 0.3
+# COCO's, where it is sure of people or furniture, it is enough that some query boxes them.
+_MIN_TRIAL_AP, _MIN_TRIAL_RECALL, _MIN_FAMILIAR = 0.1, 0.3, 0.9
 _MAX_DETR_OBJECTS = 50  # Half of its queries.
 
 
@@ -85,27 +86,34 @@ def _choose_detector(recipe: Recipe, overrides: Values) -> tuple[str, str]:
         return "centernet", f"With {most} objects in an image, DETR would run short of queries."
     scores = _published_scores(examples, settings["train.compile_cache"]) if most else {}
     ap, recall = scores.get("ap", 0.0), scores.get("ar", 0.0)
-    colour = any(np.ptp(example.image, axis=-1).any() for example in examples)
     measured = (
         f"With classes ignored, the COCO detector has AP {ap:.2f} and recall {recall:.2f} on "
-        f"{len(examples)} {'colour' if colour else 'grey'} training images"
+        f"{len(examples)} training images"
     )
-    if ap >= _MIN_TRIAL_AP or (colour and recall >= _MIN_TRIAL_RECALL):
+    if ap >= _MIN_TRIAL_AP:
         return "detr", f"{measured}, so it is fine-tuned."
+    if recall >= _MIN_TRIAL_RECALL and scores["familiar"] >= _MIN_FAMILIAR:
+        return "detr", f"{measured}, and it knows other objects in them, so it is fine-tuned."
     return "centernet", f"{measured}, so CenterNet on DINOv2 finds the objects."
 
 
 def _published_scores(examples: Sequence[Example], compile_cache: bool | str) -> dict[str, float]:
-    """The untouched DETR's scores with classes ignored, on one small canvas, to compile once."""
+    """The untouched DETR's scores with classes ignored, on one small canvas, to compile once.
+
+    `familiar` is how sure it typically is of some object besides the labelled ones.
+    """
     size = defaults.size_like(examples, _TRIAL_PIXELS)
     small = {"data.image_size": size, "train.compile_cache": compile_cache}
     run = SavedRun.published(load_recipe("detr"), "predict", small)
     evaluator, inputs = run.task.evaluator(), [_letterboxed(x, size) for x in examples]
     outputs = Inference(run.task, run.mesh, 1, with_losses=False)(run.weights(), inputs)
+    familiar = []
     for index, (example, found, _) in enumerate(outputs):
+        unlabelled = box_iou(found.boxes, example.objects.boxes).max(1, initial=0) < 0.3
+        familiar.append(found.scores[unlabelled].max(initial=0))
         found = dataclasses.replace(found, labels=np.zeros_like(found.labels))
         evaluator.add(index, example.objects, found)
-    return dict(evaluator.compute())
+    return evaluator.compute() | {"familiar": float(np.median(familiar))}
 
 
 def _letterboxed(example: Example, size: tuple[int, int]) -> Example:
