@@ -7,15 +7,16 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.common import launch
-from benchmarks.random_kills import SMALL
 
 STEPS = 5000
+_SMALL = {"data.image_size": 32, "model.width": 4, "train.batch_size": 4}
+_SMALL |= {"eval.batch_size": 50, "log.tensorboard": False}
 
 
 def main(workdir: Path) -> None:
     intervals = {"log.every": 50, "eval.every": 500, "checkpoint.every": 100}
     megabytes = {}
-    with launch("centernet", workdir, SMALL | intervals | {"train.steps": STEPS}) as process:
+    with launch("centernet", workdir, _SMALL | intervals | {"train.steps": STEPS}) as process:
         assert process.stdout is not None
         for line in process.stdout:
             if step := re.match(r"step +(\d+)", line):

@@ -106,7 +106,7 @@ def paddleseg(python: str | None, experiment: Experiment) -> Any:
         raise rounds.UnavailableError("its environment has Paddle for CPUs only")
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     min_kept = experiment.config.loss.outputs[0]["min_kept"]
-    shape = shape_of(experiment) | {"min_kept": min_kept, "cores": cores}
+    shape: dict[str, Any] = shape_of(experiment) | {"min_kept": min_kept, "cores": cores}
     return rounds.peer(python, "paddle_step", shape.pop("parameters"), **shape)
 
 

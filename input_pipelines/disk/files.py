@@ -59,7 +59,8 @@ def nearest(file: Path, others: Sequence[Path]) -> Path:
 
 def near(folder: Path, suffixes: Collection[str]) -> list[Path]:
     """As `find_files`, but only in `folder` and one level down, or else in its only folder."""
-    entries, found = listing.of(folder).entries(suffixes), []
+    entries = listing.of(folder).entries(suffixes)
+    found: list[Path] = []
     for path, is_folder in entries:
         found += (
             (x for x, deeper in listing.of(path).entries(suffixes) if not deeper)

@@ -77,7 +77,7 @@ def attend(
     `mask [N, K]` is False for the keys to ignore.
     """
     n, _, heads, size = q.shape
-    if mask is None and fused_attention.is_available(q.shape, k.shape, dtype):
+    if mask is None and fused_attention.is_available(q.shape, k.shape, jnp.dtype(dtype)):
         y = fused_attention.attend(q.astype(dtype), k.astype(dtype), v.astype(dtype))
         return y.astype(q.dtype).reshape(-1, heads * size)
     q, k, v = (x.swapaxes(1, 2).reshape(n * heads, -1, size) for x in (q, k, v))
