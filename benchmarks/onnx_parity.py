@@ -11,7 +11,8 @@ import jax
 import numpy as np
 
 import foveal
-from foveal.exporting.export_model import TOLERANCE, named_outputs
+from foveal.exporting.agreement import Agreement, agreement
+from foveal.exporting.export_model import named_outputs
 from input_pipelines.loader import stack
 from trainers.saved_run import SavedRun
 
@@ -24,8 +25,8 @@ numpy.savez("found.npz", **dict(zip(names, session.run(None, dict(numpy.load("in
 """
 
 
-def largest_difference(workdir: str, source: str, python: str, scratch: Path) -> float:
-    """From the checkpoint as `predict` runs it, with the layers that are tuned for this machine."""
+def compared(workdir: str, source: str, python: str, scratch: Path) -> list[Agreement]:
+    """Each output with the checkpoint's as `predict` runs it, in layers tuned for this machine."""
     contract = foveal.export(workdir, scratch / "model.onnx", format="onnx", input=source)
     assert contract["decoded"]
     run = SavedRun.open(workdir, "export")
@@ -35,19 +36,18 @@ def largest_difference(workdir: str, source: str, python: str, scratch: Path) ->
     subprocess.run([python, "-I", "-c", RUNNER], cwd=scratch, check=True)
     model = named_outputs(run.task, run.weights().variables(), batch, decoded=True)
     expected, found = jax.jit(model)(*inputs.values()), np.load(scratch / "found.npz")
-    return max(
-        float(np.abs(found[name] - np.asarray(x, float)).max()) for name, x in expected.items()
-    )
+    return [agreement(np.asarray(x), found[name]) for name, x in expected.items()]
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--python", required=True, help="with onnxruntime and numpy alone")
     parser.add_argument("pairs", nargs="+", metavar="WORKDIR:INPUT")
-    arguments, differences = parser.parse_args(), []
+    arguments, all_agree = parser.parse_args(), True
     for pair in arguments.pairs:
         workdir, _, source = pair.partition(":")
         with tempfile.TemporaryDirectory() as scratch:
-            differences.append(largest_difference(workdir, source, arguments.python, Path(scratch)))
-        print(f"{workdir}: {differences[-1]:.1g}", flush=True)
-    sys.exit(max(differences) > TOLERANCE)
+            outputs = compared(workdir, source, arguments.python, Path(scratch))
+        print(f"{workdir}: {max(x.difference for x in outputs):.1g}", flush=True)
+        all_agree &= all(x.is_rounding for x in outputs)
+    sys.exit(not all_agree)

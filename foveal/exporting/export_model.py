@@ -10,6 +10,7 @@ import jax
 import numpy as np
 
 import foveal
+from foveal.exporting.agreement import agreement
 from foveal.exporting.formats import FORMATS
 from input_pipelines.example import Sample
 from input_pipelines.loader import stack
@@ -23,7 +24,6 @@ from trainers.saved_run import SavedRun
 from trainers.task import Task
 
 IN_FLOAT32 = {"train.precision": "float32"}
-TOLERANCE = 1e-3
 
 
 def export(
@@ -97,14 +97,14 @@ def _checked(
     contract |= {name: value for name, value in hints.items() if value is not None}
     with portable_layers():
         file = FORMATS[kind].write(lambda *x: tuple(map(named(*x).get, expected)), inputs, contract)
-    differences = list(map(_difference, expected.values(), FORMATS[kind].run(file, inputs)))
-    for name, difference in zip(expected, differences, strict=True):
-        if not difference <= TOLERANCE:
+    compared = list(map(agreement, expected.values(), FORMATS[kind].run(file, inputs)))
+    for name, (difference, is_rounding) in zip(expected, compared, strict=True):
+        if not is_rounding:
             raise RunError(
                 f"{task.config.model.name} cannot be exported as {kind}: its `{name}` differs by "
                 f"{difference:.2g}. If that is from a tie in a ranking, try another --input."
             )
-    return file, contract | {"difference": max(differences)}
+    return file, contract | {"difference": max(x.difference for x in compared)}
 
 
 def named_outputs(
@@ -123,19 +123,3 @@ def named_outputs(
 
 def _spec(array: np.ndarray) -> dict[str, Any]:
     return {"shape": list(array.shape), "dtype": array.dtype.name}
-
-
-def _difference(expected: np.ndarray, found: np.ndarray) -> float:
-    """The largest, relative to each value where that is above 1."""
-    if expected.shape != found.shape:
-        return np.inf
-
-    def errors(*pair: np.ndarray) -> np.ndarray:
-        a, b = (x[pair[0] != pair[1]].astype(np.float64) for x in pair)
-        return np.abs(a - b) / np.maximum(np.abs(a), 1)
-
-    direct = errors(expected, found)
-    # Rounding may swap a few neighbours in a ranking.
-    if expected.ndim > 1 and 0 < (direct > TOLERANCE).sum() <= expected.size / 20:
-        direct = errors(np.sort(expected, 1), np.sort(found, 1))
-    return float(direct.max(initial=0))
