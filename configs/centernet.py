@@ -1,4 +1,4 @@
-"""Object detection with CenterNet. Scores, times and the presets' sources are in docs/centernet.md.
+"""Object detection with CenterNet. See docs/centernet.md.
 
 python main.py --config=configs/centernet.py[:PRESET] [--config.data.path=DIR]
 """

@@ -1,4 +1,4 @@
-"""Image classification. Scores and times are in docs/classification.md.
+"""Image classification. See docs/classification.md.
 
 python main.py --config=configs/classification.py [--config.data.path=DIR]
 """

@@ -1,4 +1,4 @@
-"""Object detection with DETR. Scores, times and the preset's source are in docs/detr.md.
+"""Object detection with DETR. See docs/detr.md.
 
 python main.py --config=configs/detr.py[:PRESET] [--config.data.path=DIR]
 """

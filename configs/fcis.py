@@ -1,4 +1,4 @@
-"""Instance segmentation with FCIS. Scores, times and the presets' sources are in docs/fcis.md.
+"""Instance segmentation with FCIS. See docs/fcis.md.
 
 python main.py --config=configs/fcis.py[:PRESET] [--config.data.path=DIR]
 """

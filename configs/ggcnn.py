@@ -1,4 +1,4 @@
-"""Grasp detection with GG-CNN. Scores, times and the presets' sources are in docs/ggcnn.md.
+"""Grasp detection with GG-CNN. See docs/ggcnn.md.
 
 python main.py --config=configs/ggcnn.py[:PRESET] [--config.data.path=DIR]
 """

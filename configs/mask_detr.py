@@ -1,4 +1,4 @@
-"""Instance segmentation with a mask head on a detector. Scores and times are in docs/detr.md.
+"""Instance segmentation with a mask head on a detector. See docs/detr.md.
 
 python main.py --config=configs/mask_detr.py [--config.data.path=DIR]
 """

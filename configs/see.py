@@ -1,4 +1,4 @@
-"""Reading text with SEE or with CTC. Scores, times and the presets' sources are in docs/see.md.
+"""Reading text with SEE or with CTC. See docs/see.md.
 
 python main.py --config=configs/see.py[:PRESET] [--config.data.path=DIR]
 """

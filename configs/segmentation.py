@@ -1,4 +1,4 @@
-"""Semantic segmentation. Scores, times and the presets' sources are in docs/segmentation.md.
+"""Semantic segmentation. See docs/segmentation.md.
 
 python main.py --config=configs/segmentation.py[:PRESET] [--config.data.path=DIR]
 """

@@ -17,19 +17,20 @@ _INTRODUCTION = """# Config reference
 `python -m docs.make_reference` writes this page from the keys' declarations. A default of `None` is
 derived from the data and the machine, or is off; a run prints what it derived. The last column says
 whether a run resumes over a change of the key, and which commands take it besides `train`, `check`,
-`describe` and `fetch`. [Configuration](config.md) explains how the keys work together.
+`describe` and `fetch`. `review` takes the keys of `eval`, and `convert` those of `pack`.
+[Configuration](config.md) explains how the keys work together.
 """
 
 
 def _condition(condition: Condition) -> str:
-    state = " or ".join(condition.values) or "on"
+    state = " or ".join(condition.values) or "set"
     return f" {'Not if' if condition.negated else 'Only if'} `{condition.key}` is {state}."
 
 
 def _table(title: str, keys: Iterable[Key], values: Values) -> str:
     rows = []
     for key in sorted(keys, key=lambda key: list(values).index(key.name)):
-        takes = key.rule.wants if len(key.rule.wants) < 260 else "see the docs"
+        takes = key.rule.wants if len(key.rule.wants) < 260 else "see the method's page"
         resume = ["resume, in some cases" if callable(key.resume) else "resume"] * bool(key.resume)
         meaning = key.help + "".join(map(_condition, key.applies))
         cells = f"`{key.name}`", f"`{values[key.name]!r}`", takes, meaning

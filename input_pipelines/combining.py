@@ -29,7 +29,7 @@ def merged(sets: Sequence[Dataset]) -> Dataset:
     """One set with the splits and the classes of all, which are matched by name.
 
     A set without splits joins the others' training split. The first set's images keep their names,
-    so that adding a folder moves none of them in or out of validation.
+    so that adding a folder without splits moves none of them in or out of validation.
     """
     classes = _distinct(category for x in sets for category in x.classes)
     has_splits = any(x.held_out() or "train" in x.splits for x in sets)

@@ -20,7 +20,7 @@ def export(run: SavedRun, output: str) -> dict[str, Any]:
     assert run.checkpoint is not None
     keys, values = run.settings.keys, run.settings.values
     local = [name for name, key in keys.items() if key.path] + ["model.init_from", "data.format"]
-    values = values | {name: () if name == "curriculum.paths" else None for name in local}
+    values = values | {name: keys[name].default for name in local}
     values["model.pretrained"] = bool(values["model.pretrained"])
     point = run.checkpoint.operating_point()
     about = {"step": run.step, "operating_point": point, "foveal": foveal.__version__}

@@ -1,7 +1,9 @@
 """Listing folders once, although the reader of every format looks through them."""
 
+import collections
 import contextlib
 import contextvars
+import itertools
 import os
 from collections.abc import Collection, Iterator
 from pathlib import Path
@@ -13,20 +15,21 @@ class Listing:
     """A folder's entries that are not hidden, by name."""
 
     def __init__(self, folder: Path) -> None:
-        self._folder, self._names = folder, list[tuple[str, str | None]]()
+        self._folder = folder
+        self._by_suffix = collections.defaultdict[str | None, list[str]](list)  # None: folders.
         self._paths: dict[str, Path] = {}  # Making a `Path` takes longer than listing its file.
         with contextlib.suppress(OSError), os.scandir(folder) as entries:
             for entry in entries:
                 if not (name := entry.name).startswith((".", "__MACOSX")):
                     suffix = name[name.rfind(".") :].lower() if "." in name else ""
-                    self._names.append((name, None if _is_folder(entry) else suffix))
-        self._names.sort()
+                    self._by_suffix[None if _is_folder(entry) else suffix].append(name)
 
     def entries(self, suffixes: Collection[str]) -> list[tuple[Path, bool]]:
         """The subfolders, and the files of these suffixes, each with whether it is a folder."""
-        wanted = [(name, x is None) for name, x in self._names if x is None or x in suffixes]
-        self._paths |= {name: self._folder / name for name, _ in wanted if name not in self._paths}
-        return [(self._paths[name], is_folder) for name, is_folder in wanted]
+        groups = (names for x, names in self._by_suffix.items() if x is None or x in suffixes)
+        wanted, folders = sorted(itertools.chain(*groups)), set(self._by_suffix.get(None, ()))
+        self._paths |= {name: self._folder / name for name in wanted if name not in self._paths}
+        return [(self._paths[name], name in folders) for name in wanted]
 
 
 def _is_folder(entry: os.DirEntry[str]) -> bool:

@@ -60,8 +60,9 @@ def fetch(source: str, revision: str | None = None) -> Path:
     except Exception as error:  # The hub's client raises the errors of several HTTP libraries.
         raise ModelError(
             f"Could not fetch the weights {source} from the Hugging Face hub "
-            f"({type(error).__name__}). Check the name and the connection, or name a local file "
-            f"with --config.model.pretrained=FILE.safetensors. {_FROM_SCRATCH}"
+            f"({type(error).__name__}). Check the name and the connection. To work offline, run "
+            "the `fetch` command where there is one, or name the backbone and a local file of it: "
+            f"--config.model.pretrained=FILE.safetensors. {_FROM_SCRATCH}"
         ) from error
 
 

@@ -32,6 +32,7 @@ _TINY_DETR = {
     "test.max_detections": 5,
     "eval.max_batches": 1,
 }
+_TINY_MASKS = {"data.mask_size": 16, "model.mask_size": 16, "model.mask_width": 8}
 # A task needs an entry here only to make its tests quicker still.
 _NARROWER = {
     "centernet": {"model.width": 4, "model.neck": (8, 8, 8), "model.head_width": 8},
@@ -51,7 +52,6 @@ _NARROWER = {
         "eval.max_batches": 1,
     },
     "detr": _TINY_DETR,
-    "mask_detr": _TINY_DETR | {"data.mask_size": 16, "model.mask_size": 16, "model.mask_width": 8},
     "see": {
         "model.width": 8,
         "model.crop_size": (8, 32),
@@ -69,7 +69,7 @@ _NARROWER = {
 }
 
 
-# The defaults for real data, which train on a transformer's kept features.
+# The defaults for real data, which train on kept features.
 _TRANSFORMER = {
     "model.width": 8,
     "model.blocks": 2,
@@ -78,6 +78,7 @@ _TRANSFORMER = {
 }
 _TRANSFORMER |= {"train.view_repeats": 2, "train.matmul_precision": "float32"}
 _NARROWER |= {
+    "mask_detr": _TINY_DETR | _TINY_MASKS | {"model.frozen": "backbone", "train.view_repeats": 2},
     "classification": _TRANSFORMER | {"model.name": "dinov2_small"},
     "centernet+dinov2": _TRANSFORMER
     | {

@@ -3,6 +3,7 @@
 Usage: python -m tests.support.probe TASK WORKDIR OUTPUT.npz SHARD_STATE [cluster flags]
 """
 
+import pickle
 import sys
 
 import jax
@@ -18,6 +19,16 @@ from trainers.runs import checkpoint_manager
 VALIDATION_SIZE = 7
 
 
+def require_halves_to_merge(task, outputs, whole):
+    """As two hosts would score them, which costs no further process."""
+    halves = task.evaluator(), task.evaluator()
+    for index, (example, prediction, _) in enumerate(outputs):
+        halves[index % 2].add(index, task.truth(example), prediction)
+    halves[0].merge(pickle.loads(pickle.dumps(halves[1])))
+    for key, value in halves[0].compute().items():
+        np.testing.assert_allclose(value, whole[f"val/{key}"], err_msg=key)
+
+
 def measure(task, workdir, shard_state):
     overrides = {"train.shard_state": shard_state}
     experiment = jobs.experiment(task, overrides)
@@ -26,7 +37,10 @@ def measure(task, workdir, shard_state):
         restored_state(experiment, checkpoint_manager.locate(str(workdir), "last")[1]),
     )
     validator = Validator(experiment.task, experiment.dataset.splits["val"][:VALIDATION_SIZE], mesh)
-    results = validator(state.for_inference).values
+    outputs = []
+    results = validator(state.for_inference, observe=outputs.append).values
+    if jax.process_count() == 1:
+        require_halves_to_merge(experiment.task, outputs, results)
 
     batch = mesh.put_batch(experiment.stream.batch(0))
 

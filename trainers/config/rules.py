@@ -35,7 +35,7 @@ def optional(rule: Rule) -> Rule:
 
 def many(rule: Rule, least: int = 0) -> Rule:
     return Rule(
-        f"a list in which each is {rule.wants}",
+        f"a list, each item {rule.wants}",
         lambda x: isinstance(x, tuple) and len(x) >= least and all(map(rule.accepts, x)),
     )
 

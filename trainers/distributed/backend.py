@@ -35,7 +35,7 @@ def prepare(values: Values, guest: bool = False) -> None:
     if getattr(sys.unraisablehook, "func", None) is not _unless_a_failed_write:
         sys.unraisablehook = functools.partial(_unless_a_failed_write, sys.unraisablehook)
     if not _has_accelerator_plugin():
-        keep_freed_memory()
+        keep_freed_memory(large_buffers=not _saves_memory(values))
     cv2.setNumThreads(0)  # Its idle threads spin, on cores that the network needs.
 
 
@@ -58,6 +58,10 @@ def compiler_options(train: ConfigDict, runs_once: bool = False) -> dict[str, An
         # Without their barriers, XLA's scheduler holds all that these two are meant to free.
         options["xla_disable_hlo_passes"] = "cse_barrier_expander"
     return options
+
+
+def _saves_memory(values: Values) -> bool:
+    return bool(values.get("train.remat")) or (values.get("train.accumulate") or 1) > 1
 
 
 def _is_not_a_failed_write(record: logging.LogRecord) -> bool:

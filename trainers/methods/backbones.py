@@ -94,7 +94,7 @@ class BackboneMethod(Task):
     config_keys: ClassVar[Sequence[Key]] = (
         Key("model.blocks", None, rules.whole(), "Use only this many of a transformer's blocks."),
         Key("model.frozen_blocks", None, rules.whole(0),
-            "How many of them stay frozen; by default all on a CPU, and none on an accelerator."),
+            "A transformer's frozen blocks: by default all on a CPU, and none on an accelerator."),
         Key("optimizer.backbone_rate", None, rules.POSITIVE,
             "The factor on the learning rate of a transformer's last block."),
         Key("optimizer.layer_decay", None, rules.SHARE,

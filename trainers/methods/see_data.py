@@ -22,7 +22,7 @@ from trainers.errors import ConfigError
 from trainers.problems.text import SIGNS
 
 _BY_WORDS = rules.Rule(
-    "no or several whole numbers",
+    "an empty list, or two or more different whole numbers",
     lambda x: rules.many(rules.whole()).accepts(x) and len(set(x)) != 1,
 )
 KEYS = (

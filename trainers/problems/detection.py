@@ -30,7 +30,8 @@ class DetectionProblem(ObjectProblem):
     usual_threshold = 0.3
     config_keys: ClassVar[Sequence[Key]] = (
         Key("eval.score", "ap", rules.optional(rules.one_of("ap", "ap50", "voc_ap", "voc07_ap")),
-            "The score that picks the best checkpoint; None is ap50.", legacy=None),
+            "The score that picks the best checkpoint. An older run's None means ap50.",
+            legacy=None),
         shown_score_key(legacy=usual_threshold),
         Key("test.nms", "auto", rules.one_of("auto", "off", "soft", "plain"),
             "The kind of NMS; auto is soft for several views, else off.", commands=NOT_EXPORT),

@@ -46,7 +46,7 @@ class GraspProblem(Task):
             commands=("pack",)),
         Key("data.short_side", None, rules.whole(16), "Resize images to this shorter side.",
             applies=unless("data.scale"), commands=INFERENCE),
-        Key("data.scale", None, rules.number(0.1, 100), "Or divide their sides by this.",
+        Key("data.scale", None, rules.number(0.1, 100), "Divide the images' sides by this.",
             commands=INFERENCE),
         Key("data.split", 0.8, rules.number(0.01, 0.999),
             "The share of an unsplit set to train on."),

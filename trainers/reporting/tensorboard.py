@@ -19,10 +19,14 @@ _CLOSE_TIMEOUT_S = 120
 
 class TensorBoardMirror:
     def __init__(self, folder: RunFolder) -> None:
-        self._process = None
-        if not all(map(importlib.util.find_spec, ("tensorflow", "tensorboard"))):
+        self._folder = folder
+        self._process: subprocess.Popen[bytes] | None = None
+        self._installed = all(map(importlib.util.find_spec, ("tensorflow", "tensorboard")))
+        if not self._installed:
             console.say("TensorBoard is off, as it needs the tensorflow and tensorboard packages.")
-            return
+
+    def _start(self) -> None:
+        folder = self._folder
         self._output = tempfile.TemporaryFile()  # noqa: SIM115 - closed by `close`
         script = os.path.join(os.path.dirname(__file__), "tensorboard_writer.py")
         paths = map(str, (folder.path, folder.metrics, folder.pictures))
@@ -38,6 +42,9 @@ class TensorBoardMirror:
         )
 
     def refresh(self) -> None:
+        # Not earlier, or importing TensorFlow would take a core from compiling the step.
+        if self._installed and self._process is None:
+            self._start()
         if self._process and self._process.stdin:
             with contextlib.suppress(BrokenPipeError):
                 self._process.stdin.write(b"\n")

@@ -28,7 +28,7 @@ class BoxRecord:
 
     @property
     def name(self) -> str:
-        return self.table.name(self.row)
+        return self.table.image(self.row)[0]
 
     @property
     def objects(self) -> Objects:

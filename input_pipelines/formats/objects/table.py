@@ -28,7 +28,7 @@ _MIN_CACHED_BYTES = 2**20
 class AnnotationTable:
     def __init__(self, arrays: dict[str, np.ndarray], folder: Path | None = None) -> None:
         self._arrays, self._folder = arrays, folder
-        self._names: dict[int, str] = {}
+        self._images: dict[int, list[Any]] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         if self._folder:
@@ -73,11 +73,10 @@ class AnnotationTable:
 
     def image(self, row: int) -> list[Any]:
         """The name, path, declared (width, height) and id of the image in `row`."""
-        start, end = self._arrays["row_ends"][row : row + 2].tolist()
-        return json.loads(self._arrays["rows"][start:end].tobytes().decode())
-
-    def name(self, row: int) -> str:
-        return self._names.get(row) or self._names.setdefault(row, self.image(row)[0])
+        if row not in self._images:
+            start, end = self._arrays["row_ends"][row : row + 2].tolist()
+            self._images[row] = json.loads(self._arrays["rows"][start:end].tobytes().decode())
+        return self._images[row]
 
     def objects(self, row: int) -> Objects:
         x = self._arrays["numbers"][slice(*self._arrays["object_ends"][row : row + 2].tolist())]

@@ -39,16 +39,21 @@ def read(path: Path, masks: bool = False) -> Dataset | None:
     outside = {x if x.is_dir() else x.parent for x in listed if not x.is_relative_to(root)}
     folders = [root, *(x for folder in sorted(outside) for x in (folder, _labels_of(folder)))]
 
-    def found(*suffixes: str) -> list[Path]:
-        paths = (path for folder in folders for path in files.find_files(folder, suffixes))
-        return [x for x in dict.fromkeys(paths) if not str(x).startswith(f"{root}/runs/")]
+    runs = f"{root}/runs/"
 
-    texts = [x for x in found(".txt") if x.name.lower() not in _NAME_FILES]
+    def found(*suffixes: str) -> list[Path]:
+        paths = {str(x): x for folder in folders for x in files.find_files(folder, suffixes)}
+        return [path for name, path in paths.items() if not name.startswith(runs)]
+
+    texts: list[Path] = []
+    lists: list[Path] = []
+    for text in found(".txt"):
+        (lists if text.name.lower() in _NAME_FILES else texts).append(text)
     pictures = found(*files.IMAGE_SUFFIXES) if texts else []
     stems = {name for image in pictures for name in (image.stem, image.name)}
     if not any(text.stem in stems and _FIRST_LINE.match(files.head(text)) for text in texts):
         return None
-    lists = [x for x in found(".txt", ".names", ".labels") if x.name.lower() in _NAME_FILES]
+    lists += [x for x in found(".names", ".labels") if x.name.lower() in _NAME_FILES]
     lists = lists or found(".names")
 
     def collect() -> Collector:

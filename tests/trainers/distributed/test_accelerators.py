@@ -32,7 +32,7 @@ def test_the_default_step_lowers_for_cuda_and_tpu(task, monkeypatch):
     monkeypatch.setattr(DeviceMesh, "hardware", lambda mesh: gpu)
     monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
     path = next(x for x in (*jobs.default_paths(), task) if jobs.config_of(x) == task)
-    unset = ("model.frozen_blocks", "train.view_repeats", "train.matmul_precision")
+    unset = ("model.frozen", "model.frozen_blocks", "train.view_repeats", "train.matmul_precision")
     experiment = jobs.experiment(path, dict.fromkeys(jobs.tiny_overrides(path).keys() & unset))
     shapes = experiment.state_shapes, experiment.step_batch_shapes
     text = (

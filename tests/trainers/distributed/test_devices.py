@@ -15,9 +15,9 @@ PROBE = ("-m", "tests.support.probe")
     ("task", "hosts", "shard_state"),
     [
         ("toy", 1, False),
-        ("toy", 1, True),
         ("toy", 2, False),
-        *((x, 2, True) for x in jobs.default_paths()),
+        ("toy", 2, True),
+        *((x, 1, True) for x in jobs.default_paths()),
     ],
 )
 def test_four_devices_agree_with_one(task, hosts, shard_state, tiny_run, tmp_path):

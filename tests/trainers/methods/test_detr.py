@@ -119,9 +119,10 @@ def test_with_kept_features_the_frozen_layers_are_not_run(frozen, kept):
 
 
 def test_the_mask_head_trains_and_predicts_on_centernet(tmp_path):
-    of_detr = ("token_width", "heads", "feedforward", "decoder_layers")
+    of_detr = ("token_width", "heads", "feedforward", "decoder_layers", "frozen")
     tiny = {k: x for k, x in jobs.tiny_overrides("mask_detr").items() if not k.endswith(of_detr)}
     tiny |= {"model.detector": "centernet", "model.widths": (8, 8), "model.head_width": 8}
+    tiny |= {"model.name": "dinov2_small", "model.blocks": 1, "model.frozen_blocks": 1}
     command = ["--config=mask_detr", f"--workdir={tmp_path}", *jobs.flags(tiny)]
     assert jobs.run(*command, "--config.model.queries=20") == 2
     assert jobs.run(*command) == 0

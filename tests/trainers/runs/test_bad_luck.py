@@ -97,6 +97,18 @@ def test_a_warm_up_longer_than_the_run_is_remarked(capsys):
     assert "never trains at" in capsys.readouterr().err
 
 
+@pytest.mark.parametrize(
+    ("overrides", "kept"),
+    [({}, True), ({"train.remat": True}, False), ({"train.accumulate": 2}, False)],
+)
+def test_a_run_that_saves_memory_gives_large_buffers_back(overrides, kept, monkeypatch):
+    """Or the heap holds the step's halved buffer twice."""
+    calls = []
+    monkeypatch.setattr(backend, "keep_freed_memory", lambda **options: calls.append(options))
+    backend.prepare(jobs.settings("toy", overrides).values)
+    assert calls == [{"large_buffers": kept}]
+
+
 def test_remat_shrinks_the_compiled_steps_buffers():
     def chain(kernels, x, block):
         for kernel in kernels:

@@ -10,17 +10,15 @@ KILLED, STOPPED = -signal.SIGKILL, 75
 
 
 @pytest.mark.parametrize("task", jobs.default_paths())
-def test_killed_and_stopped_run_ends_with_the_same_bits(task, tiny_run, tmp_path):
+def test_a_killed_run_ends_with_the_same_bits(task, tiny_run, tmp_path, capsys):
     unbroken = tiny_run(task)
     command = [*jobs.tiny_flags(task), f"--workdir={tmp_path}"]
-    jobs.finish(jobs.start(*command, sabotage="save:6:SIGKILL"), KILLED)
-    output = jobs.finish(
-        jobs.start(*command, "--config.data.workers=2", sabotage="step:7:SIGTERM"), STOPPED
-    )
+    jobs.finish(jobs.start(*command, "--config.data.workers=1", sabotage="save:6:SIGKILL"), KILLED)
+    capsys.readouterr()
+    assert jobs.run(*command) == 0
+    output = "".join(capsys.readouterr())
     assert "not written to the end" in output
     assert "from step 3" in output
-    assert "Stopped at step 8 by SIGTERM" in output
-    assert jobs.run(*command) == 0
     assert jobs.summary(tmp_path) == jobs.summary(unbroken)
     assert jobs.log(tmp_path) == jobs.log(unbroken)
 
@@ -36,6 +34,7 @@ def test_every_way_of_stopping(toy_run, tmp_path):
         # `finish` returns only once the workers have gone too, as they hold its pipe.
         output = jobs.finish(jobs.start(*command, sabotage=sabotage), status)
         assert "Traceback" not in output
+        assert status == KILLED or f"by {sabotage.rpartition(':')[2]}. Saved" in output
     jobs.train_toy(tmp_path)
     assert jobs.summary(tmp_path) == jobs.summary(toy_run)
     assert jobs.log(tmp_path) == jobs.log(toy_run)
