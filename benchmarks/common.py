@@ -20,12 +20,12 @@ def make_plan(config: str, overrides: Values) -> Experiment:
     return Experiment.make(settings, training_data(settings))
 
 
-def launch(config: str, workdir: Path, overrides: Values) -> subprocess.Popen[str]:
+def launch(config: str, workdir: Path, overrides: Values, *more: str) -> subprocess.Popen[str]:
     """A real training process in a group of its own, whose output can be read line by line."""
     flags = [f"--config.{key}={value}" for key, value in overrides.items()]
     command = [sys.executable, str(ROOT / "main.py"), f"--config={config}", f"--workdir={workdir}"]
     return subprocess.Popen(
-        [*command, *flags], stdout=subprocess.PIPE, text=True, start_new_session=True
+        [*command, *flags, *more], stdout=subprocess.PIPE, text=True, start_new_session=True
     )
 
 

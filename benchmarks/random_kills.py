@@ -5,6 +5,7 @@ its end it is compared, and the next begins.
 """
 
 import argparse
+import collections
 import contextlib
 import os
 import random
@@ -24,6 +25,7 @@ from trainers.reporting import metrics_log
 # A run of tiny networks, with many saves and evaluations, so that kills land in all of them.
 SHORT = {"train.steps": 120, "log.every": 3, "eval.every": 20, "checkpoint.every": 10}
 _SIGNALS = (signal.SIGKILL, signal.SIGKILL, signal.SIGTERM)
+_PROBE = f"--import={Path(__file__).with_name('phase_probe.py')}"
 _RUN_SECONDS = 1.5  # About as long as its steps take, once they have begun.
 
 
@@ -38,48 +40,58 @@ def outcome(workdir: Path) -> tuple[Any, ...]:
     return summary(workdir), [{k: x for k, x in row.items() if "time/" not in k} for row in rows]
 
 
-def run(task: str, workdir: Path, workers: int, strike: Strike | None) -> tuple[int, float]:
-    """The exit status, and the seconds until the first logged step, if it came to one."""
+class Ending(NamedTuple):
+    status: int
+    start_up: float  # Seconds until the first logged step, or 0 if it did not wait for one.
+    phase: str  # What the run was doing when it was struck.
+
+
+def run(task: str, workdir: Path, workers: int, strike: Strike | None) -> Ending:
+    phase, phase_file = "", Path(os.environ["PHASE_FILE"])
+    phase_file.write_text("start-up")
     overrides = jobs.tiny_overrides(task) | SHORT | {"data.workers": workers}
     began, started = time.monotonic(), 0.0
-    with launch(jobs.config_of(task), workdir, overrides) as process:
+    with launch(jobs.config_of(task), workdir, overrides, _PROBE) as process:
         assert process.stdout is not None
         if not (strike and strike.early) and any(x.startswith("step") for x in process.stdout):
             started = time.monotonic() - began
         if strike:
             time.sleep(strike.seconds)
+            phase = phase_file.read_text().strip()
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(process.pid, strike.signal)
         process.stdout.read()
-    return process.returncode, started
+    return Ending(process.returncode, started, phase)
 
 
-def survived(task: str, kills: int, rng: random.Random, folder: Path) -> tuple[int, int]:
-    """How many kills left no trace, and how many landed."""
-    status, start_up = run(task, folder / "unbroken", 0, None)
+def survived(task: str, kills: int, rng: random.Random, folder: Path) -> tuple[int, list[str]]:
+    """How many kills left no trace, and the phase in which each landed."""
+    status, start_up, _ = run(task, folder / "unbroken", 0, None)
     assert status == 0
-    expected, landed, harmless, runs = outcome(folder / "unbroken"), 0, 0, 0
-    while landed < kills:
-        workdir, runs, before = folder / f"run{runs}", runs + 1, landed
+    expected, landed, harmless, runs = outcome(folder / "unbroken"), list[str](), 0, 0
+    while len(landed) < kills:
+        workdir, runs, before = folder / f"run{runs}", runs + 1, len(landed)
         while not (workdir / "summary.json").exists():
-            early, number = rng.random() < 0.5, rng.choice(_SIGNALS)
+            early, number = rng.random() < 0.4, rng.choice(_SIGNALS)
             strike = Strike(early, rng.uniform(0, start_up if early else _RUN_SECONDS), number)
-            status, started = run(
-                task, workdir, rng.choice([0, 0, 1]), strike if landed < kills else None
+            status, started, phase = run(
+                task, workdir, rng.choice([0, 0, 1]), strike if len(landed) < kills else None
             )
             assert status in (0, 75, -signal.SIGKILL, -signal.SIGTERM), status
             start_up = min(start_up, started or start_up)
-            landed += not (workdir / "summary.json").exists()
-        harmless += (landed - before) * (outcome(workdir) == expected)
+            landed += [phase] * (not (workdir / "summary.json").exists())
+        harmless += (len(landed) - before) * (outcome(workdir) == expected)
     return harmless, landed
 
 
 def main(tasks: list[str], kills: int, seed: int, folder: Path) -> bool:
     rng, all_alike = random.Random(seed), True
+    os.environ["PHASE_FILE"] = str(folder / "phase")
     for task in tasks:
         harmless, landed = survived(task, -(-kills // len(tasks)), rng, folder / task)
-        print(f"{task}: {harmless} of {landed} kills left no trace", flush=True)
-        all_alike &= harmless == landed
+        phases = ", ".join(f"{n} in {x}" for x, n in collections.Counter(landed).most_common())
+        print(f"{task}: {harmless} of {len(landed)} kills left no trace; {phases}", flush=True)
+        all_alike &= harmless == len(landed)
     return all_alike
 
 

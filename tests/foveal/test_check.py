@@ -4,6 +4,7 @@ import json
 import shutil
 
 import pytest
+from PIL import ImageDraw
 
 import foveal
 from input_pipelines import statistics
@@ -137,6 +138,15 @@ def test_many_classes_and_odd_names_keep_the_table_short(tmp_path, capsys):
     said = capsys.readouterr().out
     assert len(said) < 4000
     assert "  two\\nlines " in said
+
+
+def test_a_crowded_image_gets_few_captions(tmp_path, monkeypatch):
+    """Thousands of them would take most of the command's time."""
+    captions = []
+    monkeypatch.setattr(ImageDraw.ImageDraw, "text", lambda *x, **_: captions.append(x[2]))
+    boxes = (f"0 {0.3 + n % 25 / 60} {0.3 + n // 25 / 50} .5 .5" for n in range(500))
+    assert checked(cases.put(tmp_path, {"a.png": None, "a.txt": "\n".join(boxes)}))["trainable"]
+    assert 0 < len(captions) <= 12 * 100  # The sheet has 12 samples.
 
 
 def test_the_config_is_blamed_for_its_own_faults(tmp_path):

@@ -8,13 +8,13 @@ import pytest
 
 from tests.support import jobs
 
-# An import that gets a Ctrl-C and swallows it, as garbage collection callbacks and C modules do.
-SWALLOWING = """
+# An import that gets a Ctrl-C, and may swallow it as garbage collection callbacks and C modules do.
+INTERRUPTED = """
 import contextlib, os, signal, sys, time
 class Finder:
     def find_spec(self, name, *_):
         if name == "jax":
-            with contextlib.suppress(KeyboardInterrupt):
+            with contextlib.suppress({swallowed}):
                 os.kill(os.getpid(), signal.SIGINT)
                 time.sleep(1)
             sys.exit(0)
@@ -24,14 +24,15 @@ sys.exit(cli.main(sys.argv[1:]))
 """
 
 
-def until_jax_is_imported(*arguments):
-    command = [sys.executable, "-c", SWALLOWING, *arguments]
+def until_jax_is_imported(*arguments, swallowed="KeyboardInterrupt"):
+    command = [sys.executable, "-c", INTERRUPTED.format(swallowed=swallowed), *arguments]
     return subprocess.run(command, cwd=jobs.ROOT, capture_output=True, text=True)
 
 
+@pytest.mark.parametrize("swallowed", ["KeyboardInterrupt", ""], ids=["swallowed", "raised"])
 @pytest.mark.parametrize("command", ["train", "describe"])
-def test_an_early_ctrl_c_aborts_quietly(command):
-    ended = until_jax_is_imported(command, "--config=centernet")
+def test_an_early_ctrl_c_aborts_quietly(command, swallowed):
+    ended = until_jax_is_imported(command, "--config=centernet", swallowed=swallowed)
     assert (ended.returncode, ended.stderr) == (128 + signal.SIGINT, "")
 
 
