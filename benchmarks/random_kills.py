@@ -33,6 +33,7 @@ class Strike(NamedTuple):
     early: bool  # Whether the seconds count from the start, and not from the first logged step.
     seconds: float
     signal: signal.Signals
+    phase: str | None  # After the seconds, the strike also waits for this phase.
 
 
 def outcome(workdir: Path) -> tuple[Any, ...]:
@@ -57,14 +58,19 @@ def run(task: str, workdir: Path, workers: int, strike: Strike | None) -> Ending
             started = time.monotonic() - began
         if strike:
             time.sleep(strike.seconds)
-            phase = phase_file.read_text().strip()
+            while (phase := phase_file.read_text().strip()) != (strike.phase or phase):
+                if process.poll() is not None:
+                    break
+                time.sleep(0.005)
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(process.pid, strike.signal)
         process.stdout.read()
     return Ending(process.returncode, started, phase)
 
 
-def survived(task: str, kills: int, rng: random.Random, folder: Path) -> tuple[int, list[str]]:
+def survived(
+    task: str, kills: int, aim: str | None, rng: random.Random, folder: Path
+) -> tuple[int, list[str]]:
     """How many kills left no trace, and the phase in which each landed."""
     status, start_up, _ = run(task, folder / "unbroken", 0, None)
     assert status == 0
@@ -73,22 +79,24 @@ def survived(task: str, kills: int, rng: random.Random, folder: Path) -> tuple[i
         workdir, runs, before = folder / f"run{runs}", runs + 1, len(landed)
         while not (workdir / "summary.json").exists():
             early, number = rng.random() < 0.4, rng.choice(_SIGNALS)
-            strike = Strike(early, rng.uniform(0, start_up if early else _RUN_SECONDS), number)
+            strike = Strike(early, rng.uniform(0, start_up if early else _RUN_SECONDS), number, aim)
             status, started, phase = run(
                 task, workdir, rng.choice([0, 0, 1]), strike if len(landed) < kills else None
             )
             assert status in (0, 75, -signal.SIGKILL, -signal.SIGTERM), status
             start_up = min(start_up, started or start_up)
             landed += [phase] * (not (workdir / "summary.json").exists())
+        if aim and len(landed) == before and runs > 3 * kills:
+            raise RuntimeError(f"{task} is hardly ever in the phase {aim}.")
         harmless += (len(landed) - before) * (outcome(workdir) == expected)
     return harmless, landed
 
 
-def main(tasks: list[str], kills: int, seed: int, folder: Path) -> bool:
+def main(tasks: list[str], kills: int, phase: str | None, seed: int, folder: Path) -> bool:
     rng, all_alike = random.Random(seed), True
     os.environ["PHASE_FILE"] = str(folder / "phase")
     for task in tasks:
-        harmless, landed = survived(task, -(-kills // len(tasks)), rng, folder / task)
+        harmless, landed = survived(task, -(-kills // len(tasks)), phase, rng, folder / task)
         phases = ", ".join(f"{n} in {x}" for x, n in collections.Counter(landed).most_common())
         print(f"{task}: {harmless} of {len(landed)} kills left no trace; {phases}", flush=True)
         all_alike &= harmless == len(landed)
@@ -99,6 +107,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tasks", nargs="+", default=jobs.default_paths())
     parser.add_argument("--kills", type=int, default=200)
+    parser.add_argument("--phase", choices=["features", "steps", "scoring", "saving"])
     parser.add_argument("--seed", type=int, default=0)
     with tempfile.TemporaryDirectory() as scratch:
         sys.exit(not main(**vars(parser.parse_args()), folder=Path(scratch)))

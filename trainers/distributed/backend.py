@@ -29,7 +29,8 @@ def prepare(values: Values, guest: bool = False) -> None:
     _use_compile_cache(values["train.compile_cache"])
     # Orbax logs every save through absl.
     logging.getLogger("absl").setLevel(logging.ERROR)
-    logging.getLogger("asyncio").addFilter(_is_not_a_failed_write)
+    for name in ("absl", "asyncio"):
+        logging.getLogger(name).addFilter(_is_not_a_failed_write)
     if guest:
         return
     if getattr(sys.unraisablehook, "func", None) is not _unless_a_failed_write:
@@ -65,7 +66,7 @@ def _saves_memory(values: Values) -> bool:
 
 
 def _is_not_a_failed_write(record: logging.LogRecord) -> bool:
-    """A log filter: Foveal reports a failed save once, and asyncio would for every array."""
+    """A log filter: Foveal reports a failed save once, where Orbax would for every array."""
     return "in OCDBT database" not in record.getMessage()
 
 

@@ -91,6 +91,29 @@ def test_full_disk_leaves_earlier_checkpoints_whole(unfinished, capsys):
     assert jobs.summary(unfinished)["step"] == 30
 
 
+ON_A_FULL_DISK = """
+import resource, sys
+from foveal import cli
+from trainers.runs.checkpoint import Checkpoint
+write = Checkpoint.write
+def write_with_a_limit(*arguments):
+    resource.setrlimit(resource.RLIMIT_FSIZE, (8000, resource.RLIM_INFINITY))
+    write(*arguments)
+Checkpoint.write = write_with_a_limit
+sys.exit(cli.main(sys.argv[1:]))
+"""
+
+
+def test_a_failed_save_is_one_message(tmp_path, monkeypatch):
+    """In a process of its own, since the noise comes from other threads and at exit."""
+    monkeypatch.delenv("PYTHONWARNINGS", raising=False)
+    flags = *jobs.TOY_FLAGS, f"--workdir={tmp_path}", "--config.data.workers=1"
+    said = jobs.finish(jobs.start(*flags, program=("-c", ON_A_FULL_DISK)), status=1)
+    assert "the disk is full" in said
+    for noise in ("Event loop is closed", "Traceback", "leaked shared_memory"):
+        assert noise not in said
+
+
 @pytest.mark.parametrize("inside", ["", "deeper"])
 def test_file_at_the_workdir_is_kept(inside, tmp_path, capsys):
     (file := tmp_path / "notes").write_text("mine")
