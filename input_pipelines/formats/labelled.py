@@ -1,5 +1,6 @@
 """What the writers of all formats take: an image with its labels, and where its files go."""
 
+import abc
 import collections
 import dataclasses
 from collections.abc import Iterable, Sequence
@@ -50,7 +51,7 @@ class Labels:
         return Labels(self.size, objects, [outlines.of_bitmap(x, *box[:2]) for _, box, x in found])
 
 
-class Writer:
+class Writer(abc.ABC):
     """The base of a format's writer, which puts the images in `root` and the labels beside them."""
 
     #: Where a split's images go.
@@ -68,8 +69,9 @@ class Writer:
         files.write(self.root / self.image_folder.format(split=split) / name, image)
         self.add_labels(split, PurePosixPath(name), labels)
 
+    @abc.abstractmethod
     def add_labels(self, split: str, name: PurePosixPath, labels: Labels) -> None:
-        raise NotImplementedError
+        """Writes the labels of the image `name`, or keeps them for `finish`."""
 
     def finish(self) -> None:
         """Writes the files that concern the whole set."""
