@@ -8,8 +8,9 @@ from typing import Any
 
 from trainers.config.loading import load_recipe, read_settings
 from trainers.config.values import Values
+from trainers.data_splits import training_data
 from trainers.distributed import backend
-from trainers.experiment import Experiment, training_data
+from trainers.experiment import Experiment
 
 ROOT = Path(__file__).parents[1]
 

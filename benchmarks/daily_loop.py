@@ -28,8 +28,9 @@ from input_pipelines.formats import registry
 from input_pipelines.formats.labelled import Labels
 from input_pipelines.transforms import warps
 from trainers.config.loading import load_recipe, read_settings
-from trainers.experiment import training_data
+from trainers.data_splits import training_data
 from trainers.saved_run import SavedRun
+from trainers.scoring_data import split_to_score
 from trainers.visualization import drawing
 
 _SPOILT, _LOOKED_AT = 10, 20
@@ -75,7 +76,7 @@ def labels(data: str, workdir: str) -> None:
 
 def _examples(workdir: str) -> tuple[SavedRun, list[Example]]:
     run = SavedRun.open(workdir, "eval")
-    dataset, split = run.split_to_score(None)
+    dataset, split = split_to_score(run, None)
     return run, sample_examples(dataset.splits[split], 36)
 
 

@@ -11,7 +11,7 @@ import jax
 import numpy as np
 
 import foveal
-from foveal.exporting.agreement import Agreement, agreement
+from foveal.exporting.agreement import Agreement, agreements
 from foveal.exporting.export_model import named_outputs
 from input_pipelines.loader import stack
 from trainers.saved_run import SavedRun
@@ -36,7 +36,7 @@ def compared(workdir: str, source: str, python: str, scratch: Path) -> list[Agre
     subprocess.run([python, "-I", "-c", RUNNER], cwd=scratch, check=True)
     model = named_outputs(run.task, run.weights().variables(), batch, decoded=True)
     expected, found = jax.jit(model)(*inputs.values()), np.load(scratch / "found.npz")
-    return [agreement(np.asarray(x), found[name]) for name, x in expected.items()]
+    return list(agreements(jax.device_get(expected), found).values())
 
 
 if __name__ == "__main__":

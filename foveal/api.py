@@ -1,7 +1,8 @@
 """The command line's commands as functions, with the same defaults.
 
 `config` is `FILE[:PRESET]`, a packaged config's name, or a `ConfigDict`. `overrides` are what
-`--config.KEY=VALUE` would set, as `{"KEY": VALUE}`.
+`--config.KEY=VALUE` would set, as `{"KEY": VALUE}`. Outputs replace only Foveal's own files,
+unless `overwrite` is set.
 """
 
 import os
@@ -25,6 +26,7 @@ from foveal.exporting import export_model, export_weights
 from foveal.predicting import predict_files
 from foveal.predictor import Predictor
 from foveal.reporting.page import Report
+from input_pipelines.disk import outputs
 from input_pipelines.errors import DataError
 from input_pipelines.predictions import (
     Classification,
@@ -131,13 +133,14 @@ def check(
     overrides: Overrides = None,
     output: Location | None = None,
     problem: str | None = None,
+    overwrite: bool = False,
 ) -> dict[str, Any]:
     """Inspects a config's data or a folder, and returns what `check --json` prints."""
-    if from_folder.is_data(data := _plain(config)):
-        return check_data.check_folder(
-            problem, from_folder.with_data(data, _values(overrides)), _plain(output)
-        )
-    return check_data.check(_recipe(config, problem), _values(overrides), _plain(output))
+    with outputs.command(overwrite):
+        if from_folder.is_data(data := _plain(config)):
+            values = from_folder.with_data(data, _values(overrides))
+            return check_data.check_folder(problem, values, _plain(output))
+        return check_data.check(_recipe(config, problem), _values(overrides), _plain(output))
 
 
 def describe(config: Config, *, overrides: Overrides = None) -> dict[str, Any]:
@@ -179,14 +182,18 @@ def eval(
     split: str | None = None,
     overrides: Overrides = None,
     results: Location | None = None,
+    overwrite: bool = False,
     coordinator: str | None = None,
     num_processes: int | None = None,
     process_id: int | None = None,
 ) -> dict[str, Any]:
     """Scores a run or a `config`'s published model, and returns what `eval --json` prints."""
     cluster = hosts.Cluster(coordinator, num_processes, process_id)
+    if overwrite and results is None:
+        raise ConfigError("--overwrite has no effect on eval without --results.")
     run = _open("eval", workdir, config, checkpoint, overrides, cluster)
-    return evaluate_run.evaluate(run, split, _plain(results))
+    with outputs.command(overwrite):
+        return evaluate_run.evaluate(run, split, _plain(results))
 
 
 def predict(
@@ -199,6 +206,7 @@ def predict(
     threshold: float | None = None,
     labels: str | None = None,
     no_pictures: bool = False,
+    overwrite: bool = False,
     overrides: Overrides = None,
 ) -> list[dict[str, Any]]:
     """Writes `predictions.json` and pictures into `output`, and returns the entries.
@@ -209,9 +217,10 @@ def predict(
     if input is None or output is None:
         raise ConfigError("predict needs an input and an output.")
     run = _open("predict", workdir, config, checkpoint, overrides)
-    return predict_files.predict(
-        run, _plain(input), _plain(output), threshold, labels, not no_pictures
-    )
+    with outputs.command(overwrite):
+        return predict_files.predict(
+            run, _plain(input), _plain(output), threshold, labels, not no_pictures
+        )
 
 
 def review(
@@ -247,6 +256,7 @@ def export(
     checkpoint: str | int | None = None,
     input: Location | None = None,
     batch_size: int = 1,
+    overwrite: bool = False,
     overrides: Overrides = None,
 ) -> dict[str, Any]:
     """Writes the model as `weights`, `onnx` or `stablehlo`, and returns what describes it."""
@@ -254,15 +264,20 @@ def export(
         if input is not None or batch_size != 1:
             raise ConfigError("--input and --batch_size have no effect on a weights file.")
         run = _open("predict", workdir, None, checkpoint, overrides)
-        return export_weights.export(run, _plain(output))
+        with outputs.command(overwrite):
+            return export_weights.export(run, _plain(output))
     values = export_model.IN_FLOAT32 | _values(overrides)
     run = SavedRun.open(_plain(workdir), "export", checkpoint, values)
-    return export_model.export(run, format, _plain(output), _plain(input), batch_size)
+    with outputs.command(overwrite):
+        return export_model.export(run, format, _plain(output), _plain(input), batch_size)
 
 
-def compare(workdirs: Sequence[Location], *, output: Location | None = None) -> dict[str, Any]:
+def compare(
+    workdirs: Sequence[Location], *, output: Location | None = None, overwrite: bool = False
+) -> dict[str, Any]:
     """Prints several runs as one table, plots them, and returns what `compare --json` prints."""
-    return compare_runs.compare([_plain(workdir) for workdir in workdirs], _plain(output))
+    with outputs.command(overwrite):
+        return compare_runs.compare([_plain(workdir) for workdir in workdirs], _plain(output))
 
 
 def _open(

@@ -158,6 +158,12 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
         "print one JSON object and nothing else",
         action="store_true",
     )
+    flag(
+        "--overwrite",
+        "check eval predict export compare",
+        "let outputs replace files that Foveal did not write",
+        action="store_true",
+    )
     flag("--coordinator", "train eval", "with several hosts: the first one", metavar="HOST:PORT")
     flag("--num_processes", "train eval", "with several hosts: how many", type=int, metavar="N")
     flag(

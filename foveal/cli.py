@@ -56,8 +56,6 @@ def _exiting_on(statuses: Mapping[signal.Signals, Status]) -> Iterator[None]:
 
 def _run(options: argparse.Namespace) -> int:
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")  # XLA's own log, which is read at import.
-    # Python's resource tracker frees the batches that loader workers made ahead, and would warn.
-    os.environ.setdefault("PYTHONWARNINGS", "ignore:resource_tracker:UserWarning")
     # By default Python looks for garbage every 700 objects, of which imports, tracing and a large
     # set's labels make millions.
     gc.set_threshold(100_000)

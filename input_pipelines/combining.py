@@ -25,31 +25,48 @@ class _InFolder(SameLabels):
         return dataclasses.replace(self.record.load(), name=self.name, image_id=None)
 
 
-def merged(sets: Sequence[Dataset]) -> Dataset:
-    """One set with the splits and the classes of all, which are matched by name.
-
-    A set without splits joins the others' training split. The first set's images keep their names,
-    so that adding a folder without splits moves none of them in or out of validation.
-    """
+def with_all_classes(sets: Sequence[Dataset]) -> list[Dataset]:
+    """The sets, each with the classes of all, which are matched by name."""
     classes = _distinct(category for x in sets for category in x.classes)
+    relabelled = (x.with_classes(classes) if x.classes else x for x in sets)
+    return [dataclasses.replace(x, classes=classes) for x in relabelled]
+
+
+def merged(sets: Sequence[Dataset]) -> Dataset:
+    """One set with the splits of all, which have the same classes.
+
+    A set without splits joins the others' training split. The first set's images keep their names.
+    """
+    if len(sets) == 1:
+        return sets[0]
     has_splits = any(x.held_out() or "train" in x.splits for x in sets)
     splits: dict[str, list[Record]] = collections.defaultdict(list)
+    left_out: list[Record] = []
     for number, dataset in enumerate(sets, start=1):
-        own = (dataset.with_classes(classes) if dataset.classes else dataset).splits
-        trained = next((x for x in ("train", "trainval", UNSPLIT) if x in own), None)
-        folder = f"{number}-{Path(dataset.source).name}"
-        for name, records in own.items():
-            named = (_InFolder(x, folder) if number > 1 else x for x in records)
-            splits["train" if has_splits and name == trained else name] += named
+        trained = next((x for x in ("train", "trainval", UNSPLIT) if x in dataset.splits), None)
+        for name, records in dataset.splits.items():
+            role = "train" if has_splits and name == trained else name
+            splits[role] += _named(records, number, dataset)
+        left_out += _named(dataset.left_out, number, dataset)
     return dataclasses.replace(
         sets[0],
         source=" + ".join(x.source for x in sets),
         format=" + ".join(dict.fromkeys(x.format for x in sets)),
-        classes=classes,
         splits=dict(splits),
+        left_out=left_out,
+        origins={role: x for role, x in sets[0].origins.items() if _all_name(sets, role, x)},
         notes=tuple(dict.fromkeys(note for x in sets for note in x.notes)),
         problems=tuple(problem for x in sets for problem in x.problems),
     )
+
+
+def _named(records: Sequence[Record], number: int, dataset: Dataset) -> Sequence[Record]:
+    folder = f"{number}-{Path(dataset.source).name}"
+    return records if number == 1 else [_InFolder(record, folder) for record in records]
+
+
+def _all_name(sets: Sequence[Dataset], role: str, split: str) -> bool:
+    return all(dataset.origins.get(role) == split for dataset in sets)
 
 
 def renamed(dataset: Dataset, names: Mapping[str, str | None]) -> Dataset:

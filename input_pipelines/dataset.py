@@ -1,10 +1,10 @@
 """A data set's classes and splits, and the rules that pick what to train and validate on."""
 
 import dataclasses
-import hashlib
 import itertools
 import math
 import re
+import zlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -19,6 +19,10 @@ UNSPLIT = "all"
 ABSENT = -1
 #: Of the images of a set that has none to validate on.
 VALIDATION_SHARE = 0.15
+NUMBERING = (
+    "The model's outputs use each class's `label`, its place in `classes`. "
+    "`id` is its number in the training labels, and is `class_id` in predictions.json."
+)
 _SPLIT_NAMES = {
     **dict.fromkeys(("train", "training"), "train"),
     **dict.fromkeys(("val", "valid", "validation", "dev", "eval"), "val"),
@@ -32,6 +36,11 @@ class Category(NamedTuple):
 
     name: str
     id: int
+
+
+def described(classes: Sequence[Category]) -> list[dict[str, Any]]:
+    """The classes for a JSON file, each with both of the numbers that `NUMBERING` explains."""
+    return [{"name": name, "id": id, "label": label} for label, (name, id) in enumerate(classes)]
 
 
 def numbered(names: Sequence[str]) -> tuple[Category, ...]:
@@ -55,29 +64,13 @@ def split_named_in(*names: str) -> str | None:
     return next((_SPLIT_NAMES[word] for word in words if word in _SPLIT_NAMES), None)
 
 
-def _canonical(split: str) -> str:
+def canonical_split(split: str) -> str:
     return _SPLIT_NAMES.get(split.lower(), split)
 
 
 class HeldOut(NamedTuple):
-    train: Sequence[Record]
-    val: Sequence[Record]
+    is_held: Sequence[bool]  # For each record, whether it validates.
     how: str  # Completes "N images, ..., validate".
-
-
-def hold_out_by_name(records: Sequence[Record], share: float = VALIDATION_SHARE) -> HeldOut:
-    """An image's side depends on its name alone, so adding images moves none across."""
-    draws = [
-        int.from_bytes(hashlib.sha256(record.name.encode(errors="replace")).digest()[:4]) / 2**32
-        for record in records
-    ]
-    # In a tiny set, move the line just enough that neither side is empty.
-    line = min(max(share, sorted(draws)[1]), max(draws))
-    return HeldOut(
-        [record for record, draw in zip(records, draws, strict=True) if draw >= line],
-        [record for record, draw in zip(records, draws, strict=True) if draw < line],
-        "chosen by name",
-    )
 
 
 @dataclasses.dataclass(frozen=True)
@@ -87,19 +80,19 @@ class Dataset:
     classes: tuple[Category, ...]
     splits: dict[str, Sequence[Record]]
     notes: tuple[str, ...] = ()  # What the reader mended or skipped.
-    # Parts the training images if the set has none to validate on.
-    hold_out: Callable[[Sequence[Record]], HeldOut] = hold_out_by_name
+    # Divides the training images, for a set that has its own rule in place of that by group.
+    hold_out: Callable[[Sequence[Record]], HeldOut] | None = None
     easier: tuple["Dataset", ...] = ()  # Curriculum levels that come with the set.
     problems: tuple[DataIssue, ...] = ()  # In detail, where the notes only count them.
-    # By split and name, once scanned: a checksum, and the bytes of each file that it covers.
-    checksums: Mapping[tuple[str, str], tuple[int, int]] = dataclasses.field(default_factory=dict)
+    is_scanned: bool = False  # Whether its records carry their statistics.
+    left_out: Sequence[Record] = ()  # Images that neither train nor validate, to keep those apart.
     filler: bool = False  # A level made up for training, which no epoch counts.
-    # After `for_training`, the set's own names for `train` and `val`, where it has both.
+    # Once `train` and `val` are roles in a run, the names of the set's own splits that fill them.
     origins: Mapping[str, str] = dataclasses.field(default_factory=dict)
 
     def split(self, name: str) -> Sequence[Record]:
         """The records of a split, which must exist and hold some."""
-        records = self.splits.get(_canonical(name))
+        records = self.splits.get(canonical_split(name))
         if records is None:
             raise DataError(f"{self.source} has no split {name!r}, only {', '.join(self.splits)}.")
         if not records:
@@ -110,32 +103,6 @@ class Dataset:
         """The name of the split to score on, if the set has one."""
         names = ("val", "test", *(name for name in self.splits if name.startswith("test")))
         return next((n for n in names if self.splits.get(n) and n not in trained_on), None)
-
-    def for_training(self, train: str | None, val: str | None, validate: bool) -> "Dataset":
-        """The set with just `train` and, if `validate`, `val`. None picks the usual split."""
-        filled = [name for name, records in self.splits.items() if records]
-        usual = [name for name in ("trainaug", "train", "trainval", UNSPLIT) if name in filled]
-        train = train or (usual or filled or ["train"])[0]
-        records = self.split(train)
-        if UNSPLIT in filled and UNSPLIT not in (train, val):
-            stray = self.splits[UNSPLIT]
-            note = f"Unused, being in no split: {len(stray)} images, the first {stray[0].name}."
-            self = dataclasses.replace(self, notes=(*self.notes, note))
-        if not validate:
-            return dataclasses.replace(self, splits={"train": records})
-        val = val or self.held_out(train)
-        if val is not None:
-            splits = {"train": records, "val": self.split(val)}
-            origins = {"train": _canonical(train), "val": _canonical(val)}
-            return dataclasses.replace(self, splits=splits, origins=origins)
-        if len(records) < 2:
-            note = "Its one image serves for validation too, so the scores mean little."
-            splits = {"train": records, "val": records}
-            return dataclasses.replace(self, splits=splits, notes=(*self.notes, note))
-        held = self.hold_out(records)
-        splits = {"train": held.train, "val": held.val}
-        note = f"Nothing is held out, so {len(held.val)} images, {held.how}, validate."
-        return dataclasses.replace(self, splits=splits, notes=(*self.notes, note))
 
     def with_classes(self, classes: tuple[Category, ...]) -> "Dataset":
         """The set with `classes`, matched by name but under its own ids, and no others."""
@@ -154,10 +121,12 @@ class Dataset:
             name: [Relabelled(record, table) for record in records]
             for name, records in self.splits.items()
         }
-        note = (f"Classes that the run does not know: {', '.join(unknown)}.",) * bool(unknown)
+        notes = self.notes
+        if unknown:
+            notes += (f"Classes that the run does not know: {', '.join(unknown)}.",)
         ids = dict(self.classes)
         classes = tuple(Category(name, ids.get(name, ABSENT)) for name in wanted)
-        return dataclasses.replace(self, classes=classes, splits=splits, notes=self.notes + note)
+        return dataclasses.replace(self, classes=classes, splits=splits, notes=notes)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -185,6 +154,11 @@ class Relabelled(RecordWrapper):
         label = getattr(self.record, "label", None)
         return None if label is None or self.table[label] < 0 else int(self.table[label])
 
+    def digest(self, max_bytes: int) -> int:
+        digest = self.record.digest(max_bytes)
+        # Cached statistics count the new labels, so their stamp must cover the table.
+        return digest ^ zlib.crc32(self.table.tobytes()) if max_bytes < 0 else digest
+
     def _relabel(self, objects: Objects) -> Objects:
         labels = self.table[objects.labels].astype(np.int32)
         return dataclasses.replace(objects, labels=labels).select(labels >= 0)
@@ -210,7 +184,9 @@ def join(levels: Sequence[Dataset]) -> Dataset:
         for name in levels[-1].splits
     }
     notes = tuple(dict.fromkeys(note for level in levels for note in level.notes))
-    return dataclasses.replace(levels[-1], splits=splits, notes=notes, easier=(), filler=False)
+    left_out = [record for level in levels for record in level.left_out]
+    joined = dataclasses.replace(levels[-1], splits=splits, notes=notes, left_out=left_out)
+    return dataclasses.replace(joined, easier=(), filler=False)
 
 
 def sample_examples(records: Sequence[Record], count: int = 32) -> list[Example]:

@@ -97,7 +97,10 @@ class Record(Protocol):
         """The image as it is stored, such as a JPEG. Empty where there is only depth."""
 
     def digest(self, max_bytes: int) -> int:
-        """A checksum of the labels and pixels that reads at most `max_bytes` of each file."""
+        """A checksum of the labels and pixels that reads at most `max_bytes` of each file.
+
+        If that is negative, it need only change when they do, as `file_digest` does unread.
+        """
 
 
 def size_of(record: Record) -> tuple[int, ...]:
@@ -129,6 +132,11 @@ class RecordWrapper:
 
     def size(self) -> tuple[int, ...]:
         return size_of(self.record)
+
+    @property
+    def stats(self) -> Any:
+        """What the scan found, if the record has been scanned."""
+        return getattr(self.record, "stats")  # noqa: B009
 
 
 @dataclasses.dataclass(frozen=True)

@@ -1,27 +1,21 @@
 """The training stream, in which a batch is a pure function of the seed and the step."""
 
+import collections
 import contextlib
 import dataclasses
 import functools
-import multiprocessing
-import multiprocessing.resource_tracker
-import os
-import shutil
-import signal
-import sys
-import threading
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-import cv2
 import numpy as np
 
-from input_pipelines.allocator import keep_freed_memory
+from input_pipelines import workers as worker_processes
 from input_pipelines.example import Example, Record, Sample
 
 Transform = Callable[[Example, np.random.Generator], Sample]
 _ORDER, _AUGMENTATION = range(2)
-_SHARED_MEMORY, _BATCHES_PER_WORKER = "/dev/shm", 6
+_BATCHES_AHEAD = 2
 
 
 @functools.lru_cache(maxsize=4)
@@ -96,61 +90,27 @@ class Interleaved:
         return stream.batch(cycle * len(stream.records) + turn)
 
 
-def workers_that_fit(batch_bytes: int) -> int | None:
-    """How many workers' batches fit the free shared memory, or None if it has no such limit."""
-    if not os.path.isdir(_SHARED_MEMORY):
-        return None
-    return int(0.9 * shutil.disk_usage(_SHARED_MEMORY).free / (_BATCHES_PER_WORKER * batch_bytes))
-
-
 @contextlib.contextmanager
 def batches(stream: Interleaved, steps: range, workers: int) -> Iterator[Iterator[Sample]]:
-    """The batches of `steps`, made ahead by `workers` processes, or by a thread if that is 0."""
-    import grain  # Slow to import, and only training needs it.
+    """The batches of `steps`, made ahead by `workers` processes, or by a thread if that is 0.
 
-    # Grain deals out whole batches here, so the number of workers cannot change them.
-    source = grain.MapDataset.source(steps).map(stream.batch)
-    ahead = grain.ReadOptions(num_threads=1, prefetch_buffer_size=2)
-    dataset = source.to_iter_dataset(ahead)
-    if workers and steps:
-        options = grain.MultiprocessingOptions(num_workers=workers, per_worker_buffer_size=2)
-        dataset = dataset.mp_prefetch(options, worker_init_fn=_start_worker)
-    iterator = iter(dataset)
-    try:
-        with _children_sheltered() if workers else contextlib.nullcontext():
-            iterator.start_prefetch()
-        yield iterator
-    finally:
-        iterator.close()
-
-
-@contextlib.contextmanager
-def _children_sheltered() -> Iterator[None]:
-    """Processes started inside see no stop signal sent to the whole group.
-
-    They have to outlive such a signal, because the trainer finishes its step first.
+    A worker makes whole batches, so their number cannot change them.
     """
-    # The tracker ignores the other two signals itself, and unblocks them here as it starts.
-    mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGUSR1})
-    multiprocessing.resource_tracker.ensure_running()
-    signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT, signal.SIGTERM})
+    if workers:
+        with worker_processes.mapping(stream.batch, steps, workers) as made:
+            yield made
+        return
+    thread = ThreadPoolExecutor(1, thread_name_prefix="loader")
+    waiting = collections.deque(thread.submit(stream.batch, x) for x in steps[:_BATCHES_AHEAD])
+
+    def in_order() -> Iterator[Sample]:
+        for step in steps[_BATCHES_AHEAD:]:
+            waiting.append(thread.submit(stream.batch, step))
+            yield waiting.popleft().result()
+        while waiting:
+            yield waiting.popleft().result()
+
     try:
-        yield
+        yield in_order()
     finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
-
-
-def _start_worker(index: int, count: int) -> None:
-    # A worker that used JAX would otherwise take the accelerator's memory, or fail to lock it.
-    os.environ["JAX_PLATFORMS"] = "cpu"
-    if jax := sys.modules.get("jax"):
-        jax.config.update("jax_platforms", "cpu")
-    cv2.setNumThreads(0)
-    keep_freed_memory()
-    threading.Thread(target=_end_with_parent, daemon=True).start()
-
-
-def _end_with_parent() -> None:
-    if parent := multiprocessing.parent_process():
-        parent.join()
-        os._exit(1)
+        thread.shutdown(cancel_futures=True)

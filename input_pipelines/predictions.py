@@ -12,6 +12,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from PIL import Image
 
+from input_pipelines.disk import outputs
 from input_pipelines.instance_masks import ROIMasks
 from input_pipelines.transforms.warps import mirror_boxes
 
@@ -30,10 +31,13 @@ class Result:
         """The input with the prediction on it, as uint8 RGB."""
         return self._draw()
 
-    def save(self, path: str | Path) -> None:
-        """Writes the picture in the format that the suffix names, and makes its folder."""
-        (path := Path(path).expanduser()).parent.mkdir(parents=True, exist_ok=True)
-        Image.fromarray(self.draw()).save(path)
+    def save(self, path: str | Path, *, overwrite: bool = False) -> None:
+        """Writes the picture in the format that the suffix names, and makes its folder.
+
+        Raises `FileExistsError` for a file that Foveal did not write, unless told to `overwrite`.
+        """
+        with outputs.command(overwrite), outputs.replacing(Path(path).expanduser()) as draft:
+            Image.fromarray(self.draw()).save(draft)
 
     def to_dict(self) -> dict[str, Any]:
         """The fields as plain lists, numbers and text, as JSON can hold them."""

@@ -1,78 +1,69 @@
-"""One scaling for all of a data set's images of over 8 bits, and notes on bands left out."""
+"""One scaling for a data set's images of over 8 bits, for each type of sample."""
 
-import contextlib
+import collections
 import dataclasses
-from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
-from typing import Any
-
-import numpy as np
+from collections.abc import Iterable, Mapping, Sequence
 
 from input_pipelines.dataset import Dataset
-from input_pipelines.disk import bands, cache, images
-from input_pipelines.errors import DataError
+from input_pipelines.disk import bands
+from input_pipelines.disk.scan import stats_of
 from input_pipelines.example import Example, Record, SameLabels
 
-_SAMPLE, _DIGEST_BYTES = 48, 2**16
-_FOURTH_BAND = "The images' fourth band is not transparency, and is left out"
-_FRAMES = "Images hold several pages or frames, of which only the first is used"
+# An image is an outlier if it spans this many times the range of nine tenths of the others.
+_OUTLIER_FACTOR, _USUAL_SHARE = 8, 0.9
 
 
 @dataclasses.dataclass(frozen=True)
 class _Scaled(SameLabels):
-    value_range: Sequence[float]
+    ranges: bands.Ranges
 
     def load(self) -> Example:
-        with bands.scaled_from(self.value_range):
+        with bands.scaled_from(self.ranges):
             return self.record.load()
 
 
-def survey(dataset: Dataset) -> tuple[tuple[float, float] | None, tuple[str, ...]]:
-    """The values for black and white, or None if a sample is all 8-bit; and notes for the user."""
-    records = [record for split in dataset.splits.values() for record in split]
-    memo = cache.Memo("bands", dataset.source)
-
-    def about(record: Record) -> dict[str, Any]:
-        with contextlib.suppress(DataError):  # Data validation reports and skips it later.
-            return memo(f"{record.name} {record.digest(_DIGEST_BYTES)}", lambda: _about(record))
-        return {}
-
-    with ThreadPoolExecutor(8) as pool:
-        sample = records[:: len(records) // _SAMPLE + 1]
-        found = list(pool.map(about, sample))
-        first = {x.get("note"): r.name for r, x in zip(sample[::-1], found[::-1], strict=True)}
-        if any("range" in x for x in found):
-            found = list(pool.map(about, records))
-    memo.save()
-    notes = tuple(f"{note}, as in {name}." for note, name in first.items() if note)
-    if not (deep := [x["range"] for x in found if "range" in x]):
-        return None, notes
-    least, most, floats = zip(*deep, strict=True)
-    return bands.fitting_range(min(least), max(most), any(floats)), notes
+def fit(records: Iterable[Record]) -> dict[str, tuple[float, float]]:
+    """The values for black and white for each type in scanned records, the commonest first."""
+    by_type = collections.defaultdict(list)
+    for record in records:
+        if values := stats_of(record).values:
+            by_type[values[0]].append(values[1:])
+    ranges = {}
+    for sample_type, extremes in sorted(by_type.items(), key=lambda item: -len(item[1])):
+        spans = sorted(max(-least, most) for least, most in extremes)
+        usual = spans[min(round(_USUAL_SHARE * len(spans)), max(len(spans) - 1, 2), len(spans)) - 1]
+        kept = [x for x in extremes if max(-x[0], x[1]) <= _OUTLIER_FACTOR * usual or not usual]
+        least, most = zip(*kept, strict=True)
+        ranges[sample_type] = bands.fitting_range(min(least), max(most), sample_type)
+    return ranges
 
 
-def _about(record: Record) -> dict[str, Any]:
-    file, about = record.image_file(), dict[str, Any]()
-    if not file or file.startswith(b"\xff\xd8"):  # No JPEG has any of this to tell.
-        return about
-    with contextlib.suppress(DataError, *images.PILLOW_ERRORS):
-        if getattr(images.opened(file, record.name), "is_animated", False):
-            about["note"] = _FRAMES
-    values, _ = images.stored_bands(file, record.name)
-    if values.shape[2] == 4 and not bands.has_transparency(values, images.is_tiff(file)):
-        about["note"] = _FOURTH_BAND
-    if values.dtype != np.uint8:
-        about["range"] = (*bands.extremes(values), values.dtype.kind == "f")
-    return about
-
-
-def scaled(dataset: Dataset, value_range: Sequence[float]) -> Dataset:
-    """The set in which images of over 8 bits map these two values to black and white."""
+def scaled(dataset: Dataset, ranges: bands.Ranges) -> Dataset:
+    """A scanned set whose images of over 8 bits are scaled by `ranges`."""
+    deep = [x for records in dataset.splits.values() for x in records if stats_of(x).values]
+    if not deep:
+        return dataset
     splits: dict[str, Sequence[Record]] = {
-        name: [_Scaled(record, value_range) for record in records]
+        name: [_Scaled(record, ranges) for record in records]
         for name, records in dataset.splits.items()
     }
-    black, white = value_range
-    note = f"Images of over 8 bits are scaled from {black:g} to {white:g} (data.value_range)."
-    easier = tuple(scaled(level, value_range) for level in dataset.easier)
-    return dataclasses.replace(dataset, splits=splits, notes=(*dataset.notes, note), easier=easier)
+    return dataclasses.replace(
+        dataset, splits=splits, notes=(*dataset.notes, *_notes(deep, ranges))
+    )
+
+
+def _notes(records: Sequence[Record], ranges: Mapping[str | None, Sequence[float]]) -> list[str]:
+    notes, beyond = {}, []
+    for record in records:
+        sample_type, _, most = stats_of(record).values or ()
+        if chosen := ranges.get(sample_type) or ranges.get(None):
+            black, white = chosen
+            notes[sample_type] = f"from {black:g} to {white:g} (data.value_range)"
+            if most - black > 2 * (white - black):
+                beyond.append(record.name)
+        else:
+            notes[sample_type] = "each by its own values"
+    lines = [f"Images of {sample_type} samples are scaled {x}." for sample_type, x in notes.items()]
+    if beyond:
+        lines.append(f"Images that are far brighter, and clipped: {len(beyond):,}, as {beyond[0]}.")
+    return lines

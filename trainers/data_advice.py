@@ -3,10 +3,9 @@
 import collections
 import itertools
 import re
-from collections.abc import Mapping, Sequence
 
 from input_pipelines.dataset import Dataset
-from input_pipelines.disk.scan import ExampleStats
+from input_pipelines.disk.scan import stats_of
 from input_pipelines.errors import DataIssue
 
 _ALIKE = "Classes that differ only in case or spelling"
@@ -36,23 +35,19 @@ def alike_classes(dataset: Dataset) -> list[DataIssue]:
     ]
 
 
-def identical_images(
-    dataset: Dataset, stats: Mapping[str, Sequence[ExampleStats]]
-) -> list[DataIssue]:
-    """Each image whose pixels an earlier one has, with those across splits first."""
+def identical_images(dataset: Dataset) -> list[DataIssue]:
+    """Each image of a scanned set whose pixels another has, with those across splits first."""
     first: dict[int, tuple[str, str]] = {}
-    issues = []
+    issues, splits = [], dataset.splits
     # These two repeat the other splits on purpose.
-    names = [x for x in stats if x not in ("trainval", "trainaug") or "train" not in stats]
-    for split in sorted(names, key=lambda name: not name.startswith("train")):
-        for record, x in zip(dataset.splits[split], stats[split], strict=True):
-            if x.error:
-                continue
-            if x.pixels not in first:
-                first[x.pixels] = split, record.name
-            elif (other := first[x.pixels])[0] == split:
+    names = [x for x in splits if x not in ("trainval", "trainaug") or "train" not in splits]
+    for split in sorted(names, key=lambda name: name.startswith("train")):
+        for record in splits[split]:
+            if (pixels := stats_of(record).pixels) not in first:
+                first[pixels] = split, record.name
+            elif (other := first[pixels])[0] == split:
                 issues.append(DataIssue(record.name, _WITHIN, f"It is the same as {other[1]}."))
             else:
-                advice = f"It is in {split}, and the same as {other[1]} in {other[0]}."
-                issues.append(DataIssue(record.name, _ACROSS, f"{advice} Scores will flatter."))
+                detail = f"It is in {split}, and the same as {other[1]} in {other[0]}."
+                issues.append(DataIssue(record.name, _ACROSS, detail))
     return sorted(issues, key=lambda issue: issue.kind != _ACROSS)

@@ -7,12 +7,9 @@ from collections.abc import Iterator, Mapping
 from concurrent.futures import Future
 from typing import Any
 
-import jax
-
 from input_pipelines import loader
 from trainers.experiment import Experiment
 from trainers.feature_cache import FeatureCache
-from trainers.reporting import console
 from trainers.runs.progress import Progress
 from trainers.state import Weights
 from trainers.task import Batch
@@ -42,25 +39,11 @@ class DeviceLoader:
             self._early = self._early or experiment.compile_in_background()
         steps = range(progress.step - start, experiment.config.train.steps - start)
         source = cache.source_steps(steps) if cache else steps
-        stream, workers = experiment.stream_of(progress.level), self._workers()
+        stream, workers = experiment.stream_of(progress.level), experiment.config.data.workers
         batches = self._loader.enter_context(loader.batches(stream, source, workers))
         batches = cache.batches(batches, steps) if cache else batches
         self._level = progress.level
         self._batches = _prefetched(map(experiment.mesh.put_batch, batches))
-
-    def _workers(self) -> int:
-        """`data.workers`, or fewer if their batches would overflow the shared memory."""
-        if not (wanted := self._experiment.config.data.workers):
-            return 0
-        shapes = self._experiment.batch_shapes().values()
-        size = sum(x.size * x.dtype.itemsize for x in shapes) // jax.process_count()
-        if (fitting := loader.workers_that_fit(size)) is None or fitting >= wanted:
-            return wanted
-        console.warn(
-            f"/dev/shm has room for the batches of {fitting} of the {wanted} loader workers, so "
-            f"{fitting or 'a thread'} will load the data. In Docker, add --shm-size=8g."
-        )
-        return fitting
 
     def take(self, steps: int) -> list[list[Batch]]:
         """The next batches, as one dispatch if they have the same shapes."""

@@ -8,7 +8,6 @@ import numpy as np
 
 from evaluators import Evaluator
 from input_pipelines.example import Record
-from trainers.data_validation import guarded
 from trainers.distributed import hosts
 from trainers.distributed.mesh import DeviceMesh
 from trainers.experiment import Experiment
@@ -125,5 +124,7 @@ class Validators:
         return Evaluation(values, None, sound=found.sound)
 
     def _some(self, levels: int | None, batches: int | None) -> Sequence[Record]:
-        records = [x for level in self._experiment.levels[:levels] for x in guarded(level, "val")]
+        records = [
+            x for level in self._experiment.levels[:levels] for x in level.splits.get("val", ())
+        ]
         return evenly_spaced(records, batches and batches * self._experiment.config.eval.batch_size)

@@ -20,8 +20,6 @@ from trainers.config import checks, derive
 from trainers.config.settings import Settings
 from trainers.config.shared_keys import NO_DECAY
 from trainers.config.values import to_config
-from trainers.data_sources import open_data
-from trainers.data_validation import Known, guarded, validated
 from trainers.distributed import backend
 from trainers.distributed.mesh import DeviceMesh
 from trainers.errors import ConfigError
@@ -31,29 +29,6 @@ from trainers.reporting import console
 from trainers.state import TrainState, Weights
 from trainers.step import TrainStep
 from trainers.task import Task
-
-
-def training_data(settings: Settings) -> list[Dataset]:
-    """The curriculum's levels, usually one. Each has `train`, and perhaps `val`."""
-    if settings["preset.data"] and settings["data.path"] is None:
-        raise ConfigError(
-            f"This preset trains on {settings['preset.data']}. "
-            "Name their folder with --config.data.path=DIR."
-        )
-    kind = find_task(settings["task"])
-    return kind.with_filler(settings, levels_up_to(open_data(settings), settings))
-
-
-def levels_up_to(last: Dataset, settings: Settings, known: Known | None = None) -> list[Dataset]:
-    """The curriculum levels that end with `last`, split for training and scanned for faults."""
-    kind, validate = find_task(settings["task"]), settings["eval.enabled"]
-    others = (open_data(settings.with_data(path)) for path in settings["curriculum.paths"])
-    easier = [*(level for other in others for level in (*other.easier, other)), *last.easier]
-    levels = [level.for_training(None, None, validate) for level in easier]
-    levels.append(
-        last.for_training(settings["data.train_split"], settings["data.val_split"], validate)
-    )
-    return kind.levels(settings, [validated(level, settings["task"], known) for level in levels])
 
 
 def _convert_schedule(settings: Settings, epoch: int) -> list[str]:
@@ -96,6 +71,9 @@ class Experiment:
             for name, message in settings.unused.items():
                 if settings.saved.get(name) != settings[name]:  # Else it was said at the start.
                     console.warn(message)
+        if settings["eval.enabled"] and settings["data.path"] and not dataset.splits["val"]:
+            console.warn(f"No image in {dataset.source} is apart from training, so none is scored.")
+            settings.values["eval.enabled"] = settings.derived["eval.enabled"] = False
         config = to_config(settings.values)
         task = kind(config, dataset.classes)
         experiment = cls(
@@ -114,7 +92,7 @@ class Experiment:
 
     def _new_stream(self, level: int) -> Interleaved:
         config, task = self.config, self.task_at(level)
-        parts = [guarded(data, "train") for data in self.levels[: level + 1]]
+        parts = [list(data.splits["train"]) for data in self.levels[: level + 1]]
         buckets = collections.defaultdict(list)
         for record in loader.mixed(parts, config.curriculum.share):
             buckets[task.bucket(record)].append(record)

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 import jax
 
 from input_pipelines.errors import DataError
+from input_pipelines.workers import WorkerError
 from trainers.device_loader import DeviceLoader
 from trainers.distributed import hosts
 from trainers.errors import RunError
@@ -249,14 +250,14 @@ class Loop:
         """One of several hosts cannot save alone, as the others have gone on to the next step."""
         try:
             yield
-        except DataError as error:
+        except (DataError, WorkerError) as error:
             saves = jax.process_count() == 1 and self._config.checkpoint.enabled
             if saves:
                 self._save(stopping=True)
                 self._checkpoints.wait()
             saved = f"Step {self.progress.step} is saved. " * (saves and self.progress.step > 0)
-            advice = "Restore the file, and the same command resumes."
-            raise RunError(f"{str(error).splitlines()[-1]} {saved}{advice}") from error
+            remedy = "Restore the file, and the" if isinstance(error, DataError) else "The"
+            raise RunError(f"{error} {saved}{remedy} same command resumes.") from error
 
     @contextlib.contextmanager
     def _services(self) -> Iterator[None]:

@@ -6,19 +6,21 @@ from typing import Any
 import jax
 
 from input_pipelines.disk import fingerprint
+from input_pipelines.splitting.history import SeenImages
 from trainers import memory_advice
 from trainers.config.loading import Recipe
 from trainers.config.settings import Settings
+from trainers.data_splits import History, training_data
 from trainers.distributed import hosts
 from trainers.errors import ConfigError
 from trainers.evaluation import operating_point
-from trainers.experiment import Experiment, training_data
+from trainers.experiment import Experiment
 from trainers.initialization import fresh_state, inherit_settings, restored_state
 from trainers.loop import Loop
 from trainers.optim.loss_scale import LossScale
 from trainers.reporting import console, display, metrics_log, overview
 from trainers.reporting.callbacks import Callback
-from trainers.runs import provenance, resume, storage
+from trainers.runs import provenance, resume, storage, weights_file
 from trainers.runs.folder import RunFolder, RunRecord
 from trainers.runs.interrupts import Interrupts
 from trainers.runs.intervals import Intervals
@@ -49,12 +51,30 @@ class RunSetup:
         else:
             inherit_settings(settings)
         self._saved = saved
-        self.experiment = Experiment.make(settings, training_data(settings))
+        self._history = hosts.on_primary(lambda: self._read_history(settings))
+        self.experiment = Experiment.make(settings, training_data(settings, self._history))
         self._fingerprint = hosts.on_primary(lambda: fingerprint.take(self.experiment.levels))
         if saved:
             resume.announce_changes(self.experiment, folder if self._own else None)
         if self._own:
             resume.require_same_data(folder, self._own, self.experiment, self._fingerprint)
+
+    def _read_history(self, settings: Settings) -> History:
+        if self._own and not self._origin:
+            return History(split=self._folder.read_fingerprint())
+        if self._origin:
+            keys = (
+                x for x in settings.keys.values() if x.name.startswith("data.") and not x.resume
+            )
+            alike = all(settings[x.name] in (None, settings.saved[x.name]) for x in keys)
+            split = self._origin.folder.read_fingerprint()
+            # With this entry, images that the origin lacks count as new, and not as left out.
+            split.setdefault(fingerprint.LEFT_OUT, [])
+            return History(split if alike else None, self._origin.folder.seen_images())
+        if source := settings["model.init_from"]:
+            folder, _, model = weights_file.locate_model(source)
+            return History(seen=weights_file.seen_by(folder, model))
+        return History()
 
     def _find_origin(self) -> resume.Origin | None:
         if self._own is not None:
@@ -128,6 +148,9 @@ class RunSetup:
             RunRecord(experiment.settings.values, experiment.dataset.classes, about)
         )
         folder.summary.unlink(missing_ok=True)
+        if not (self._own and folder.seen.exists()):
+            seen = SeenImages.of(experiment.levels)
+            folder.write_seen_images(seen.after(self._history.seen or SeenImages()))
         storage.write_json(folder.fingerprint, self._fingerprint, indent=None)
         storage.write(folder.parameters, overview.parameter_table(experiment))
         task = experiment.task
@@ -136,7 +159,7 @@ class RunSetup:
         if experiment.config.log.graph:
             storage.write(folder.graph, experiment.lower().as_text())
         if self._origin:
-            self._origin.carry_to(folder, self._fingerprint)
+            self._origin.carry_to(folder, experiment.levels)
 
     def _operating_point(self, loop: Loop) -> dict[str, float]:
         """That of the best checkpoint, which is the one that `predict` takes."""

@@ -1,21 +1,21 @@
 """Opening a saved run, or a published model, for evaluation or prediction."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
-from input_pipelines.dataset import UNSPLIT, Category, Dataset, join
+from input_pipelines.dataset import Category
+from input_pipelines.example import Record
+from input_pipelines.splitting.history import SeenImages
 from trainers.config.loading import Recipe, read_settings
 from trainers.config.settings import Settings
 from trainers.config.values import Values, to_config
-from trainers.data_sources import open_data
-from trainers.data_validation import validated
 from trainers.distributed import backend, hosts
 from trainers.distributed.mesh import DeviceMesh
 from trainers.errors import ConfigError
-from trainers.experiment import levels_up_to
 from trainers.methods import find_task
+from trainers.reporting import console
 from trainers.runs.folder import RunFolder
-from trainers.runs.weights_file import SavedModel, locate_model
+from trainers.runs.weights_file import SavedModel, locate_model, seen_by
 from trainers.state import Weights, inference_weights
 from trainers.task import Task
 
@@ -30,6 +30,7 @@ class SavedRun:
     checkpoint: SavedModel | None  # None for a published model.
     mesh: DeviceMesh
     folder: RunFolder | None = None  # None for a weights file too.
+    derived: Collection[str] = ()  # The keys whose values Foveal chose.
 
     @classmethod
     def open(
@@ -53,7 +54,7 @@ class SavedRun:
         settings.suggest_size(record.values["data.image_size"])
         run = cls._build(settings, record.classes, chosen, cluster, guest)
         run.task.tuned_threshold = chosen.operating_point().get("threshold")
-        return dataclasses.replace(run, folder=folder)
+        return dataclasses.replace(run, folder=folder, derived=record.about.get("derived", ()))
 
     @classmethod
     def published(
@@ -108,30 +109,20 @@ class SavedRun:
         stats = {n: tensors.pop(n) for n in list(tensors) if n.endswith(("/mean", "/var"))}
         return Weights(tensors, stats)
 
-    def split_to_score(self, split: str | None) -> tuple[Dataset, str]:
-        """As `data_to_score`, with only that split, and without its unreadable images."""
-        dataset, split = self.data_to_score(split)
-        only = dataclasses.replace(dataset, splits={split: dataset.split(split)})
-        return validated(only, self.settings["task"]), split
+    def with_values(self, changes: Values) -> "SavedRun":
+        """The same model under other test-time settings."""
+        task = type(self.task)(to_config(self.settings.values | changes), self.task.classes)
+        task.tuned_threshold = self.task.tuned_threshold
+        return dataclasses.replace(self, task=task)
 
-    def data_to_score(self, split: str | None) -> tuple[Dataset, str]:
-        """The data with the run's classes, and the split: by default the one it validated on."""
-        settings = self.settings
-        if "data.path" in settings.overrides:  # Another folder may be in another format.
-            settings.values["data.format"] = settings.overrides.get("data.format")
-        if self.folder is None and settings["data.path"] is None:
-            raise ConfigError("Name the data to score on with --config.data.path=DIR.")
-        dataset = open_data(settings)
-        same_data = settings["data.path"] == settings.recipe["data.path"]
-        if self.checkpoint is None:  # Its names are in lower case, with spaces.
-            named = (x._replace(name=x.name.lower().replace("_", " ")) for x in dataset.classes)
-            dataset = dataclasses.replace(dataset, classes=tuple(named))
-        elif same_data and settings["eval.enabled"]:
-            own = join(levels_up_to(dataset, settings))
-            renamed = {own.origins.get(role, role): x for role, x in own.splits.items()}
-            dataset = dataclasses.replace(own, splits=dataset.splits | renamed)
-            if split is None or (split == "val" and split not in dataset.splits):
-                split = own.origins.get("val", "val")
-        dataset = dataset.with_classes(self.task.classes)
-        fallback = UNSPLIT if UNSPLIT in dataset.splits else next(iter(dataset.splits), "val")
-        return dataset, split or dataset.held_out() or fallback
+    def with_room_for(self, records: Sequence[Record]) -> "SavedRun":
+        """The model with the limits that Foveal chose raised to what scoring `records` needs."""
+        chosen = set(self.derived) - self.settings.overrides.keys()
+        needed = self.task.limits_for(records)
+        raised = {key: x for key, x in needed.items() if key in chosen and x > self.settings[key]}
+        for key, value in raised.items():
+            console.say(f"{key} is raised from {self.settings[key]} to {value} for these images.")
+        return self.with_values(raised) if raised else self
+
+    def seen_images(self) -> SeenImages | None:
+        return seen_by(self.folder, self.checkpoint)

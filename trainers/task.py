@@ -185,6 +185,10 @@ class Task(abc.ABC):
         """What `check` should say of the training images, given the settings."""
         return []
 
+    def limits_for(self, records: Sequence[Record]) -> dict[str, int]:
+        """The least values of test-time limits with which these records can be scored in full."""
+        return {}
+
     def bucket(self, record: Record) -> int:
         """A batch holds records of one bucket, whose samples all have the same shapes."""
         return 0
@@ -246,8 +250,8 @@ class Task(abc.ABC):
 
     def scaling(self) -> AbstractContextManager[None]:
         """In this block, images of over 8 bits are scaled as those of the training set were."""
-        chosen = self.config.data.get("value_range")
-        return bands.scaled_from(None if chosen == "per_file" else chosen)
+        data = self.config.data
+        return bands.scaled_from(bands.ranges_of(data.value_range, data.value_ranges))
 
     def result(self, prediction: Any, threshold: float | None) -> Result:
         """What a predictor returns."""

@@ -7,19 +7,21 @@ from typing import Any
 import numpy as np
 
 from foveal.commands import from_folder
+from input_pipelines.combining import merged
 from input_pipelines.dataset import Dataset
-from input_pipelines.disk.scan import ExampleStats
+from input_pipelines.disk.scan import ExampleStats, stats_of
 from input_pipelines.errors import DataError, DataIssue, UnreadableError, distinct, summary
 from input_pipelines.loader import transformed
-from trainers import data_advice, data_validation
+from input_pipelines.splitting import roles
+from trainers import data_advice, data_splits, data_validation
 from trainers.config.loading import Recipe, read_settings
 from trainers.config.settings import Settings
 from trainers.config.values import Values, data_paths
-from trainers.data_sources import open_data
+from trainers.data_sources import open_folders
 from trainers.distributed import backend
 from trainers.errors import ConfigError
 from trainers.evaluation import evenly_spaced
-from trainers.experiment import Experiment, levels_up_to
+from trainers.experiment import Experiment
 from trainers.methods import find_task
 from trainers.reporting import console, data_summary
 from trainers.runs import storage
@@ -35,21 +37,30 @@ def check(recipe: Recipe, overrides: Values, output: str | None = None) -> dict[
     settings = read_settings(recipe, overrides)
     if settings["data.path"] is None:
         raise ConfigError("Name the data to check with --config.data.path=DIR.")
+    sheet = output or f"{default_workdir(recipe, settings)}-check.png"
+    storage.require_free(sheet)
     backend.prepare(settings.values)
     kind = find_task(settings["task"])
     result = _empty_result(kind.problem, settings["task"])
     problems: list[DataIssue] = []
     try:
-        dataset = open_data(settings)
-        problems += dataset.problems
+        folders = [data_validation.scanned(x, settings) for x in open_folders(settings)]
+        problems += _faults(folders, settings)
+        stopped = any(problem.kind == STOPS for problem in problems)
+        readable = list(map(data_validation.readable, folders))
+        dataset = merged(readable) if stopped else data_splits.all_splits(readable, settings)
         result["notes"] = [x for x in dataset.notes if x not in summary(dataset.problems)]
-        stats = data_validation.dataset_stats(dataset, settings["task"])
-        result |= _inspect(dataset, stats, settings, problems)
-        if not any(problem.kind == STOPS for problem in problems):
-            sheet = output or f"{default_workdir(recipe, settings)}-check.png"
-            pairs = (zip(dataset.splits[name], x, strict=True) for name, x in stats.items())
-            known = {id(record): x for split in pairs for record, x in split}
-            _draw_samples(dataset, known, settings, sheet, problems)
+        result |= _contents(dataset)
+        problems += data_advice.alike_classes(dataset) + data_advice.identical_images(dataset)
+        if not stopped:
+            levels = data_splits.levels_up_to(readable, settings)
+            experiment = Experiment.make(settings, kind.with_filler(settings, levels))
+            problems = _with_training_issues(problems, experiment)
+            said = {*dataset.notes, *summary(experiment.dataset.problems)}
+            for note in (x for x in experiment.dataset.notes if x not in said):
+                console.say(note)
+                result["notes"].append(note)
+            _draw_samples(experiment, sheet)
             result["contact_sheet"] = sheet
     except ConfigError as error:
         problems.append(DataIssue(str(recipe.file or recipe.name), IN_CONFIG, str(error)))
@@ -88,39 +99,37 @@ def _conclude(result: dict[str, Any], problems: list[DataIssue]) -> dict[str, An
     return result | {"problems": listed}
 
 
-def _inspect(
-    dataset: Dataset,
-    stats: dict[str, list[ExampleStats]],
-    settings: Settings,
-    problems: list[DataIssue],
-) -> dict[str, Any]:
-    """Prints and returns the counts of each split, and adds what the scan finds to `problems`."""
-    errors = distinct(x.error for split in stats.values() for x in split)
-    unreadable = (error for error in errors if isinstance(error, UnreadableError))
-    problems += [
-        _issue(error, data_validation.SKIPPED, data_paths(settings.values)[0])
-        for error in unreadable
-    ]
-    used = dataset.for_training(settings["data.train_split"], settings["data.val_split"], True)
-    names_used = {record.name for records in used.splits.values() for record in records}
-    found: dict[str, DataIssue] = {}
-    for name, records in dataset.splits.items():
-        needed = all(x.name in names_used for x in records)
-        kind = STOPS if needed else "Stops the scoring of a split that training leaves out"
-        for reason in data_validation.refusals(dataset, {name: stats[name]}):
-            if needed or str(reason) not in found:
-                found[str(reason)] = _issue(reason, kind, data_paths(settings.values)[0])
-    problems += [*found.values(), *data_advice.alike_classes(dataset)]
-    problems += data_advice.identical_images(dataset, stats)
-    order = sorted(stats, key=lambda name: (name != "train", name != "val", name))
-    good = {name: [x for x in stats[name] if not x.error] for name in order}
+def _faults(folders: Sequence[Dataset], settings: Settings) -> list[DataIssue]:
+    """What the readers and the scan found wrong with scanned folders."""
+    faults: list[DataIssue] = []
+    used = roles.own_splits(folders, data_splits.split_rule(settings)._replace(validate=True))
+    for folder, chosen in zip(folders, used, strict=True):
+        errors = distinct(x for y in folder.splits.values() for x in data_validation.errors_in(y))
+        unreadable = (error for error in errors if isinstance(error, UnreadableError))
+        faults += folder.problems
+        faults += [_issue(error, data_validation.SKIPPED, folder.source) for error in unreadable]
+        found: dict[str, DataIssue] = {}
+        for split in folder.splits:
+            needed = split in chosen.origins.values()
+            kind = STOPS if needed else "Stops the scoring of a split that training leaves out"
+            for reason in data_validation.refusals(folder, split):
+                if needed or str(reason) not in found:
+                    found[str(reason)] = _issue(reason, kind, folder.source)
+        faults += found.values()
+    return faults
+
+
+def _contents(dataset: Dataset) -> dict[str, Any]:
+    """Prints and returns the counts of each split."""
+    order = sorted(dataset.splits, key=lambda name: (name != "train", name != "val", name))
+    stats = {name: list(map(stats_of, dataset.splits[name])) for name in order}
     splits = {
         name: {"images": len(split), "objects": sum(x.objects for x in split)}
-        for name, split in good.items()
+        for name, split in stats.items()
     }
     names = [category.name for category in dataset.classes]
-    balance = {name: _class_counts(split, names) for name, split in good.items()}
-    console.say(data_summary.contents(dataset, good, balance))
+    balance = {name: _class_counts(split, names) for name, split in stats.items()}
+    console.say(data_summary.contents(dataset, stats, balance))
     return {"format": dataset.format, "classes": names, "splits": splits, "class_counts": balance}
 
 
@@ -131,31 +140,19 @@ def _class_counts(split: Sequence[ExampleStats], names: Sequence[str]) -> dict[s
     return dict(counts)
 
 
-def _draw_samples(
-    dataset: Dataset,
-    known: data_validation.Known,
-    settings: Settings,
-    file: str,
-    problems: list[DataIssue],
-) -> None:
-    kind = find_task(settings["task"])
-    levels = levels_up_to(dataset, settings, known)
-    stats = data_validation.dataset_stats(levels[-1], settings["task"], known)
-    shared = data_validation.shared_images(levels[-1], stats)
-    named = {issue.file for issue in shared}
-    problems[:] = [
-        x for x in problems if x.kind not in data_advice.IDENTICAL or x.file not in named
-    ]
-    problems += shared
-    experiment = Experiment.make(settings, kind.with_filler(settings, levels))
-    problems += experiment.task.data_issues(dataset.source, stats["train"])
-    for note in experiment.dataset.notes[len(dataset.notes) :]:
-        console.say(note)
-    records, augment, (rows, columns) = (
-        levels[-1].splits["train"],
-        experiment.task.training_transform(),
-        _SHEET,
-    )
+def _with_training_issues(problems: list[DataIssue], experiment: Experiment) -> list[DataIssue]:
+    """Adds what the split leaves out, and what does not suit the settings."""
+    level = experiment.levels[-1]
+    left_out = [x for x in level.problems if x.kind in (roles.NOT_TRAINED, roles.NOT_SCORED)]
+    explained = {issue.file for issue in left_out}
+    kept = [x for x in problems if x.kind not in data_advice.IDENTICAL or x.file not in explained]
+    stats = list(map(stats_of, level.splits["train"]))
+    return [*kept, *left_out, *experiment.task.data_issues(level.source, stats)]
+
+
+def _draw_samples(experiment: Experiment, file: str) -> None:
+    records, (rows, columns) = experiment.levels[-1].splits["train"], _SHEET
+    augment = experiment.task.training_transform()
     chosen = evenly_spaced(records, rows * columns)
     pictures = [
         experiment.task.draw_sample(
@@ -164,7 +161,7 @@ def _draw_samples(
         for n in range(rows * columns)
     ]
     page = drawing.grid([pictures[row::rows] for row in range(rows)], [""] * columns)
-    storage.write(storage.absolute(file), drawing.encode(page))
+    storage.write_output(file, drawing.encode(page))
 
 
 def _issue(error: Exception, kind: str, path: str) -> DataIssue:

@@ -38,7 +38,7 @@ def compare(workdirs: Sequence[str], output: str | None = None) -> dict[str, Any
     console.say(_table(runs, scores, differing))
     keys = ["train/loss", *(f"val/{name}" for name in scores[:2])]
     panels = {key: {name: plots.series(rows, key) for name, rows in logs.items()} for key in keys}
-    storage.write(storage.absolute(plot := output or _DEFAULT_PLOT), plots.lines(panels, "png"))
+    storage.write_output(plot := output or _DEFAULT_PLOT, plots.lines(panels, "png"))
     console.say(f"The plot is in {plot}.")
     return {"runs": runs, "differing": differing, "plot": plot}
 

@@ -7,9 +7,10 @@ from typing import Any
 
 from input_pipelines.errors import DataError
 from input_pipelines.formats import conversion, registry
-from trainers import data_sources
 from trainers.config.loading import load_recipe, read_settings
 from trainers.config.values import Values, data_paths
+from trainers.data_sources import open_folders
+from trainers.data_splits import all_splits
 from trainers.data_validation import validated
 from trainers.errors import ConfigError, RunError
 from trainers.methods import selection
@@ -31,7 +32,7 @@ def convert(format: str, output: str, problem: str | None, overrides: Values) ->
     recipe = load_recipe(selection.METHODS["segmentation" if to_masks else found])
     settings = read_settings(recipe, overrides, "pack")
     folder = _new_folder(output, data_paths(settings.values))
-    dataset = validated(data_sources.open_data(settings), settings["task"])
+    dataset = all_splits([validated(x, settings) for x in open_folders(settings)], settings)
     for note in dataset.notes:
         console.say(note)
     # Under a hidden name until it is whole, so that a part of it is never taken for the set.

@@ -9,9 +9,10 @@ from trainers import initialization
 from trainers.config.loading import Recipe, read_settings
 from trainers.config.settings import Settings
 from trainers.config.values import Values, nest
+from trainers.data_splits import training_data
 from trainers.distributed import backend
 from trainers.errors import ConfigError
-from trainers.experiment import Experiment, training_data
+from trainers.experiment import Experiment
 from trainers.methods import find_task
 from trainers.reporting import console, overview
 
@@ -24,7 +25,7 @@ def describe(recipe: Recipe, overrides: Values) -> dict[str, Any]:
     )
     console.say(f"\n{overview.parameter_table(experiment)}\n{overview.introduction(experiment)}")
     flops, memory = overview.forward_flops(experiment), overview.step_memory(experiment)
-    console.say(f"Compute:  {flops / 1e9:.2f} GFLOPs per image, forward")
+    console.say(f"Compute:  {flops / 1e9:.2f} GFLOPs to predict an image")
     console.say(f"Memory:   {memory / 2**20:,.0f} MiB per device for a train step")
     return {
         "config": nest(experiment.settings.values),

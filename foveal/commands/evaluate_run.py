@@ -10,6 +10,7 @@ from trainers.inference.batching import InferenceOutput
 from trainers.reporting import console, display
 from trainers.runs import storage
 from trainers.saved_run import SavedRun
+from trainers.scoring_data import split_to_score
 
 
 def evaluate(run: SavedRun, split: str | None, results: str | None) -> dict[str, Any]:
@@ -17,11 +18,14 @@ def evaluate(run: SavedRun, split: str | None, results: str | None) -> dict[str,
 
     With `results`, the predictions are also written to that file in COCO's results format.
     """
-    dataset, split = run.split_to_score(split)
+    if results:
+        hosts.on_primary(lambda: storage.require_free(results))
+    dataset, split = split_to_score(run, split)
     records = dataset.splits[split]
     console.say(f"Scoring {run.description} on {split} of {dataset.source}.")
     for note in dict.fromkeys(dataset.notes):
         console.say(note)
+    run = run.with_room_for(records)
     ids = {
         label: category.id
         for label, category in enumerate(dataset.classes)
@@ -39,9 +43,7 @@ def evaluate(run: SavedRun, split: str | None, results: str | None) -> dict[str,
         raise RunError(f"The model at {run.description} gives NaN or infinity on most images.")
     if results:
         everyones = [row for share in hosts.gather(rows) for row in share]
-        hosts.on_primary(
-            lambda: storage.write_json(storage.absolute(results), everyones, indent=None)
-        )
+        hosts.on_primary(lambda: storage.write_output(results, storage.to_json(everyones)))
     console.say(f"{display.class_table(evaluation.values)}\n{display.headline(evaluation.values)}")
     return {
         "step": run.step,

@@ -5,7 +5,8 @@ from pathlib import Path
 from input_pipelines.formats import packed
 from trainers.config.loading import Recipe, read_settings
 from trainers.config.values import Values
-from trainers.data_sources import open_data
+from trainers.data_sources import open_folders
+from trainers.data_splits import all_splits
 from trainers.data_validation import validated
 from trainers.errors import ConfigError, RunError
 from trainers.reporting import console
@@ -18,7 +19,7 @@ def pack(recipe: Recipe, overrides: Values, output: str) -> None:
         raise ConfigError("Name the data to pack with --config.data.path=DIR.")
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise ConfigError(f"--output: {folder} must be a new or empty folder.")
-    dataset = validated(open_data(settings), settings["task"])
+    dataset = all_splits([validated(x, settings) for x in open_folders(settings)], settings)
     if dataset.easier:
         raise ConfigError(f"{dataset.source} has several levels. Pack each of them by itself.")
     counts = ", ".join(f"{len(records):,} {name}" for name, records in dataset.splits.items())

@@ -9,6 +9,7 @@ from trainers.inference.batching import Inference, prefetch_map
 from trainers.reporting import console, display
 from trainers.runs import storage
 from trainers.saved_run import SavedRun
+from trainers.scoring_data import split_to_score
 
 _PRINTED_SUSPECTS = 5
 
@@ -17,10 +18,14 @@ def review(run: SavedRun, split: str | None) -> dict[str, Any]:
     """Writes `review.html` into the run's folder, and returns what `review --json` prints."""
     if run.folder is None:
         raise ConfigError("review writes into a run's folder, so --workdir must be one.")
-    task, reviewer = run.task, run.task.review()
-    dataset, split = run.split_to_score(split)
+    run.task.review()  # A task without one refuses before the data are read.
+    dataset, split = split_to_score(run, split)
     records = dataset.splits[split]
     console.say(f"Reviewing {run.description} on {split} of {dataset.source}.")
+    for note in dict.fromkeys(dataset.notes):
+        console.say(note)
+    task = run.with_room_for(records).task
+    reviewer = task.review()
     inference = Inference(task, run.mesh, task.config.eval.batch_size, with_losses=False)
     outputs = inference(run.weights(), prefetch_map(lambda record: record.load(), records))
     for example, prediction, _ in console.progress(outputs, len(records), "Predicting"):

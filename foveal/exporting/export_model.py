@@ -1,6 +1,5 @@
 """The `export` command."""
 
-import dataclasses
 import functools
 from collections.abc import Callable
 from pathlib import Path
@@ -10,13 +9,13 @@ import jax
 import numpy as np
 
 import foveal
-from foveal.exporting.agreement import agreement
+from foveal.exporting.agreement import agreements
 from foveal.exporting.formats import FORMATS
+from input_pipelines.dataset import NUMBERING, described
 from input_pipelines.example import Sample
 from input_pipelines.loader import stack
 from input_pipelines.synthetic import scenes
 from models.layers.ops import portable_layers, tuned_layers
-from trainers.config.values import to_config
 from trainers.errors import ConfigError, RunError
 from trainers.reporting import console
 from trainers.runs import storage
@@ -35,14 +34,12 @@ def export(
     if batch_size < 1 or Path(output).is_dir():
         raise ConfigError("Export needs a file as its output, and a batch size from 1 up.")
     FORMATS[kind].require()
+    storage.require_free(output, f"{output}.json")
     keys = (x for x in run.settings.keys.values() if "export" not in x.commands)
     tuned = (key for key in keys if "predict" in key.commands and run.settings.is_given(key.name))
     if defaults := {key.name: key.default for key in tuned if key.default is not None}:
         console.say(f"An exported model leaves out the run's {', '.join(defaults)}.")
-        config = to_config(run.settings.values | defaults)
-        plain = type(run.task)(config, run.task.classes)
-        plain.tuned_threshold = run.task.tuned_threshold
-        run = dataclasses.replace(run, task=plain)
+        run = run.with_values(defaults)
     task = run.task
     example = (
         task.read_input(source, Path(source).expanduser())
@@ -59,8 +56,8 @@ def export(
         except Exception as error:  # A converter may raise anything.
             failures.append(f"{type(error).__name__}: {str(error).strip()[:300]}")
             continue
-        storage.write(storage.absolute(output), file)
-        storage.write_json(storage.absolute(f"{output}.json"), contract)
+        storage.write_output(output, file)
+        storage.write_output(f"{output}.json", storage.to_json(contract, indent=2))
         if failures:
             console.warn(f"Decoding is left out, as {kind} could not hold it. {failures[0]}")
         console.say(
@@ -84,7 +81,8 @@ def _checked(
         "model": task.config.model.name,
         "step": run.step,
         "foveal": foveal.__version__,
-        "classes": [category._asdict() for category in task.classes],
+        "classes": described(task.classes),
+        "numbering": NUMBERING,
         "inputs": dict(zip(task.input_names, map(_spec, inputs), strict=True)),
         "outputs": {name: _spec(x) for name, x in expected.items()},
         "decoded": decoded,
@@ -97,14 +95,16 @@ def _checked(
     contract |= {name: value for name, value in hints.items() if value is not None}
     with portable_layers():
         file = FORMATS[kind].write(lambda *x: tuple(map(named(*x).get, expected)), inputs, contract)
-    compared = list(map(agreement, expected.values(), FORMATS[kind].run(file, inputs)))
-    for name, (difference, is_rounding) in zip(expected, compared, strict=True):
+    compared = agreements(
+        expected, dict(zip(expected, FORMATS[kind].run(file, inputs), strict=True))
+    )
+    for name, (difference, is_rounding) in compared.items():
         if not is_rounding:
             raise RunError(
                 f"{task.config.model.name} cannot be exported as {kind}: its `{name}` differs by "
                 f"{difference:.2g}. If that is from a tie in a ranking, try another --input."
             )
-    return file, contract | {"difference": max(x.difference for x in compared)}
+    return file, contract | {"difference": max(x.difference for x in compared.values())}
 
 
 def named_outputs(

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 import foveal
+from input_pipelines.dataset import NUMBERING, described
 from trainers.errors import ConfigError
 from trainers.reporting import console
 from trainers.runs import weights_file
@@ -24,8 +25,10 @@ def export(run: SavedRun, output: str) -> dict[str, Any]:
     values["model.pretrained"] = bool(values["model.pretrained"])
     point = run.checkpoint.operating_point()
     about = {"step": run.step, "operating_point": point, "foveal": foveal.__version__}
-    weights_file.write(output, run.weights(), RunRecord(values, run.task.classes, about))
+    about["derived"] = sorted(run.derived)
+    record, seen = RunRecord(values, run.task.classes, about), run.seen_images()
+    weights_file.write(output, run.weights(), record, seen)
     console.say(f"Wrote {output}. Give it to predict, export or eval as the --workdir.")
-    classes = [category._asdict() for category in run.task.classes]
+    classes = {"classes": described(run.task.classes), "numbering": NUMBERING}
     contract = {"task": values["task"], "model": values["model.name"], "step": run.step}
-    return contract | {"foveal": foveal.__version__, "classes": classes, **point}
+    return contract | {"foveal": foveal.__version__, **classes, **point}

@@ -1,19 +1,12 @@
 """The files that a path, a folder or a glob stands for."""
 
 import glob
-import os
 from pathlib import Path
 from typing import NamedTuple
 
-from input_pipelines.dataset import UNSPLIT
-from input_pipelines.disk import files, videos
+from input_pipelines.disk import files, listing, videos
 from input_pipelines.errors import DataError
 from trainers.task import Task
-
-INDEX = "predictions.json"
-PICTURE_ENDING = "_prediction"
-# What `predict` writes besides pictures: class masks, and the images and masks of pre-labels.
-_MASK_ENDING = "_classes.png"
 
 
 class Inputs(NamedTuple):
@@ -25,6 +18,7 @@ def is_pattern(source: Path) -> bool:
     return not source.exists() and any(sign in str(source) for sign in "*?[")
 
 
+@listing.remembered()
 def find(task: Task, source: Path) -> Inputs:
     """A folder stands for its images. A glob also takes videos, and the folders that it matches."""
     if source.is_file():
@@ -46,29 +40,15 @@ def find(task: Task, source: Path) -> Inputs:
         others = files.find_files(source, (*videos.SUFFIXES, ".heic", ".heif", ".dcm", ".pdf"))
     else:
         raise DataError(f"--input: {source} does not exist.")
-    own = {path for path in (*found, *others) if _is_own_output(path, root)}
+    own = {path for paths in listing.own_outputs(root) for path in paths}
+    found, others = ([x for x in paths if x not in own] for paths in (found, others))
     kinds = {
-        "earlier outputs of predict": sorted(own),
-        "videos (name them, or use a glob)": [
-            x for x in others if videos.is_video(x) and x not in own
-        ],
-        "files that this run cannot take": [
-            x for x in others if not videos.is_video(x) and x not in own
-        ],
+        "Foveal's own outputs": sorted(own),
+        "videos (name them, or use a glob)": [x for x in others if videos.is_video(x)],
+        "files that this run cannot take": [x for x in others if not videos.is_video(x)],
     }
     skipped = [f"Skipped {kind}: {len(x):,}, the first {x[0]}." for kind, x in kinds.items() if x]
-    if not (found := [path for path in found if path not in own]):
+    if not found:
         message = f"--input: {source} holds no images that this run takes. See docs/data.md."
         raise DataError(" ".join([message, *skipped]))
     return Inputs({path.relative_to(root).as_posix(): path for path in found}, skipped)
-
-
-def _is_own_output(path: Path, root: Path) -> bool:
-    if path.name.endswith((f"{PICTURE_ENDING}.jpg", f"{PICTURE_ENDING}.mp4")):
-        return True
-    parts = path.relative_to(root).parts
-    if not (path.name.endswith(_MASK_ENDING) or UNSPLIT in parts):
-        return False
-    # Pre-labels hold copies of the images, which are inputs only if that output is the input.
-    first = 0 if path.name.endswith(_MASK_ENDING) or parts[0] == "masks" else 1
-    return any(os.path.exists(root.joinpath(*parts[:n], INDEX)) for n in range(first, len(parts)))

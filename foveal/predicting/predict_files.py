@@ -10,7 +10,7 @@ from typing import Any
 
 from foveal.predicting import inputs
 from foveal.predicting.tally import Tally
-from input_pipelines.disk import files, videos
+from input_pipelines.disk import files, outputs, videos
 from input_pipelines.errors import DataError
 from input_pipelines.example import Example
 from trainers.errors import ConfigError, RunError
@@ -20,6 +20,7 @@ from trainers.runs import storage
 from trainers.saved_run import SavedRun
 from trainers.visualization import drawing
 
+_INDEX = "predictions.json"
 _MAX_STEM_BYTES = 200  # File systems allow 255, and the outputs' endings need some.
 Entry = dict[str, Any]
 
@@ -54,9 +55,7 @@ def predict(
         notes = job.finish(entries) if entries else []
     done = sum("error" not in entry for entry in entries)
     if job.unwritten:
-        raise RunError(
-            f"{job.unwritten[0]} {inputs.INDEX} lists all {len(job.unwritten)} such inputs."
-        )
+        raise RunError(f"{job.unwritten[0]} {_INDEX} lists all {len(job.unwritten)} such inputs.")
     if not done:
         raise DataError(f"None of the {len(found)} files in {source} could be read.")
     kind = "files" if any(map(videos.is_video, found.values())) else "images"
@@ -77,8 +76,10 @@ class _PredictJob:
     ) -> None:
         self._task, self._files, self._folder = run.task, found, folder
         self._threshold, self._pictures = threshold, pictures
-        self._labels = run.task.prelabels(labels, folder) if labels else None
         self._stems = _output_stems(list(found))
+        drawn = [folder / self._picture(name) for name in found if pictures]
+        storage.require_free(folder / _INDEX, *drawn)
+        self._labels = run.task.prelabels(labels, folder) if labels else None
         self._weights = run.mesh.local().put_state(run.weights())
         many = run.task.config.get("test", {}).get("window") or any(
             map(videos.is_video, found.values())
@@ -88,6 +89,10 @@ class _PredictJob:
         self._inference = Inference(run.task, run.mesh, batch_size, with_losses=False)
         self.entries: dict[str, Entry] = {name: {"file": name} for name in found}
         self.tally, self.unwritten = Tally(run.task, threshold), list[str]()
+
+    def _picture(self, name: str) -> str:
+        suffix = ".mp4" if videos.is_video(self._files[name]) else ".jpg"
+        return self._stems[name] + outputs.PICTURE_ENDING + suffix
 
     def predict_images(self) -> None:
         names = [name for name, path in self._files.items() if not videos.is_video(path)]
@@ -102,11 +107,11 @@ class _PredictJob:
             entry: Entry = {"width": width, "height": height}
             with self._noting_errors(example.name):
                 if self._pictures:
-                    entry["picture"] = f"{stem}{inputs.PICTURE_ENDING}.jpg"
+                    entry["picture"] = self._picture(example.name)
                     picture = drawing.encode(
                         self._task.draw(example, prediction, self._threshold), "JPEG"
                     )
-                    storage.write(storage.absolute(self._folder / entry["picture"]), picture)
+                    storage.write_output(self._folder / entry["picture"], picture)
                 entry |= self._task.describe(prediction, self._threshold, self._folder, stem)
                 if self._labels:
                     path = self._files[example.name]
@@ -125,12 +130,14 @@ class _PredictJob:
         reader, stem = videos.VideoReader(self._files[name]), self._stems[name]
         entry: Entry = {"fps": reader.fps, "frames": 0, "results": f"{stem}_frames.jsonl"}
         frames = (self._task.input_from(f"{name}, frame {n}", x) for n, x in enumerate(reader))
-        picture = f"{stem}{inputs.PICTURE_ENDING}.mp4"
-        (self._folder / stem).parent.mkdir(parents=True, exist_ok=True)
-        with (
-            contextlib.closing(videos.VideoWriter(self._folder / picture, reader.fps)) as writer,
-            (self._folder / entry["results"]).open("w", encoding="utf-8") as lines,
-        ):
+        with contextlib.ExitStack() as stack:
+            draft = stack.enter_context(outputs.replacing(self._folder / entry["results"]))
+            lines = stack.enter_context(draft.open("w", encoding="utf-8"))
+            if self._pictures:
+                entry["picture"] = self._picture(name)
+                draft = stack.enter_context(outputs.replacing(self._folder / entry["picture"]))
+                writer = videos.VideoWriter(draft, reader.fps)
+                stack.callback(writer.close)
             for frame, (example, prediction, _) in enumerate(
                 self._run(frames, reader.declared, name)
             ):
@@ -149,11 +156,11 @@ class _PredictJob:
             console.warn(
                 f"{name} ends after {entry['frames']:,} of its {reader.declared:,} frames."
             )
-        return entry | ({"picture": picture} if self._pictures else {})
+        return entry
 
     def finish(self, entries: list[Entry]) -> list[str]:
         """Writes the files about the whole job, and returns what there is to say of the labels."""
-        storage.write_json(storage.absolute(self._folder / inputs.INDEX), entries)
+        storage.write_output(self._folder / _INDEX, storage.to_json(entries, indent=2))
         with storage.writing(storage.absolute(self._folder)):
             return self._labels.finish() if self._labels else []
 
@@ -179,7 +186,8 @@ class _PredictJob:
                 raise
             console.warn(str(error))
             self.entries[name]["error"] = str(error)
-            self.unwritten += [str(error)] * isinstance(error, RunError)
+            if isinstance(error, RunError):
+                self.unwritten.append(str(error))
 
 
 def _output_stems(names: list[str]) -> dict[str, str]:

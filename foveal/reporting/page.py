@@ -75,6 +75,12 @@ def _page(event: Event, details: Details, rows: plots.Rows) -> str:
 def _losses(rows: plots.Rows) -> plots.Lines:
     names = ["loss", *display.loss_terms({key: 0 for row in rows for key in row})]
     lines = {name: plots.series(rows, f"train/{name}") for name in names}
+    scored = [name for name in names if any(f"val/loss/{name}" in row for row in rows)]
+    if 0 < len(scored) < len(names) - 1:  # Some terms exist only in training.
+        summed = [row for row in rows if all(row.get(f"train/{x}") is not None for x in scored)]
+        totals = [sum(row[f"train/{name}"] for name in scored) for row in summed]
+        del lines["loss"]
+        lines = {"loss, of the validated terms": ([row["step"] for row in summed], totals)} | lines
     lines["validation loss"] = plots.series(rows, "val/loss")
     return {name: line for name, line in lines.items() if line[0]}
 

@@ -3,7 +3,8 @@
 import contextlib
 import contextvars
 import io
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 import cv2
 import numpy as np
@@ -13,36 +14,57 @@ from input_pipelines.errors import UnreadableError
 
 # Cameras keep 10, 12 or 14 bits in 16-bit files, which would otherwise come out black.
 _WHITE_LEVELS = (255, 1023, 4095, 16383, 65535)
-_value_range = contextvars.ContextVar[Sequence[float] | None]("value_range", default=None)
+_OUTLIER_SHARE, _MIN_OUTLIERS = 1e-4, 4  # Of an image's values at either end, such as hot pixels.
+_OVERSHOOT, _MIN_USED_SHARE = 1.1, 1 / 8  # Of a usual range, by floats.
+
+#: The values for black and white by type of sample, or under None for every type.
+Ranges = Mapping[str | None, Sequence[float]]
+_ranges = contextvars.ContextVar[Ranges | None]("ranges", default=None)
+
+
+def ranges_of(value_range: Any, fitted: Sequence[Sequence[Any]] | None) -> Ranges:
+    """From `data.value_range` and `data.value_ranges`. A range set by hand holds for every type."""
+    if value_range in (None, "per_file"):
+        return {}
+    by_type: Ranges = {sample_type: (black, white) for sample_type, black, white in fitted or ()}
+    return by_type if tuple(value_range) in by_type.values() else {None: value_range}
 
 
 @contextlib.contextmanager
-def scaled_from(value_range: Sequence[float] | None) -> Iterator[None]:
-    """In the block, images of over 8 bits map these two values to black and white.
-
-    With None, each image is scaled by `fitting_range` of its own values.
-    """
-    token = _value_range.set(value_range)
+def scaled_from(ranges: Ranges) -> Iterator[None]:
+    """In the block, images of over 8 bits use these ranges. Without one, an image gets its own."""
+    token = _ranges.set(ranges)
     try:
         yield
     finally:
-        _value_range.reset(token)
+        _ranges.reset(token)
+
+
+def sample_type(bands: np.ndarray) -> str:
+    return "float" if bands.dtype.kind == "f" else bands.dtype.name
 
 
 def extremes(bands: np.ndarray) -> tuple[float, float]:
-    """The least and the greatest value of the colours in `[H, W, bands]`, without no-data marks."""
-    values = bands[..., : 3 if bands.shape[2] > 2 else 1]
+    """The least and the greatest colour value in `[H, W, bands]`, but for outliers and no-data."""
+    values = bands[..., : 3 if bands.shape[2] > 2 else 1].ravel()
     if values.dtype.kind in "if":
         values = values[(values > -9999) & (values < 1e30)]
+    skipped = max(_MIN_OUTLIERS, int(_OUTLIER_SHARE * len(values)))
+    if len(values) > 16 * skipped:
+        least, most = np.partition(values, (skipped, -1 - skipped))[[skipped, -1 - skipped]]
+        if least < most:  # Or else the outliers are all that the image shows.
+            values = np.array([least, most])
     return float(values.min(initial=0)), float(values.max(initial=0))
 
 
-def fitting_range(least: float, most: float, floats: bool) -> tuple[float, float]:
-    """The values for black and white: the usual range that holds these, or else these."""
+def fitting_range(least: float, most: float, sample_type: str) -> tuple[float, float]:
+    """The values for black and white: the usual range that suits these, or else these."""
     if least < -0.05 * most:  # As in CT scans, and not just noise around black.
         return least, max(most, least + 1)
-    levels = (1, *_WHITE_LEVELS) if floats else _WHITE_LEVELS
-    return 0, next((level for level in levels if most <= level), most)
+    if sample_type != "float":
+        return 0, next((level for level in _WHITE_LEVELS if most <= level), most)
+    level = next((level for level in (1, *_WHITE_LEVELS) if most <= _OVERSHOOT * level), most)
+    return 0, most if 0 < most < _MIN_USED_SHARE * level else level
 
 
 def of_tiff(file: bytes, name: object) -> np.ndarray:
@@ -88,8 +110,8 @@ def to_rgb(bands: np.ndarray, tiff: bool = False) -> np.ndarray:
     """`[H, W, 1 to 4]` as uint8 RGB. What is transparent becomes white."""
     colours = bands[..., : 3 if bands.shape[2] > 2 else 1]
     if colours.dtype != np.uint8:
-        floats = colours.dtype.kind == "f"
-        black, white = _value_range.get() or fitting_range(*extremes(bands), floats)
+        ranges, kind = _ranges.get() or {}, sample_type(bands)
+        black, white = ranges.get(kind) or ranges.get(None) or fitting_range(*extremes(bands), kind)
         scaled = (np.nan_to_num(colours, posinf=0).clip(black, white) - np.float64(black)) * (
             255 / (white - black)
         )

@@ -15,7 +15,7 @@ from input_pipelines.disk import files
 from input_pipelines.errors import DataError
 
 # Part of every cache key. Increase it when a reader's output changes for the same files.
-_VERSION = 3
+_VERSION = 4
 
 
 def folder() -> Path:
@@ -24,12 +24,11 @@ def folder() -> Path:
 
 
 def stamp(file: Path) -> str:
-    """A cache key that changes with the file: its path, size and modification time."""
+    """A cache key that changes with the file: its path, size and times of change."""
     try:
-        status = file.stat()
+        return f"{file} {files.stamp(file)}"
     except OSError:
         return f"{file} missing"
-    return f"{file} {status.st_size} {status.st_mtime_ns}"
 
 
 def place(kind: str, keys: Iterable[str]) -> Path:
@@ -81,6 +80,8 @@ class Memo:
     def setdefault(self, key: str, result: Any) -> Any:
         return self._known.setdefault(key, result)
 
-    def save(self) -> None:
+    def save(self, keep: Iterable[str]) -> None:
+        """Writes the results under the keys to `keep`, if any result is new."""
         if len(self._known) > self._saved:
-            write(self._path, lambda file: file.write(json.dumps(self._known).encode()))
+            kept = {key: self._known[key] for key in keep if key in self._known}
+            write(self._path, lambda file: file.write(json.dumps(kept).encode()))

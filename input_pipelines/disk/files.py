@@ -8,7 +8,7 @@ import re
 import tokenize
 import unicodedata
 import zlib
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 from xml.etree.ElementTree import Element, ParseError
@@ -17,7 +17,7 @@ import numpy as np
 from defusedxml import DefusedXmlException, ElementTree
 from PIL import Image
 
-from input_pipelines.disk import limits, listing
+from input_pipelines.disk import limits, listing, outputs
 from input_pipelines.errors import DataError, UnreadableError
 
 # Pillow knows these too, but they need another program, or their suffixes mostly mean other files.
@@ -28,6 +28,8 @@ IMAGE_SUFFIXES = tuple(dict.fromkeys([*_COMMONEST, *_OPENED]))
 #: Finds the end of an image's name in a line of text.
 IMAGE_ENDING = re.compile(rf"(?:{'|'.join(map(re.escape, IMAGE_SUFFIXES))})\b", re.IGNORECASE)
 LIST_SUFFIXES = (".txt", ".csv", ".tsv", ".lst")
+#: As the `max_bytes` of a digest: all of each file, or just what shows that it has changed.
+WHOLE, STAMP = 2**30, -1
 
 
 def find_files(root: Path, suffixes: Collection[str]) -> list[Path]:
@@ -39,7 +41,7 @@ def find_files(root: Path, suffixes: Collection[str]) -> list[Path]:
             return []
         seen.add(real)
         found: list[Path] = []
-        for path, is_folder in listing.of(folder).entries(suffixes):
+        for path, is_folder in listing.of(folder).entries(suffixes, nested=folder is not root):
             found += under(path) if is_folder else (path,)
         return found
 
@@ -57,18 +59,18 @@ def nearest(file: Path, others: Sequence[Path]) -> Path:
     return min(others, key=lambda x: (x.parent != file.parent, -len(own & set(x.parent.parts))))
 
 
-def near(folder: Path, suffixes: Collection[str]) -> list[Path]:
+def near(folder: Path, suffixes: Collection[str], nested: bool = False) -> list[Path]:
     """As `find_files`, but only in `folder` and one level down, or else in its only folder."""
-    entries = listing.of(folder).entries(suffixes)
+    entries = listing.of(folder).entries(suffixes, nested)
     found: list[Path] = []
     for path, is_folder in entries:
         found += (
-            (x for x, deeper in listing.of(path).entries(suffixes) if not deeper)
+            (x for x, deeper in listing.of(path).entries(suffixes, nested=True) if not deeper)
             if is_folder
             else (path,)
         )
     # An archive often unpacks into one more folder.
-    return found or (near(entries[0][0], suffixes) if len(entries) == 1 else [])
+    return found or (near(entries[0][0], suffixes, nested=True) if len(entries) == 1 else [])
 
 
 def child(folder: Path, relative: str) -> Path:
@@ -80,15 +82,20 @@ def child(folder: Path, relative: str) -> Path:
     return folder
 
 
-def read_bytes(path: Path | str, limit: int = -1) -> bytes:
+@contextlib.contextmanager
+def _reading(path: Path | str) -> Iterator[None]:
     try:
-        with open(path, "rb") as file:
-            return file.read(limit)
+        yield
     except FileNotFoundError as error:
         raise UnreadableError(f"{path} does not exist.", file=path) from error
     except (OSError, ValueError) as error:
         message = f"Cannot read {path}: {getattr(error, 'strerror', error)}."
         raise UnreadableError(message, file=path) from error
+
+
+def read_bytes(path: Path | str, limit: int = -1) -> bytes:
+    with _reading(path), open(path, "rb") as file:
+        return file.read(limit)
 
 
 def read_at_most(path: Path, limit: int) -> bytes:
@@ -152,10 +159,9 @@ def read_xml(path: Path, limit: int = limits.SMALL_FILE_BYTES) -> Element:
 
 def write(path: Path, content: str | bytes) -> None:
     """Writes a file of a data set, and makes its folders. Text is saved as UTF-8."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(
-        content.encode(errors="surrogateescape") if isinstance(content, str) else content
-    )
+    data = content.encode(errors="surrogateescape") if isinstance(content, str) else content
+    with outputs.atomic(path, flush=False) as draft:
+        draft.write_bytes(data)
 
 
 def decode_array(file: bytes, path: Path) -> np.ndarray:
@@ -167,9 +173,18 @@ def decode_array(file: bytes, path: Path) -> np.ndarray:
         raise UnreadableError(message, file=path) from error
 
 
+def stamp(path: Path | str) -> str:
+    """Changes with a file's content, even if a program sets its modification time back."""
+    status = os.stat(path)
+    return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+
+
 def file_digest(path: Path | str, max_bytes: int) -> int:
-    """A checksum of a file's size and its first `max_bytes`."""
-    return zlib.crc32(read_bytes(path, max_bytes), os.path.getsize(path) % 2**32)
+    """A checksum of a file's size and its first `max_bytes`, or for `STAMP` of its `stamp`."""
+    with _reading(path):
+        if max_bytes == STAMP:
+            return zlib.crc32(stamp(path).encode())
+        return outputs.crc32(path, max_bytes, os.path.getsize(path) % 2**32)
 
 
 def declared_size(width: object, height: object) -> tuple[int, int] | None:

@@ -1,6 +1,9 @@
 """Decoding image files to uint8 RGB `[H, W, 3]`, turned as their EXIF tags say."""
 
+import contextlib
+import contextvars
 import io
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,8 +16,8 @@ from input_pipelines.errors import DataError, UnreadableError
 
 #: What Pillow raises for a damaged file.
 PILLOW_ERRORS = (OSError, SyntaxError, ValueError, EOFError, Image.DecompressionBombError)
-# Pillow's default warns at a third of our limit, which large photos exceed.
-Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS and max(Image.MAX_IMAGE_PIXELS, limits.PIXELS)
+# Pillow would warn about large photos, and about those that `opened` refuses itself.
+Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS and max(Image.MAX_IMAGE_PIXELS, 2 * limits.PIXELS)
 _TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _BITS_PER_SAMPLE, _SAMPLES_PER_PIXEL = 258, 277
 _PNG_TAIL = 2**16
@@ -25,6 +28,7 @@ _STEPS = {2: (1, -1), 3: (-1, -1), 4: (-1, 1), 5: (1, 1), 6: (1, -1), 7: (-1, -1
 class Header(NamedTuple):
     stored: tuple[int, int]  # (width, height).
     orientation: int = 1  # EXIF's.
+    has_frames: bool = False
 
     @property
     def size(self) -> tuple[int, int]:
@@ -39,6 +43,27 @@ class Header(NamedTuple):
                 file=name,
             )
         return declared not in (None, self.size)
+
+
+class FileInfo(NamedTuple):
+    """What an image's file held, which its RGB pixels no longer show."""
+
+    file_bytes: int = 0
+    values: tuple[str, float, float] | None = None  # Over 8 bits: its sample type and extremes.
+    notes: tuple[str, ...] = ()
+
+
+_watched = contextvars.ContextVar[list[FileInfo] | None]("decoded", default=None)
+
+
+@contextlib.contextmanager
+def watching() -> Iterator[list[FileInfo]]:
+    """Yields a list that starts with an empty entry, and gains one for each image decoded."""
+    token = _watched.set(decoded := [FileInfo()])
+    try:
+        yield decoded
+    finally:
+        _watched.reset(token)
 
 
 def opened(file: Path | bytes, name: object) -> Image.Image:
@@ -89,7 +114,9 @@ def _header(image: Any) -> Header:
     size = image.size
     if image.format == "TIFF":  # Pillow reports the turned size of these alone.
         size = image.tag_v2[ExifTags.Base.ImageWidth], image.tag_v2[ExifTags.Base.ImageLength]
-    return Header(size, int(orientation) if orientation in _STEPS else 1)
+    # The further frames of a phone's JPEG are previews and depth maps.
+    has_frames = image.format != "MPO" and getattr(image, "is_animated", False)
+    return Header(size, int(orientation) if orientation in _STEPS else 1, has_frames)
 
 
 def size(path: Path) -> tuple[int, int]:
@@ -104,9 +131,23 @@ def read(path: Path, declared: tuple[int, ...] | None = None) -> np.ndarray:
 def decode(file: bytes, name: object, declared: tuple[int, ...] | None = None) -> np.ndarray:
     """Decodes an image with EXIF rotation, unless the labels' `declared` size is the unrotated."""
     values, about = stored_bands(file, name)
+    if (watched := _watched.get()) is not None:
+        watched.append(_described(file, values, about))
     if not about.as_stored(declared, name):
         values = _turned(values, about.orientation)
     return bands.to_rgb(values, is_tiff(file))
+
+
+def _described(file: bytes, values: np.ndarray, about: Header) -> FileInfo:
+    notes = []
+    if about.has_frames:
+        notes.append("Images hold several pages or frames, of which only the first is used")
+    if values.shape[2] == 4 and not bands.has_transparency(values, is_tiff(file)):
+        notes.append("The images' fourth band is not transparency, and is left out")
+    deep = (
+        None if values.dtype == np.uint8 else (bands.sample_type(values), *bands.extremes(values))
+    )
+    return FileInfo(len(file), deep, tuple(notes))
 
 
 def is_tiff(file: bytes) -> bool:

@@ -8,26 +8,37 @@ import os
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
+from input_pipelines.disk import outputs
+
 _remembered = contextvars.ContextVar[dict[Path, "Listing"] | None]("listings", default=None)
 
 
 class Listing:
-    """A folder's entries that are not hidden, by name."""
+    """A folder's entries by name, without those that are hidden or are Foveal's own results."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._by_suffix = collections.defaultdict[str | None, list[str]](list)  # None: folders.
         self._paths: dict[str, Path] = {}  # Making a `Path` takes longer than listing its file.
+        is_folder: dict[str, bool] = {}
         with contextlib.suppress(OSError), os.scandir(folder) as entries:
-            for entry in entries:
-                if not (name := entry.name).startswith((".", "__MACOSX")):
-                    suffix = name[name.rfind(".") :].lower() if "." in name else ""
-                    self._by_suffix[None if _is_folder(entry) else suffix].append(name)
+            is_folder = {entry.name: _is_folder(entry) for entry in entries}
+        #: The names of Foveal's results in the folder, and of its pre-labels.
+        self.results, self.prelabels = outputs.among(folder, is_folder)
+        for name in is_folder:
+            if not name.startswith((".", "__MACOSX")) and name not in self.results:
+                suffix = name[name.rfind(".") :].lower() if "." in name else ""
+                self._by_suffix[None if is_folder[name] else suffix].append(name)
 
-    def entries(self, suffixes: Collection[str]) -> list[tuple[Path, bool]]:
-        """The subfolders, and the files of these suffixes, each with whether it is a folder."""
+    def entries(self, suffixes: Collection[str], nested: bool = False) -> list[tuple[Path, bool]]:
+        """The subfolders, and the files of these suffixes, each with whether it is a folder.
+
+        Pre-labels are data only where the user names their folder, and not if it is `nested`.
+        """
         groups = (names for x, names in self._by_suffix.items() if x is None or x in suffixes)
         wanted, folders = sorted(itertools.chain(*groups)), set(self._by_suffix.get(None, ()))
+        if nested and self.prelabels:
+            wanted = [name for name in wanted if name not in self.prelabels]
         self._paths |= {name: self._folder / name for name in wanted if name not in self._paths}
         return [(self._paths[name], name in folders) for name in wanted]
 
@@ -54,3 +65,18 @@ def of(folder: Path) -> Listing:
     if (known := _remembered.get()) is None:
         return Listing(folder)
     return known.get(folder) or known.setdefault(folder, Listing(folder))
+
+
+def own_outputs(root: Path) -> tuple[list[Path], list[Path]]:
+    """What listing leaves out under `root`: Foveal's results, and its folders of pre-labels."""
+    results, prelabels, seen, waiting = [], [], set(), [root]
+    while waiting:
+        folder = waiting.pop()
+        if (real := os.path.realpath(folder)) not in seen:
+            seen.add(real)
+            listed, nested = of(folder), folder != root
+            results += [folder / name for name in listed.results]
+            if nested and listed.prelabels:
+                prelabels.append(folder)
+            waiting += [path for path, _ in listed.entries((), nested)]
+    return sorted(results), sorted(prelabels)

@@ -4,14 +4,14 @@ import dataclasses
 import functools
 import itertools
 import time
-import zlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from input_pipelines.disk import cache, fingerprint
+from input_pipelines import image_hashes, workers
+from input_pipelines.disk import cache, files, images
 from input_pipelines.errors import DataError
 from input_pipelines.example import Example, Record
 from input_pipelines.statistics import LabelStats
@@ -22,19 +22,25 @@ _PROBE, _WORTH_A_THREAD = 4, 1e-3
 # Threads share Python's lock, which small images hold most of the time. Processes take a second
 # to start, and so pay from about here.
 _MIN_FOR_PROCESSES = 5000
-_IDLE_SECONDS = 10  # After which a process ends, should its parent have been killed.
 
 
 class ExampleStats(NamedTuple):
     """Statistics of one example, or the error that loading it raised."""
 
-    checksum: int = 0  # Of its files,
-    checksum_bytes: int = 0  # of which it read at most so much each.
+    stamp: int = 0  # Its `digest(files.STAMP)`,
+    checksum: int = 0  # and its `digest(files.WHOLE)`.
     size: Sequence[int] = (0, 0)  # (width, height).
-    pixels: int = 0  # A checksum of the decoded pixels, to find duplicates.
+    pixels: int = 0  # The exact hash,
+    perceptual: str = ""  # and the perceptual one, in hex.
+    label: int = 0  # The class of the whole image, if it has one.
     objects: int = 0
     classes: Sequence[Sequence[Any]] = ()  # Pairs of a label or a character, and its count.
     sides: Sequence[int] = ()  # Of the objects, in pixels.
+    # The fields of `images.FileInfo`:
+    file_bytes: int = 0
+    values: Sequence[Any] | None = None
+    notes: Sequence[str] = ()
+    group: int = 0  # A hash of what `data.group` matches in its path, if anything.
     error: DataError | None = None
 
 
@@ -42,47 +48,43 @@ def scan(
     records: Sequence[Record], label_stats: Callable[[Example], LabelStats], *keys: str
 ) -> Iterator[ExampleStats]:
     """Yields each record's statistics. They are cached under `keys` until its files change."""
-    memo, max_bytes = cache.Memo("statistics", *keys), fingerprint.read_limit(len(records))
-    checksums = _mapped(functools.partial(_checksum, max_bytes=max_bytes), records, decodes=False)
-    entries = [(x, y, f"{x.name} {y}") for x, y in zip(records, checksums, strict=True)]
-    new = [x for x, checksum, key in entries if isinstance(checksum, int) and key not in memo]
+    memo, stamps = cache.Memo("statistics", *keys), _mapped(_stamp, records, decodes=False)
+    entries = [(x, stamp, f"{x.name} {stamp}") for x, stamp in zip(records, stamps, strict=True)]
+    new = [x for x, stamp, key in entries if isinstance(stamp, int) and key not in memo]
     unseen = set(map(id, new))
     measured = _mapped(functools.partial(_measure, label_stats=label_stats), new, decodes=True)
     try:
-        for record, checksum, key in entries:
+        for record, stamp, key in entries:
             found = next(measured) if id(record) in unseen else None
-            if error := next((x for x in (checksum, found) if isinstance(x, DataError)), None):
-                yield ExampleStats(error=error)
+            if isinstance(stamp, DataError) or isinstance(found, DataError):
+                yield ExampleStats(error=found or stamp)
             else:
-                yield ExampleStats(checksum, max_bytes, *memo.setdefault(key, found))
+                yield ExampleStats(stamp, *memo.setdefault(key, found))
     finally:
         measured.close()
-        memo.save()
+        memo.save(keep=[key for _, _, key in entries])
 
 
-def _mapped(function: Callable[[Record], Any], records: Sequence[Record], decodes: bool) -> Any:
-    """A generator of each result in order, or of the `DataError` that was raised instead."""
+def _mapped(
+    function: Callable[[Record], Any], records: Sequence[Record], decodes: bool
+) -> Generator[Any, None, None]:
+    """Yields each result in order, or the `DataError` that was raised instead."""
     run, began = functools.partial(_run, function), time.perf_counter()
     first, records = run(records[:_PROBE]), records[_PROBE:]
     slow = time.perf_counter() - began > _PROBE * _WORTH_A_THREAD
     yield from first
     if decodes and len(records) >= _MIN_FOR_PROCESSES:
-        import loky  # Unlike multiprocessing's, its processes do not run the user's script again.
-
-        pool = loky.ProcessPoolExecutor(loky.cpu_count(), timeout=_IDLE_SECONDS)
-        try:
-            yield from itertools.chain.from_iterable(pool.map(run, _chunks(records, _CHUNK)))
-        finally:
-            pool.shutdown(kill_workers=True)
+        with workers.mapping(run, _chunks(records, _CHUNK), workers.available_cores()) as results:
+            yield from itertools.chain.from_iterable(results)
         return
     with ThreadPoolExecutor(_THREADS) as threads:
         for chunk in _chunks(records, _CHUNK):  # In parts, so that Ctrl-C is prompt.
-            results = threads.map(run, _chunks(chunk, 1)) if slow else [run(chunk)]
-            yield from itertools.chain.from_iterable(results)
+            parts = threads.map(run, _chunks(chunk, 1)) if slow else [run(chunk)]
+            yield from itertools.chain.from_iterable(parts)
 
 
-def _chunks(records: Sequence[Record], size: int) -> Iterable[Sequence[Record]]:
-    return (records[start : start + size] for start in range(0, len(records), size))
+def _chunks(records: Sequence[Record], size: int) -> list[Sequence[Record]]:
+    return [records[start : start + size] for start in range(0, len(records), size)]
 
 
 def _run(function: Callable[[Record], Any], records: Sequence[Record]) -> list[Any]:
@@ -96,36 +98,67 @@ def _run(function: Callable[[Record], Any], records: Sequence[Record]) -> list[A
     return results
 
 
-def _checksum(record: Record, max_bytes: int) -> int:
-    return int(record.digest(max_bytes))
+def _stamp(record: Record) -> int:
+    return int(record.digest(files.STAMP))
 
 
 def _measure(record: Record, label_stats: Callable[[Example], LabelStats]) -> tuple[Any, ...]:
-    example = record.load()
+    """The fields of `ExampleStats` that are cached."""
+    with images.watching() as decoded:
+        example = record.load()
     objects, classes, sides = label_stats(example)
-    pixels = np.ascontiguousarray(example.image if example.depth is None else example.depth).data
-    # With 32 bits, two of 100,000 different images would probably share a checksum.
-    checksum = zlib.crc32(pixels) << 32 | zlib.adler32(pixels)
-    labels = objects, list(classes.items()), np.rint(sides).astype(int).tolist()
-    return example.image.shape[1::-1], checksum, *labels
+    pixels = example.image if example.depth is None else example.depth
+    return (
+        int(record.digest(files.WHOLE)),
+        example.image.shape[1::-1],
+        image_hashes.exact(pixels),
+        image_hashes.perceptual(pixels).hex(),
+        example.label or 0,
+        objects,
+        list(classes.items()),
+        np.rint(sides).astype(int).tolist(),
+        *decoded[-1],
+    )
 
 
-@dataclasses.dataclass(frozen=True)
-class Unchanged:
-    """A record that refuses to load once its files are no longer those that were scanned."""
+@dataclasses.dataclass(frozen=True, slots=True)
+class ScannedRecord:
+    """A record with its statistics. It refuses to load once its files have changed."""
 
     record: Record
-    checksum: int
-    checksum_bytes: int
+    stats: ExampleStats
+
+    @property
+    def name(self) -> str:
+        return self.record.name
 
     def load(self) -> Example:
-        example = self.record.load()
-        if self.record.digest(self.checksum_bytes) != self.checksum:
-            name = self.record.name
-            raise DataError(f"{name} or its labels have changed since the run began.", file=name)
+        example, digest = self.record.load(), self.record.digest
+        if digest(files.STAMP) != self.stats.stamp and digest(files.WHOLE) != self.stats.checksum:
+            message = f"{self.name} or its labels have changed since the command began."
+            raise DataError(message, file=self.name)
         return example
 
+    def image_file(self) -> bytes:
+        return self.record.image_file()
+
+    def digest(self, max_bytes: int) -> int:
+        return self.stats.checksum if max_bytes == files.WHOLE else self.record.digest(max_bytes)
+
+    def size(self) -> tuple[int, ...]:
+        return tuple(self.stats.size)
+
     def __getattr__(self, name: str) -> Any:
-        if name.startswith("__") or name == "record":
+        if name.startswith("__"):
             raise AttributeError(name)
         return getattr(self.record, name)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Loader workers get only the statistics that loading needs."""
+        stats = self.stats
+        return ScannedRecord, (self.record, ExampleStats(stats.stamp, stats.checksum, stats.size))
+
+
+def stats_of(record: Record) -> ExampleStats:
+    """Those of a `ScannedRecord`, or of a wrapper around one."""
+    return cast(ScannedRecord, record).stats

@@ -1,6 +1,7 @@
 """One reader per format on disk. Each returns a `Dataset`, or None if the path is not its kind."""
 
 import contextlib
+import dataclasses
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
@@ -33,11 +34,11 @@ def read(path: str, readers: Mapping[str, Reader], chosen: str | None = None) ->
         raise DataError(f"data.path: {location} does not exist.")
     try:
         with listing.remembered():
-            best = _largest(location, readers)
+            best, own = _largest(location, readers), _own_outputs(location)
     except DataError as error:  # A reader may have taken a foreign format for its own.
         raise (error.file and foreign.refusal_of(Path(error.file))) or error from error.__cause__
     if best:
-        return best
+        return dataclasses.replace(best, notes=(*best.notes, *own))
     raise NoLabelsError(
         f"Found no labels for this task in {location}. It looked for: {', '.join(readers)}. "
         "The layouts are in docs/data.md."
@@ -52,6 +53,16 @@ def explain_missing_labels(path: str, images: bool = True) -> None:
     foreign.refuse(Path(path).expanduser())
     if images:
         foreign.refuse_images(Path(path).expanduser())
+
+
+def _own_outputs(location: Path) -> list[str]:
+    results, prelabels = listing.own_outputs(location)
+    notes = [
+        f"Left out the pre-labels in {x}. Once corrected, name that folder too." for x in prelabels
+    ]
+    if results:
+        notes.append(f"Left out Foveal's own outputs: {len(results):,}, the first {results[0]}.")
+    return notes
 
 
 def _largest(location: Path, readers: Mapping[str, Reader]) -> Dataset | None:

@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from input_pipelines.dataset import Category, Dataset, numbered, split_named_in
-from input_pipelines.disk import images
+from input_pipelines.disk import files, images
 from input_pipelines.errors import DataError
 from input_pipelines.example import Example, Objects
 from input_pipelines.formats import shards
@@ -60,6 +60,10 @@ class TfdsRecord:
         return _as_bytes(self._fields()["image"])
 
     def digest(self, max_bytes: int) -> int:
+        if max_bytes == files.WHOLE:
+            return zlib.crc32(self.place.read())
+        if max_bytes == files.STAMP:
+            return files.file_digest(self.place.path, max_bytes)
         return self.stamp
 
     def load(self) -> Example:

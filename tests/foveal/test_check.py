@@ -8,7 +8,7 @@ from PIL import ImageDraw
 
 import foveal
 from input_pipelines import statistics
-from input_pipelines.disk import images, scan
+from input_pipelines.disk import fingerprint, images, scan
 from input_pipelines.errors import DataError
 from input_pipelines.formats.objects import coco
 from tests.support import cases, exports, folders, jobs
@@ -49,7 +49,7 @@ def test_check_lists_each_problem_with_its_file_and_changes_nothing(flawed, tmp_
     } == {
         "scene_2_0.png": "Skipped images that cannot be read",
         "scene_2_1.xml": "Skipped labels without an image",
-        "scene_2_9.png": "Validation images that are also trained on",
+        "scene_2_2.png": "Left out of training, as they or their copies validate",
     }
     assert min(images.size(tmp_path / "sheet.png")) > 1000
     assert before == {path: path.stat().st_mtime_ns for path in flawed.rglob("*")}
@@ -57,13 +57,15 @@ def test_check_lists_each_problem_with_its_file_and_changes_nothing(flawed, tmp_
 
 def test_training_skips_the_same_image_each_time_and_looks_only_once(flawed, monkeypatch):
     first = jobs.data("centernet", {"data.path": str(flawed)})
-    assert len(first.splits["train"]) == 6
+    assert len(first.splits["train"]) == 5
     assert all(
-        word in "".join(first.notes) for word in ("scene_2_0.png is damaged", "also trained on")
+        word in "".join(first.notes)
+        for word in ("scene_2_0.png is damaged", "Left out of training")
     )
     decoded, decode = [], images.decode
     monkeypatch.setattr(images, "decode", lambda *x: decoded.append(x[1].name) or decode(*x))
-    assert jobs.data("centernet", {"data.path": str(flawed)}).checksums == first.checksums
+    again = jobs.data("centernet", {"data.path": str(flawed)})
+    assert fingerprint.take([again]) == fingerprint.take([first])
     assert decoded == ["scene_2_0.png"]
 
 

@@ -105,6 +105,7 @@ def test_a_second_detector_learns_and_gets_flips_pictures_and_files(tmp_path, mo
 
     data = folders.write_voc(tmp_path / "data", folders.some_scenes(1, (64, 64)))
     small = {"data.path": data, "model.width": 4, "train.steps": 150, "train.batch_size": 2}
+    small["data.val_split"] = "train"
     small |= {"optimizer.learning_rate": 0.02, "log.tensorboard": False, "log.report": False}
     assert foveal.train("grid", tmp_path / "run", overrides=small)["val/ap50"] > 0.5
     entries = [

@@ -64,19 +64,17 @@ def test_predict_says_what_it_found_and_skipped(tiny_run, photos, clip, capsys):
         [x["file"] for x in second] == [x["file"] for x in first] == ["0.png", "1.png", "sub/2.png"]
     )
     said = capsys.readouterr().out
-    assert all(
-        x in said for x in ("Nothing passed", "earlier outputs of predict: 6", "Skipped videos")
-    )
-    assert [path.name for path in (photos / "two").iterdir()] == ["predictions.json"]
+    assert all(x in said for x in ("Nothing passed", "own outputs: 5", "Skipped videos"))
+    assert [path.name for path in (photos / "two").glob("[!.]*")] == ["predictions.json"]
     matched = jobs.predict(workdir, photos / "**/[12].png", photos.parent / "three")
     assert [x["file"] for x in matched] == ["1.png", "sub/2.png"]
 
 
 def test_an_output_that_cannot_be_written_stops_no_other(tiny_run, photos, tmp_path):
     shutil.copy(photos / "0.png", photos / f"{'x' * 250}.png")
-    (tmp_path / "out/1_prediction.jpg").mkdir(parents=True)
+    cases.put(tmp_path, {"out/sub": "A file, where a folder is needed."})
     entries = jobs.predict(tiny_run("centernet"), photos, tmp_path / "out", status=1)
-    assert ["error" in entry for entry in entries] == [False, True, False, False]
+    assert ["error" in entry for entry in entries] == [False, False, True, False]
     assert (tmp_path / "out" / entries[-1]["picture"]).is_file()
 
 
@@ -164,7 +162,9 @@ def test_one_weights_file_serves_for_a_run(tiny_run, predictor, photos, tmp_path
 
     weights = fresh_state(jobs.experiment("centernet", {"model.init_from": str(file)})).weights
     saved = WeightsFile.open(file).arrays()
-    assert len(saved) == len(weights.params) + len(weights.batch_stats)
+    assert sum(name.startswith("weights/") for name in saved) == len(weights.params) + len(
+        weights.batch_stats
+    )
     np.testing.assert_equal(
         {n: saved[f"weights/params/{n}"] for n in weights.params}, weights.params
     )

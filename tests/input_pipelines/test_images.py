@@ -127,7 +127,8 @@ def test_deep_images_share_one_scale(kind, tmp_path):
             file = tmp_path / f"{name}.{'tif' if kind == 'tif' else 'png'}"
             cv2.imwrite(file, values if kind == "grey" else values[..., ::-1])
         (tmp_path / f"{name}.txt").write_text("0 .5 .5 .2 .2")
-    bright, dark = cases.examples(cases.read("centernet", tmp_path))
+    chosen = {"data.path": str(tmp_path), "eval.enabled": False}
+    bright, dark = cases.examples(jobs.data("centernet", chosen))
     np.testing.assert_allclose(bright.image[..., 0], GREY, atol=1)
     np.testing.assert_allclose(dark.image[..., 0], GREY / 16, atol=1)
 

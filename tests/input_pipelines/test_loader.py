@@ -1,12 +1,17 @@
 import dataclasses
+import os
+import signal
+import subprocess
+import sys
 
 import numpy as np
 import pytest
 
-from input_pipelines import loader
+from input_pipelines import loader, workers
 from input_pipelines.example import Example, Objects
 from input_pipelines.synthetic import scenes
 from input_pipelines.transforms import detection
+from tests.support import jobs
 from tests.support.toy_task import Swatch
 
 
@@ -35,10 +40,34 @@ def test_hosts_slices_make_up_the_batch():
     assert joined(halves, "draw") == STREAM.batch(7)["draw"].tolist()
 
 
-@pytest.mark.parametrize("workers", [0, 3])
-def test_workers_and_the_starting_step_change_no_batch(workers):
-    with loader.batches(STREAM, range(5, 12), workers) as batches:
+@pytest.mark.parametrize("count", [0, 3])
+def test_workers_and_the_starting_step_change_no_batch(count):
+    with loader.batches(STREAM, range(5, 12), count) as batches:
         assert joined(batches, "draw") == joined(map(STREAM.batch, range(5, 12)), "draw")
+
+
+LOADING = """
+from input_pipelines import loader
+from tests.input_pipelines.test_loader import STREAM
+with loader.batches(STREAM, range(99), 2) as batches:
+    next(batches), next(batches)
+    print("loading", flush=True)
+    input()
+"""
+
+
+def test_killing_the_whole_group_leaves_nothing_in_shared_memory():
+    before = set(os.listdir("/dev/shm"))
+    options = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "start_new_session": True}
+    with subprocess.Popen([sys.executable, "-c", LOADING], cwd=jobs.ROOT, **options) as process:
+        assert process.stdout.readline() == b"loading\n"
+        os.killpg(process.pid, signal.SIGKILL)
+    assert set(os.listdir("/dev/shm")) <= before
+
+
+def test_a_worker_that_dies_is_reported():
+    with workers.mapping(os._exit, [1], 1) as results, pytest.raises(workers.WorkerError):
+        next(results)
 
 
 @pytest.mark.parametrize("zoom", [1, 20])

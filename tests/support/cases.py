@@ -28,7 +28,8 @@ def put(root, files):
 
 def read(task, path, overrides=None):
     paths = tuple(map(str, path)) if isinstance(path, list) else str(path)
-    return validated(open_data(jobs.settings(task, {"data.path": paths} | (overrides or {}))), task)
+    settings = jobs.settings(task, {"data.path": paths} | (overrides or {}))
+    return validated(open_data(settings), settings)
 
 
 def examples(dataset):

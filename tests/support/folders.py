@@ -64,14 +64,15 @@ def write_cornell(root, examples):
 
 def write_graspnet(root, numbers):
     millimetres = np.full((72, 128), 700, np.uint16)
-    millimetres[:20, :30] = 0
     rows = [[90, 30, 95, 35, 8, 0.2, 1], [60, 40, 72, 40, 8, 0.9, 1], [40, 50, 40, 60, 8, 0.5, 2]]
     for number, frame in itertools.product(numbers, ("0000", "0001")):
         folder = root / f"scenes/scene_{number:04}/kinect"
         save_image(folder / f"rgb/{frame}.png", np.zeros((72, 128, 3), np.uint8))
         for name in ("depth", "rect"):
             (folder / name).mkdir(exist_ok=True)
-        cv2.imwrite(folder / f"depth/{frame}.png", millimetres)
+        # Each scene has its own holes, or the splits would share their images.
+        holes = np.random.default_rng(number).random((9, 16)).repeat(8, 0).repeat(8, 1) < 0.3
+        cv2.imwrite(folder / f"depth/{frame}.png", np.where(holes, 0, millimetres))
         np.save(folder / f"rect/{frame}.npy", np.array(rows, np.float32))
     return root
 

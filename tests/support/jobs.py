@@ -143,7 +143,7 @@ def settings(task, overrides=None):
 
 
 def levels(chosen):
-    from trainers.experiment import training_data
+    from trainers.data_splits import training_data
 
     return training_data(chosen)
 

@@ -57,4 +57,4 @@ def test_frozen_weights_are_stored_once_and_travel_with_a_branch(tiny_run, tmp_p
     assert foveal.load(tmp_path / "branch/checkpoints/step_9").step == 9
     with pytest.raises(foveal.ConfigError, match="needs the frozen weights"):
         foveal.load(source)
-    assert json.loads((run / "config.json").read_text())["format_version"] == 2
+    assert json.loads((run / "config.json").read_text())["format_version"] == 3

@@ -1,12 +1,21 @@
 """The config keys that every task has."""
 
 import dataclasses
+import re
 from typing import Any
 
 from input_pipelines.dataset import VALIDATION_SHARE
 from trainers.config import rules
 from trainers.config.keys import INFERENCE, NOT_EXPORT, Key, when
 from trainers.config.rules import DECAY, FLAG, PATTERNS, POSITIVE, TEXT, either, many, one_of, whole
+
+
+def _is_regex(value: Any) -> bool:
+    try:
+        return bool(re.compile(value).pattern)
+    except (re.error, TypeError):
+        return False
+
 
 NO_DECAY = ("*/bias", "*/scale")
 _PHASES = many(
@@ -56,8 +65,10 @@ _KEYS = (
     Key("data.rename", (), _RENAMING, "New names for classes; one name merges, and None drops.",
         load=lambda names: tuple(dict(names).items()), commands=("eval", "pack")),
     Key("data.value_range", None, rules.optional(either(_VALUE_RANGE, one_of("per_file"))),
-        "The values for black and white in images of over 8 bits; by default fitted to the set.",
+        "The values for black and white in images of over 8 bits; by default fitted.",
         legacy="per_file", commands=(*INFERENCE, "pack")),
+    Key("data.value_ranges", None, many(rules.row("(type, black, white)", TEXT, _NUMBER, _NUMBER)),
+        "The fitted range of each type of sample. Another `data.value_range` overrides them."),
     Key("data.image_size", None, rules.SIZE, "The network's input: N or (height, width)."),
     Key("data.workers", None, whole(0), "Loader processes per host; 0 uses a thread.", resume=True),
     Key("data.shuffle", True, FLAG, "Reshuffle the training images each epoch."),
@@ -65,6 +76,9 @@ _KEYS = (
     Key("data.val_split", None, TEXT, "The split to validate on.", text=True, applies=_EVAL),
     Key("data.val_share", VALIDATION_SHARE, rules.number(0.001, 0.9),
         "The share of the images that validate, if the set has no split for that.", applies=_EVAL),
+    Key("data.group", None, rules.Rule("a regular expression", _is_regex),
+        "Its match in a file's path names a group that no split divides, such as a patient.",
+        text=True),
 
     Key("model.name", None, TEXT, "The network."),
     Key("model.pretrained", None, either(FLAG, TEXT),

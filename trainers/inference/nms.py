@@ -16,16 +16,21 @@ _SIGMA, _MIN_SCORE = 0.5, 1e-3
 def soft_nms(found: D) -> D:
     """Gaussian soft-NMS (Bodla et al., 2017), with the original's +1 on box widths and heights."""
     boxes = found.boxes + np.array([0, 0, 1, 1])
-    return _suppress(found, boxes, lambda ious: np.exp(-(ious**2) / _SIGMA))
+    return _suppress(found, boxes, lambda ious: np.exp(-(ious**2) / _SIGMA), _MIN_SCORE)
 
 
 def nms(found: D, iou: float = 0.5) -> D:
     """Drops each box that overlaps a better one by an IoU of more than `iou`."""
-    return _suppress(found, found.boxes, lambda ious: ious <= iou)
+    return _suppress(found, found.boxes, lambda ious: ious <= iou, min_score=0)
 
 
-def _suppress(found: D, boxes: np.ndarray, decay: Callable[[np.ndarray], np.ndarray]) -> D:
-    """Greedy NMS: keeps the best box, scales same-class scores by `decay(IoU)`, and repeats."""
+def _suppress(
+    found: D, boxes: np.ndarray, decay: Callable[[np.ndarray], np.ndarray], min_score: float
+) -> D:
+    """Greedy NMS: keeps the best box, scales same-class scores by `decay(IoU)`, and repeats.
+
+    A box is dropped once that scaling leaves its score at or under `min_score`.
+    """
     scores, waiting, order = found.scores.astype(np.float64), np.arange(len(boxes)), []
     while len(waiting):
         best = waiting[scores[waiting].argmax()]
@@ -33,6 +38,6 @@ def _suppress(found: D, boxes: np.ndarray, decay: Callable[[np.ndarray], np.ndar
         waiting = waiting[waiting != best]
         ious = box_iou(boxes[best, None], boxes[waiting])[0]
         ious *= found.labels[waiting] == found.labels[best]
-        scores[waiting] *= decay(ious)
-        waiting = waiting[(ious == 0) | (scores[waiting] >= _MIN_SCORE)]
+        scores[waiting] *= (factors := decay(ious))
+        waiting = waiting[(factors == 1) | (scores[waiting] > min_score)]
     return dataclasses.replace(found, scores=scores).select(np.array(order, int))

@@ -49,7 +49,7 @@ class Detector(DetectionProblem):
         examples = sample_examples(dataset.splits["train"])
         pixels = 512 * 512 if hardware.accelerated else 256 * 320
         settings.suggest_size(defaults.size_like(examples, pixels))
-        cls.suggest_slots(settings, dataset, examples)
+        cls.suggest_slots(settings, dataset)
 
     @property
     def preprocessor(self) -> detection.DetectionPreprocessor:

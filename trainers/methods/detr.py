@@ -54,7 +54,7 @@ class DETRMethod(Detector, backbones.BackboneMethod, name="detr"):
         train = dataset.splits["train"]
         examples = sample_examples(train)
         detr_settings.suggest_canvas(settings, examples, hardware)
-        cls.suggest_slots(settings, dataset, examples)
+        cls.suggest_slots(settings, dataset)
         detr_settings.suggest_network(cls, settings, hardware)
         detr_settings.suggest_training(settings, hardware, len(train))
 

@@ -78,7 +78,7 @@ class FCISMethod(InstanceProblem, backbones.BackboneMethod, name="fcis"):
         train, accelerated = dataset.splits["train"], hardware.accelerated
         examples = sample_examples(train, 64)
         settings.suggest_size(defaults.size_like(examples, 640 * 800 if accelerated else 288 * 352))
-        most = cls.suggest_slots(settings, dataset, examples)
+        most = cls.suggest_slots(settings, dataset)
         fit = InstancePreprocessor(*(settings[f"data.{key}"] for key in _PREPROCESSOR_KEYS)).fit
         sides = defaults.box_sides(examples, lambda example: fit(example)[0])
         if not len(sides):

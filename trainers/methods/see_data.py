@@ -111,7 +111,7 @@ def _checked(settings: Settings, dataset: Dataset, alphabet: set[str]) -> Datase
             notes.append(
                 f"Left out of {name}, their texts being too long: {len(dropped):,} images."
             )
-        if not splits[name]:
+        if split and not splits[name]:
             raise DataError(f"Every text in the {name} split of {dataset.source} is too long.")
         if remaining := [i for i in faults if i not in dropped]:
             first = split[remaining[0]]

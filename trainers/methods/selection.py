@@ -1,4 +1,4 @@
-"""Choosing the method for a folder of labelled images, from its training split alone."""
+"""Choosing the method for a folder of labelled images."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -7,12 +7,15 @@ from typing import NamedTuple
 import numpy as np
 
 from evaluators.iou import box_iou
+from input_pipelines.combining import merged
 from input_pipelines.errors import DataError
 from input_pipelines.example import Example
+from input_pipelines.splitting.roles import own_splits
 from input_pipelines.transforms import warps
 from trainers.config.loading import Recipe, load_recipe, read_settings
 from trainers.config.values import Values, data_paths
-from trainers.data_sources import open_data
+from trainers.data_sources import open_folders
+from trainers.data_splits import split_rule
 from trainers.errors import ConfigError
 from trainers.inference.batching import Inference
 from trainers.methods import defaults
@@ -79,16 +82,17 @@ def _choose_detector(recipe: Recipe, overrides: Values) -> tuple[str, str]:
     settings = read_settings(recipe, of_data)
     if any(settings.is_given(f"model.{key}") for key in ("name", "width", "pretrained")):
         return "centernet", "Its network was set by hand, so DETR's COCO weights were not tried."
-    dataset = open_data(settings)
-    splits = dataset.for_training(settings["data.train_split"], settings["data.val_split"], True)
-    examples = recognition.readable_examples(splits.splits["train"], _TRIAL_IMAGES)
-    if (most := max((len(x.objects) for x in examples), default=0)) > _MAX_DETR_OBJECTS:
+    dataset = merged(own_splits(open_folders(settings), split_rule(settings)))
+    examples = recognition.readable_examples(dataset.splits["train"], _TRIAL_IMAGES)
+    listed = (getattr(x, "objects", None) for split in dataset.splits.values() for x in split)
+    counts = [len(objects or ()) for objects in (*listed, *(x.objects for x in examples))]
+    if (most := max(counts) if examples else 0) > _MAX_DETR_OBJECTS:
         return "centernet", f"With {most} objects in an image, DETR would run short of queries."
     scores = _published_scores(examples, settings["train.compile_cache"]) if most else {}
     ap, recall = scores.get("ap", 0.0), scores.get("ar", 0.0)
     measured = (
         f"With classes ignored, the COCO detector has AP {ap:.2f} and recall {recall:.2f} on "
-        f"{len(examples)} training images"
+        f"{len(examples)} images"
     )
     if ap >= _MIN_TRIAL_AP:
         return "detr", f"{measured}, so it is fine-tuned."

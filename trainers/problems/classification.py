@@ -92,6 +92,7 @@ class ClassificationProblem(Task):
         return {
             "class": shown.name,
             "class_id": None if shown.label is None else self.classes[shown.label].id,
+            "label": shown.label,
             "score": round(shown.score, 5),
             "top": {self.class_names[x]: round(float(chances[x]), 5) for x in likeliest},
         }

@@ -12,7 +12,7 @@ import numpy as np
 from input_pipelines import formats, statistics
 from input_pipelines.dataset import Dataset, sample_examples
 from input_pipelines.disk import limits
-from input_pipelines.disk.scan import ExampleStats
+from input_pipelines.disk.scan import ExampleStats, stats_of
 from input_pipelines.errors import DataIssue
 from input_pipelines.example import Example, Objects, Record
 from input_pipelines.formats.labelled import Labels
@@ -32,7 +32,6 @@ from trainers.problems.prelabels import PreLabels
 from trainers.reporting import console
 from trainers.task import Found, Task, View
 
-_MAX_LOADED_TO_COUNT = 500
 _INPUT_SIDES = (512, 800)  # About the largest default input, on a CPU and on an accelerator.
 
 
@@ -95,8 +94,11 @@ class ObjectProblem(Task):
         if not (side := settings.suggest("data.crop_size", side)):
             return dataset
         settings.suggest("test.window", (side, side))
-        windows: Sequence[Record] = [crops.CroppedRecord(record, side) for record in train]
-        return dataclasses.replace(dataset, splits=dataset.splits | {"train": windows})
+        windows: dict[str, Sequence[Record]] = {
+            name: [crops.CroppedRecord(record, side) for record in records]
+            for name, records in dataset.splits.items()
+        }
+        return dataclasses.replace(dataset, splits=windows)
 
     def training_transform(self) -> Transform:
         side = self.config.data.crop_size
@@ -107,31 +109,29 @@ class ObjectProblem(Task):
         return object_sizes.too_small(source, stats, data.image_size, data.crop_size)
 
     @classmethod
-    def suggest_slots(
-        cls, settings: Settings, dataset: Dataset, examples: Sequence[Example]
-    ) -> int:
-        """Makes room for the objects of the fullest training image, and returns their number."""
-        records, generated = dataset.splits["train"], settings["data.path"] is None
-        listed: list[Any] = [getattr(record, "objects", None) for record in records]
-        if generated:
+    def suggest_slots(cls, settings: Settings, dataset: Dataset) -> int:
+        """Makes room for the objects of the fullest image of any split, and returns how many."""
+        if settings["data.path"] is None:
             counts = np.array([scenes.MAX_OBJECTS])
-        elif all(objects is not None for objects in listed):
-            counts = np.array(list(map(len, listed)))
-        elif len(records) <= _MAX_LOADED_TO_COUNT:
-            counts = np.array([len(record.load().objects) for record in records])
-        else:  # Counting would mean reading the whole set; the loader reports what does not fit.
-            counts = np.array([len(example.objects) for example in examples])
-        if not (most := int(counts.max())):
-            raise ConfigError(f"The training images in {dataset.source} have no labelled objects.")
-        room = most if generated or len(counts) == len(records) else max(100, 2 * most)
-        slots = settings.suggest("data.max_objects", -(-room // 8) * 8)
-        if most > slots and len(counts) == len(records):
+        else:
+            by_split = {name: list(map(_count_objects, x)) for name, x in dataset.splits.items()}
+            if not any(by_split["train"]):
+                message = f"The training images in {dataset.source} have no labelled objects."
+                raise ConfigError(message)
+            counts = np.array(list(itertools.chain(*by_split.values())))
+        most = int(counts.max())
+        if most > (slots := settings.suggest("data.max_objects", -(-most // 8) * 8)):
             console.warn(
                 f"{np.maximum(counts - slots, 0).sum()} objects in {(counts > slots).sum()} images "
                 f"are past data.max_objects={slots}, and are left out. {most} would hold them all."
             )
-        settings.suggest("test.max_detections", 100 if most <= 100 else -(-most // 80) * 100)
+        settings.suggest("test.max_detections", _detections_for(most))
         return most
+
+    def limits_for(self, records: Sequence[Record]) -> dict[str, int]:
+        if side := self.config.data.crop_size:
+            records = [crops.CroppedRecord(record, side) for record in records]
+        return {"test.max_detections": _detections_for(max(map(_count_objects, records)))}
 
     @property
     def _flip(self) -> bool:
@@ -203,6 +203,7 @@ class ObjectProblem(Task):
                 "score": round(float(score), 5),
                 "class": self.classes[label].name,
                 "class_id": self.classes[label].id,
+                "label": int(label),
             }
             for box, score, label in zip(found.boxes, found.scores, found.labels, strict=True)
         ]
@@ -223,6 +224,18 @@ class ObjectProblem(Task):
             for label, shape, score in rows
             if label in ids
         ]
+
+
+def _count_objects(record: Record) -> int:
+    objects = getattr(record, "objects", None)
+    if objects is not None:
+        return len(objects)
+    return stats_of(record).objects if hasattr(record, "stats") else len(record.load().objects)
+
+
+def _detections_for(objects: int) -> int:
+    """COCO's 100, or for more objects a quarter more than their number, for false alarms."""
+    return 100 if objects <= 100 else -(-objects // 80) * 100
 
 
 def _best(found: Detections, count: int) -> Detections:

@@ -10,14 +10,19 @@ import numpy as np
 
 from input_pipelines import instance_masks
 from input_pipelines.dataset import UNSPLIT, Category
+from input_pipelines.disk import outputs
 from input_pipelines.example import IGNORE, Example
 from input_pipelines.formats import labelled, registry
 from input_pipelines.formats.labelled import Labels
 from input_pipelines.formats.objects import outlines, tracing
 from trainers.errors import ConfigError
+from trainers.runs import storage
 
 _TOLERANCE, _MIN_IOU = 0.8, 0.96  # Of a polygon that is simple enough to edit, to its mask.
-_WRITTEN = ("images", "JPEGImages", "annotations", "Annotations", "labels", "masks", UNSPLIT)
+_WRITTEN = (
+    *("images", "JPEGImages", "annotations", "Annotations", "labels", "masks", UNSPLIT),
+    *("data.yaml", "labels.txt"),
+)
 
 
 class PreLabels:
@@ -33,7 +38,7 @@ class PreLabels:
     ) -> None:
         if format not in registry.WRITERS:
             raise ConfigError(f"--labels must be one of {', '.join(registry.WRITERS)}.")
-        for name in (*_WRITTEN, "data.yaml", "labels.txt"):
+        for name in _WRITTEN:
             if (root / name).exists():
                 message = f"{root / name} exists, and may hold corrected labels."
                 raise ConfigError(f"{message} Choose a new --output.")
@@ -46,6 +51,8 @@ class PreLabels:
             name = "_background_" if "background" in dict(classes) else "background"
             classes = [Category(name, 0), *classes]
         self._format, self._writer, self._labels_of = format, kind(root, classes), labels_of
+        with storage.writing(storage.absolute(root)):
+            outputs.Manifest(root).add_prelabels(_WRITTEN)
 
     def add(
         self, name: str, file: bytes, example: Example, prediction: Any, threshold: float | None

@@ -9,6 +9,7 @@ from input_pipelines.disk import listing
 from input_pipelines.errors import DataError, InstanceIdsError, NoLabelsError, UnreadableError
 from input_pipelines.example import Example, Record
 from input_pipelines.formats import registry
+from input_pipelines.splitting.roles import training_split
 
 _MASK_FORMATS = ("panoptic", "cityscapes", "voc", "ade20k", "lists", "folders")
 _MIN_IMAGES_PER_CLASS = 3  # With fewer on average, a table's labels are taken for texts.
@@ -89,6 +90,6 @@ def _size(dataset: Dataset) -> int:
 
 
 def _has_outlines(dataset: Dataset) -> bool:
-    examples = readable_examples(dataset.for_training(None, None, False).splits["train"], 16)
+    examples = readable_examples(dataset.split(training_split(dataset)), 16)
     outlined = [mask.mean() < _MAX_FILL for x in examples for mask in x.instances or ()]
     return 2 * sum(outlined) > len(outlined)

@@ -11,6 +11,7 @@ from evaluators.review.class_masks import MaskReview
 from evaluators.segmentation import SegmentationEvaluator
 from input_pipelines import formats, statistics
 from input_pipelines.dataset import Dataset
+from input_pipelines.disk import outputs
 from input_pipelines.example import Example, Objects, Sample
 from input_pipelines.formats import registry
 from input_pipelines.formats.labelled import Labels, background_of
@@ -112,12 +113,12 @@ class SegmentationProblem(Task):
     def describe(
         self, prediction: Segmentation, threshold: float | None, folder: Path, stem: str
     ) -> dict[str, Any]:
-        ids, name = [category.id for category in self.classes], f"{stem}_classes.png"
-        storage.write(storage.absolute(folder / name), draw_masks.palette_png(prediction.mask, ids))
+        ids, name = [category.id for category in self.classes], stem + outputs.MASK_ENDING
+        storage.write_output(folder / name, draw_masks.palette_png(prediction.mask, ids))
         counts = np.bincount(prediction.mask.ravel(), minlength=len(ids)).tolist()
         found = [
-            {"class": category.name, "class_id": category.id, "pixels": count}
-            for category, count in zip(self.classes, counts, strict=True)
+            {"class": category.name, "class_id": category.id, "label": label, "pixels": count}
+            for label, (category, count) in enumerate(zip(self.classes, counts, strict=True))
             if count
         ]
         return {"mask": name, "classes": found}

@@ -1,5 +1,6 @@
 """Descriptions of an experiment, for the start of training and for the `describe` command."""
 
+import functools
 import math
 import textwrap
 from typing import Any
@@ -63,11 +64,13 @@ def parameter_table(experiment: Experiment) -> str:
 
 
 def forward_flops(experiment: Experiment) -> int:
-    """FLOPs of one forward pass at the training size, by XLA's count: a multiply-add is two."""
+    """FLOPs of predicting one image at the training size, by XLA's count: a multiply-add is two."""
     task, shapes = experiment.task, experiment.state_shapes
 
     def forward(weights: Any, batch: Any) -> Any:
-        return task.decode(task.model.apply(weights.variables(), *task.inputs(batch)))
+        return task.decode(
+            task.infer(functools.partial(task.model.apply, weights.variables()), batch)
+        )
 
     with tuned_layers(False):  # Winograd's saving belongs to the CPU, not to the network.
         lowered = jax.jit(forward).lower(shapes.weights, experiment.batch_shapes(1))

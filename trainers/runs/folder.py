@@ -5,15 +5,18 @@ import os
 import time
 from typing import Any
 
+import safetensors.numpy
 from etils import epath
 
 from input_pipelines.dataset import Category
+from input_pipelines.disk.fingerprint import Fingerprint
+from input_pipelines.splitting.history import SeenImages
 from trainers.config.values import Values, flatten, nest
 from trainers.errors import ConfigError
 from trainers.runs import storage
 from trainers.runs.lock import Lock
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
 @dataclasses.dataclass(frozen=True)
@@ -54,6 +57,7 @@ class RunFolder:
         self.path = storage.absolute(path)
         self.config = self.path / "config.json"
         self.fingerprint = self.path / "data.json"
+        self.seen = self.path / "seen.safetensors"
         self.metrics = self.path / "metrics.jsonl"
         self.summary = self.path / "summary.json"
         self.parameters = self.path / "parameters.txt"
@@ -141,3 +145,18 @@ class RunFolder:
 
     def write_record(self, record: RunRecord) -> None:
         storage.write_json(self.config, record.to_json())
+
+    def read_fingerprint(self) -> Fingerprint:
+        return storage.read_json(self.fingerprint) if self.fingerprint.exists() else {}
+
+    def seen_images(self) -> SeenImages:
+        if not self.seen.exists():
+            return SeenImages.of_fingerprint(self.read_fingerprint())
+        try:
+            return SeenImages.from_arrays(safetensors.numpy.load(self.seen.read_bytes()))
+        except (safetensors.SafetensorError, OSError, KeyError) as error:
+            message = f"{self.seen} is damaged ({error}). Remove it, and resume the run."
+            raise ConfigError(message) from error
+
+    def write_seen_images(self, seen: SeenImages) -> None:
+        storage.write(self.seen, safetensors.numpy.save(seen.to_arrays()))

@@ -15,7 +15,7 @@ from trainers.runs.folder import RunFolder
 _ROOT = Path(__file__).parents[2]
 _PACKAGES = ("configs", "evaluators", "foveal", "input_pipelines", "models", "trainers")
 _LIBRARIES = (
-    *("foveal", "jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "grain", "clu"),
+    *("foveal", "jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "clu"),
     *("numpy", "opencv-python-headless", "pillow", "pycocotools", "faster-coco-eval"),
 )
 

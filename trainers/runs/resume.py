@@ -1,7 +1,9 @@
 """Deciding where a run starts, and refusing to resume over what has changed."""
 
 import dataclasses
+from collections.abc import Sequence
 
+from input_pipelines.dataset import Dataset
 from input_pipelines.disk import fingerprint
 from trainers.config import changes
 from trainers.config.loading import Recipe
@@ -9,7 +11,7 @@ from trainers.config.values import Values
 from trainers.errors import ConfigError
 from trainers.experiment import Experiment
 from trainers.reporting import console, metrics_log
-from trainers.runs import checkpoint_manager, storage
+from trainers.runs import checkpoint_manager
 from trainers.runs.checkpoint import Checkpoint
 from trainers.runs.folder import RunFolder, RunRecord
 from trainers.runs.intervals import Intervals
@@ -28,16 +30,14 @@ class Origin:
         is_run = RunFolder(path).config.exists()
         return cls(*checkpoint_manager.locate(path, "last" if is_run else None))
 
-    def carry_to(self, folder: RunFolder, data: fingerprint.Fingerprint) -> None:
+    def carry_to(self, folder: RunFolder, levels: Sequence[Dataset]) -> None:
         """Copies the run as it stood at the checkpoint, after which it resumes like any other."""
         step = self.checkpoint.step
         rows = metrics_log.read(self.folder.metrics)
         metrics_log.rewrite(folder.metrics, [row for row in rows if row["step"] <= step])
         # A score on other images is nothing to beat.
-        theirs = (
-            storage.read_json(self.folder.fingerprint) if self.folder.fingerprint.exists() else {}
-        )
-        comparable = dict(theirs.get("val", [])) == dict(data.get("val", []))
+        theirs = fingerprint.upgraded(self.folder.read_fingerprint(), levels)
+        comparable = dict(theirs.get("val", [])) == dict(fingerprint.take(levels).get("val", []))
         for best in checkpoint_manager.best_first(self.folder):
             if comparable and best.step <= step and not best.damage():
                 best.copy_to(folder.best)
@@ -68,8 +68,8 @@ def require_same_data(
             [c.name for c in classes] for classes in (record.classes, experiment.dataset.classes)
         )
         lines.append(f"classes: {old} -> {new}")
-    if folder.fingerprint.exists():
-        lines += fingerprint.changes(storage.read_json(folder.fingerprint), now)
+    if saved := folder.read_fingerprint():
+        lines += fingerprint.changes(fingerprint.upgraded(saved, experiment.levels), now)
     if lines:
         raise ConfigError(
             f"The data are not those that the run in {folder} began on:\n  "

@@ -4,11 +4,13 @@ import contextlib
 import json
 import math
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any
 
 from etils import epath
 
+from input_pipelines.disk import outputs
 from input_pipelines.errors import DataError
 from trainers.errors import ConfigError, RunError
 
@@ -44,6 +46,8 @@ def writing(path: epath.Path) -> Iterator[None]:
         yield
     except (ConfigError, DataError, RunError):
         raise
+    except outputs.ForeignFileError as error:
+        raise ConfigError(str(error)) from None
     except Exception as error:
         if is_local(path) and not isinstance(error, OSError | ValueError):
             raise
@@ -78,16 +82,40 @@ def flush_to_disk(path: epath.Path) -> None:
 
 
 def write(path: epath.Path, content: str | bytes) -> None:
+    """Writes one of a run folder's own files."""
+    _write(path, content, outputs.atomic)
+
+
+def write_output(path: str | os.PathLike[str], content: str | bytes) -> None:
+    """Writes a command's output. Raises `ConfigError` if that would replace a user's file."""
+    if not is_local(target := absolute(path)):
+        require_free(path)
+    _write(target, content, outputs.replacing)
+
+
+def require_free(*paths: str | os.PathLike[str]) -> None:
+    """Raises what `write_output` would for these paths, before the work is done."""
+    for path in map(absolute, paths):
+        with writing(path):
+            if is_local(path):
+                outputs.require_free(Path(path))
+            elif path.exists() and not outputs.may_overwrite():  # A bucket has no manifest.
+                raise ConfigError(f"{path} exists. Choose another name, or pass --overwrite.")
+
+
+def _write(
+    path: epath.Path,
+    content: str | bytes,
+    drafting: Callable[[Path], contextlib.AbstractContextManager[Path]],
+) -> None:
     data = content.encode(errors="backslashreplace") if isinstance(content, str) else content
     with writing(path):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        if not is_local(path):  # An object in a bucket appears whole or not at all.
+        if is_local(path):
+            with drafting(Path(path)) as draft:
+                draft.write_bytes(data)
+        else:  # An object in a bucket appears whole or not at all.
+            path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(data)
-            return
-        draft = path.with_name(f".{path.name}.draft")
-        draft.write_bytes(data)
-        flush_to_disk(draft)
-        draft.replace(path)
 
 
 def to_json(value: Any, indent: int | None = None) -> str:

@@ -9,13 +9,14 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
+from input_pipelines.splitting.history import SeenImages
 from trainers.errors import ConfigError
 from trainers.runs import checkpoint_manager, storage
 from trainers.runs.checkpoint import Checkpoint
 from trainers.runs.folder import RunFolder, RunRecord
 from trainers.state import Tensors, Weights
 
-_METADATA = "foveal"
+_METADATA, _SEEN = "foveal", "seen/"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -50,19 +51,28 @@ class WeightsFile:
     def arrays(self) -> Tensors:
         return safetensors.numpy.load_file(self.path)
 
+    def seen_images(self) -> SeenImages | None:
+        """None for a file of format 2, which does not record them."""
+        with safetensors.safe_open(self.path, "numpy") as file:
+            names = [name for name in list(file.keys()) if name.startswith(_SEEN)]
+            arrays = {name.removeprefix(_SEEN): file.get_tensor(name) for name in names}
+        return SeenImages.from_arrays(arrays) if arrays else None
+
 
 SavedModel = Checkpoint | WeightsFile
 
 
-def write(path: str, weights: Weights, record: RunRecord) -> None:
+def write(path: str, weights: Weights, record: RunRecord, seen: SeenImages | None) -> None:
     """`record.about` holds the `step` and the `operating_point`."""
     arrays = {
         f"weights/{part}/{name}": np.asarray(x, order="C")
         for part, tensors in weights._asdict().items()
         for name, x in tensors.items()
     }
+    if seen:
+        arrays |= {_SEEN + name: x for name, x in seen.to_arrays().items()}
     metadata = {_METADATA: storage.to_json(record.to_json())}
-    storage.write(storage.absolute(path), safetensors.numpy.save(arrays, metadata))
+    storage.write_output(path, safetensors.numpy.save(arrays, metadata))
 
 
 def locate_model(
@@ -76,3 +86,10 @@ def locate_model(
         raise ConfigError(f"{path} holds one model, so --checkpoint={which} has no say.")
     weights = WeightsFile.open(file)
     return None, weights.record, weights
+
+
+def seen_by(folder: RunFolder | None, model: SavedModel | None) -> SeenImages | None:
+    """The images that a model from `locate_model` has seen, if that is known."""
+    if isinstance(model, WeightsFile):
+        return model.seen_images()
+    return folder.seen_images() if folder else None

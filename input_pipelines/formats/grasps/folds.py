@@ -30,7 +30,5 @@ def hold_out(records: Sequence[Record], share: float, rotate: float, by: str | N
     # The margin keeps 0.29 * 100 from rounding down to 28.
     moved, kept = (math.floor(part * len(order) + 1e-9) for part in (rotate, share))
     held = set((order[moved:] + order[:moved])[min(max(kept, 1), len(order) - 1) :])
-    train = [record for record, key in zip(records, keys, strict=True) if key not in held]
-    val = [record for record, key in zip(records, keys, strict=True) if key in held]
     how = f"all that show {len(held)} of {len(order)} objects" if by_object else "adjacent by name"
-    return HeldOut(train, val, how)
+    return HeldOut([key in held for key in keys], how)

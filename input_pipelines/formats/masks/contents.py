@@ -40,7 +40,7 @@ def of_masks(root: Path, masks: Sequence[Path]) -> list[Contents]:
 
     with ThreadPoolExecutor(8) as pool:
         found = list(pool.map(of_mask, masks))
-    memo.save()
+    memo.save(keep=map(cache.stamp, masks))
     if not any(x.values for x in found):
         _count(masks[0])  # No mask is readable, so raise the first one's error.
     return found

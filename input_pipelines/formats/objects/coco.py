@@ -31,8 +31,8 @@ def read(path: Path, masks: bool = False) -> Dataset | None:
         found = [x for x in found if not _OTHER_TASKS.match(x.name)]
     if not found:
         return None
-    folders = [] if path.is_file() else sorted([path, *path.glob("*/"), *path.glob("images/*/")])
-    table = AnnotationTable.cached(path, nearby + folders, lambda: _collect(path, found, nearby))
+    images = map(str, coco_files.images_of(path)[1])
+    table = AnnotationTable.cached(path, nearby, lambda: _collect(path, found, nearby), *images)
     about = table.about()
     is_coco = about["classes"] or about["splits"]
     return records.dataset_of(path, "COCO", table, masks) if is_coco else None

@@ -17,7 +17,10 @@ def near(path: Path) -> list[Path]:
     """The JSON files in a folder, one level down, or in `*/annotations`. A file is itself."""
     if path.is_file():
         return [path] * (path.suffix.lower() == ".json")
-    deeper = sorted(path.glob("[!.]*/[aA]nnotations/[!.]*.json"))
+    found = files.find_files(path, [".json"])
+    deeper = [
+        x for x in found if x.parent.name.lower() == "annotations" and x.parents[2:3] == (path,)
+    ]
     return list(dict.fromkeys(files.near(path, [".json"]) + deeper))
 
 
@@ -36,14 +39,19 @@ def split_of(path: Path, file: Path) -> str | None:
     return None if file == path else split_named_in(file.stem, *file.relative_to(path).parent.parts)
 
 
-def image_index(
-    path: Path, labels: Sequence[Path], without: Collection[Path] = ()
-) -> pairing.ImageIndex:
-    """The images of the set in a folder, or of a file's set, `without` some absolute folders."""
+def images_of(path: Path) -> tuple[Path, list[Path]]:
+    """The folder of the set at `path`, which may be its JSON file, and the images in it."""
     root = path.parent if path.is_file() else path
     if path.is_file() and pairing.MASK_WORD.search(root.absolute().name):
         root = root.absolute().parent
-    found = files.find_files(root, files.IMAGE_SUFFIXES)
+    return root, files.find_files(root, files.IMAGE_SUFFIXES)
+
+
+def image_index(
+    path: Path, labels: Sequence[Path], without: Collection[Path] = ()
+) -> pairing.ImageIndex:
+    """The images of `images_of`, `without` those in some absolute folders."""
+    root, found = images_of(path)
     if without:
         found = [x for x in found if {*without}.isdisjoint(x.absolute().parents)]
     return pairing.ImageIndex(root, found, labels)

@@ -13,6 +13,7 @@ import cv2
 import numpy as np
 from pycocotools import mask as rle
 
+from input_pipelines.disk import limits
 from input_pipelines.errors import DataError
 
 _POLYGONS, _RLE, _BITMAP, _COMPOUND = b"P", b"R", b"B", b"C"
@@ -110,7 +111,15 @@ def to_mask(outline: bytes, size: tuple[int, ...], name: object) -> np.ndarray:
     """Rasterises an outline to a bool mask of `size` (height, width). `name` is for errors."""
     if parts := polygons(outline):
         # Drawing takes memory in proportion to the edges' lengths.
-        near = [np.clip(part, -max(size), 2 * max(size)).ravel().tolist() for part in parts]
+        clipped = [np.clip(part, -max(size), 2 * max(size)) for part in parts]
+        edges = (np.abs(part - np.roll(part, 1, 0)).max(1).clip(1) for part in clipped)
+        if (length := sum(x.sum() for x in edges)) > limits.OUTLINE_PIXELS:
+            raise DataError(
+                f"{name} has an outline {length:,.0f} pixels long, past the limit of "
+                f"{limits.OUTLINE_PIXELS:,}. Simplify it, or save it as a mask.",
+                file=name,
+            )
+        near = [part.ravel().tolist() for part in clipped]
         return rle.decode(rle.merge(rle.frPyObjects(near, *size))).view(bool)
     if outline.startswith(_BITMAP):
         x, y, width, height = _PLACE.unpack_from(outline, 1)

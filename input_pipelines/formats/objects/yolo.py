@@ -21,6 +21,9 @@ from input_pipelines.formats.objects.yolo_config import Config
 
 _NAME_FILES = ("classes.txt", "obj.names", "classes.names", "labels.txt", "_darknet.labels")
 _FIRST_LINE = re.compile(rb"\W*(#.*\s+)*\d+(\.0*)?([ \t,;]+[-+.,\deE]+){4}")
+_NUMBERING = (
+    "# The label files number the classes as `names` does, and not by their ids elsewhere.\n"
+)
 
 
 def read(path: Path, masks: bool = False) -> Dataset | None:
@@ -194,4 +197,6 @@ class YoloWriter(labelled.Writer):
         if not config and len(self._splits) == 1:
             config["train"] = f"images/{next(iter(self._splits))}"
         config["names"] = dict(enumerate(category.name for category in self.classes))
-        files.write(self.root / "data.yaml", yaml.safe_dump(config, allow_unicode=True))
+        files.write(
+            self.root / "data.yaml", _NUMBERING + yaml.safe_dump(config, allow_unicode=True)
+        )

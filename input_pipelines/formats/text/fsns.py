@@ -13,7 +13,7 @@ from google.protobuf import empty_pb2, unknown_fields
 from google.protobuf.message import DecodeError
 
 from input_pipelines.dataset import UNSPLIT, Dataset, split_named_in
-from input_pipelines.disk import cache, images
+from input_pipelines.disk import cache, files, images
 from input_pipelines.errors import DataError
 from input_pipelines.example import Example
 from input_pipelines.formats.text.records import dataset_of, tidy
@@ -44,7 +44,10 @@ class SignRecord:
             return _feature(file.read(self.length), b"image/encoded", self.path)
 
     def digest(self, max_bytes: int) -> int:
-        return zlib.crc32(self.text.encode(), self.length % 2**32)
+        if max_bytes == files.STAMP:
+            return files.file_digest(self.path, max_bytes)
+        start = zlib.crc32(self.image_file()) if max_bytes == files.WHOLE else self.length % 2**32
+        return zlib.crc32(self.text.encode(), start)
 
 
 def read(root: Path) -> Dataset | None:

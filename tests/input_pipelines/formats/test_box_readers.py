@@ -9,7 +9,7 @@ from input_pipelines.disk import fingerprint
 from input_pipelines.errors import DataError
 from input_pipelines.formats.objects import coco, voc
 from input_pipelines.synthetic import scenes
-from tests.support import folders
+from tests.support import folders, jobs
 
 FORMATS = {"voc": (folders.write_voc, voc.read), "coco": (folders.write_coco, coco.read)}
 
@@ -83,11 +83,11 @@ def test_faulty_boxes_are_counted(bbox, note, tmp_path):
     assert (boxes[:, 2:] > boxes[:, :2]).all()
 
 
-def test_split_by_name_is_stable_and_announced(tmp_path):
+def test_the_held_out_split_is_stable_and_announced(tmp_path):
     def validation_names(count):
-        dataset = coco.read(folders.write_coco(tmp_path / str(count), folders.some_scenes(count)))
-        chosen = dataset.for_training(None, None, validate=True)
-        assert "chosen by name" in chosen.notes[0]
+        root = folders.write_coco(tmp_path / str(count), folders.some_scenes(count))
+        chosen = jobs.data("centernet", {"data.path": str(root)})
+        assert "chosen by group" in chosen.notes[0]
         assert len(chosen.split("train")) + len(chosen.split("val")) == count
         return {record.name for record in chosen.split("val")}
 

@@ -4,6 +4,7 @@ from PIL import Image
 
 from input_pipelines.errors import DataError
 from input_pipelines.formats.masks import layouts, public
+from tests.support import jobs
 
 LABELS = np.tile(np.repeat(np.arange(3, dtype=np.uint8), 8), (16, 1))
 COLOURS = np.array([[0, 0, 0], [0, 128, 64], [200, 0, 0]], np.uint8)
@@ -150,7 +151,9 @@ def test_voc_with_augmented_masks(tmp_path):
         save(tmp_path / f"{folder}/{stem}.png", with_palette(LABELS))
         (tmp_path / "ImageSets/Segmentation").mkdir(parents=True, exist_ok=True)
         (tmp_path / f"ImageSets/Segmentation/{stem}.txt").write_text(stem)
-    records = public.read_voc(tmp_path).for_training(None, None, validate=False).split("train")
+    records = jobs.data("segmentation", {"data.path": str(tmp_path), "eval.enabled": False}).split(
+        "train"
+    )
     assert [record.mask_path.parent.name for record in records] == [
         "SegmentationClass",
         "SegmentationClassAug",

@@ -116,7 +116,7 @@ def test_fsns_is_parted_into_levels_by_words(tmp_path):
     signs = ["Rue Zola", "Allée des Érables", "Place du Général de Gaulle", "Rue " + "a" * 22]
     for name in ("train", "validation"):
         write_fsns(tmp_path / name / f"{name}-00000-of-00001", signs)
-    chosen = jobs.settings("see:fsns", {"data.path": str(tmp_path)})
+    chosen = jobs.settings("see:fsns", {"data.path": str(tmp_path), "data.val_split": "train"})
     levels = jobs.levels(chosen)
     assert [texts(level)["val"] for level in levels] == [[sign] for sign in signs[:3]]
     assert any("too long: 1" in note for note in levels[-1].notes)
@@ -132,7 +132,7 @@ def lines(root, words, **overrides):
     unset = dict.fromkeys(["data.image_size", "model.crop_size", "curriculum.steps"])
     return jobs.experiment(
         "see",
-        {"data.path": str(root)}
+        {"data.path": str(root), "data.val_split": "train"}
         | unset
         | {k.replace("_", ".", 1): x for k, x in overrides.items()},
     )

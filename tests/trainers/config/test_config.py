@@ -8,8 +8,9 @@ from trainers.config import rules
 from trainers.config.keys import Key
 from trainers.config.loading import Recipe, load_recipe, read_settings
 from trainers.config.settings import Settings
+from trainers.data_splits import training_data
 from trainers.distributed import backend, hosts
-from trainers.experiment import Experiment, training_data
+from trainers.experiment import Experiment
 
 
 @pytest.mark.parametrize(

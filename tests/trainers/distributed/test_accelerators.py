@@ -18,7 +18,6 @@ from models.errors import ModelError
 from models.pretrained import hub
 from tests.support import jobs
 from trainers import data_sources
-from trainers.device_loader import DeviceLoader
 from trainers.distributed import backend, hosts
 from trainers.distributed.mesh import DeviceMesh, Hardware
 from trainers.errors import ConfigError
@@ -78,14 +77,6 @@ def test_open_mpi_5_joins_by_its_own_variables(monkeypatch):
 def test_stablehlo_asks_for_the_highest_precision():
     file = FORMATS["stablehlo"].write(lambda x: x @ x, [np.eye(2, dtype=np.float32)], {})
     assert "[HIGHEST, HIGHEST]" in jax.export.deserialize(bytearray(file)).mlir_module()
-
-
-def test_workers_fit_the_shared_memory(monkeypatch, capsys):
-    experiment = jobs.experiment("toy", {"data.workers": 8})
-    size = sum(x.nbytes for x in experiment.stream.batch(0).values())
-    monkeypatch.setattr("shutil.disk_usage", lambda _: types.SimpleNamespace(free=15 * size))
-    assert DeviceLoader(experiment, None)._workers() == 2
-    assert "--shm-size" in capsys.readouterr().err
 
 
 class PlatformStream:

@@ -6,8 +6,8 @@ import pytest
 from foveal.commands.describe_config import dry_run
 from tests.support import folders, jobs
 from trainers.config.loading import load_recipe, read_settings
+from trainers.data_splits import training_data
 from trainers.distributed.mesh import Hardware
-from trainers.experiment import training_data
 from trainers.initialization import inherit_settings
 from trainers.methods import find_task
 

@@ -1,0 +1,1 @@
+"""Dividing images between training and validation, so that no source is on both sides."""

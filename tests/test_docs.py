@@ -1,0 +1,207 @@
+"""The commands and snippets of the README and the docs, run in order with tiny networks."""
+
+import functools
+import importlib.util
+import re
+import shlex
+import shutil
+import sys
+from pathlib import Path
+
+import cv2
+import numpy as np
+import pytest
+
+import foveal
+from foveal import api, arguments
+from foveal.commands import check_data, describe_config
+from input_pipelines.disk import videos
+from input_pipelines.synthetic import grasp_scenes
+from tests.support import cases, folders, jobs
+from trainers import train
+from trainers.config import loading
+from trainers.methods import BUILT_IN, selection
+from trainers.reporting import overview
+
+PAGES = [jobs.ROOT / "README.md", *sorted((jobs.ROOT / "docs").glob("*.md"))]
+BLOCK = re.compile(r"^```(sh|python)\n(.*?)^```", re.DOTALL | re.MULTILINE)
+# These install, or start what the other tests and the benchmarks cover.
+OTHER_PROGRAMS = ("make", "pip", "sbatch")
+HAS_ONNX = importlib.util.find_spec("jax2onnx") is not None
+# Nothing on these pages uses the run that it starts, so the step is traced and not compiled.
+ONLY_TRACED = {*BUILT_IN, "clusters", "config", "data", "predict"} - {"ggcnn"}
+EXAMPLE_TASKS = {"model.width": 4, "train.steps": 2, "log.tensorboard": False, "log.report": False}
+
+
+def scenes(first):
+    return folders.some_scenes(first + 8)[first:]
+
+
+def photos(root):
+    return cases.put(root, {f"{x}.jpg": y.image for x, y in zip("ab", scenes(30), strict=False)})
+
+
+def classes(root):
+    return cases.put(root, {f"{n % 2}/{n}.png": x.image for n, x in enumerate(scenes(0))})
+
+
+def misspelt(root):
+    names = cases.put(root, {"classes.txt": "Cat\ncat\nkitten\nblurry"})
+    for number, scene in enumerate(scenes(40)):
+        cases.put(
+            names, {f"{number}.png": scene.image, f"{number}.txt": f"{number % 4} .5 .5 .4 .4"}
+        )
+
+
+def masks(root):
+    for number, scene in enumerate(scenes(0)):
+        mask = (scene.image[..., 0] > 127).astype(np.uint8)
+        cases.put(root, {f"images/{number}.png": scene.image, f"masks/{number}.png": mask})
+
+
+def grasps(root):
+    folders.write_cornell(root, [x.load() for x in grasp_scenes.dataset(36).split("val")[:5]])
+
+
+def clip(path):
+    writer = videos.VideoWriter(path, 10)
+    for scene in scenes(0)[:3]:
+        writer.add(scene.image)
+    writer.close()
+
+
+#: What the pages take for granted, and how to make it.
+GIVEN = {
+    "my_data": lambda path: folders.write_voc(path, scenes(0)),
+    "batch_1": misspelt,
+    "batch_2": lambda path: folders.write_voc(path, scenes(20)),
+    "my_classes": classes,
+    "my_grasps": grasps,
+    "photos": lambda path: cases.put(photos(path), {"day/cam1_0.jpg": scenes(0)[0].image}),
+    "new_photos": photos,
+    "photo.jpg": lambda path: folders.save_image(path, scenes(0)[0].image),
+    "depth.png": lambda path: cv2.imwrite(path, np.full((48, 64), 700, np.uint16)),
+    "clip.mp4": clip,
+    "examples": lambda path: path.symlink_to(jobs.ROOT / "examples"),
+}
+#: The folder `DIR` of each method's page.
+DIRS = {
+    "classification": classes,
+    "see": lambda path: folders.write_lines(path, ["fog", "horn", "bell", "buoy"], listed=True),
+    **dict.fromkeys(("detr", "fcis"), lambda path: folders.write_instance_maps(path, scenes(0))),
+    "segmentation": masks,
+}
+
+
+@pytest.fixture(scope="module")
+def given(tiny_run, tmp_path_factory):
+    """`GIVEN`, with the runs."""
+    data, overrides = tmp_path_factory.mktemp("docs") / "data", jobs.tiny_overrides("centernet")
+    run = foveal.train(
+        "centernet",
+        data.with_name("run"),
+        overrides=overrides | {"data.path": GIVEN["my_data"](data)},
+    )["workdir"]
+    runs = {
+        "my_data": run,
+        "centernet-my_data": run,
+        "centernet-scenes": tiny_run("centernet"),
+        "see-scenes": tiny_run("see"),
+    }
+    copies = {f"runs/{name}": functools.partial(shutil.copytree, x) for name, x in runs.items()}
+    return (
+        GIVEN
+        | copies
+        | {"model.safetensors": functools.partial(foveal.export, run, format="weights")}
+    )
+
+
+def provide_inputs(text, given):
+    """Makes the files that `text` names, but for those that it writes itself."""
+    if "--output=" in text or "foveal.predict(" in text:
+        written = re.findall(r'--output=(\S+)|"(\S+)", (?:labels|format)=', text)
+        for name in map("".join, written):
+            text = text.replace(f"={name}", "").replace(f'"{name}"', "")
+    for name, make in given.items():
+        if re.search(rf"[\s=\"']{re.escape(name)}([\s/\"']|$)", text) and not Path(name).exists():
+            make(Path(name))
+
+
+@pytest.fixture
+def tiny(tmp_path, monkeypatch):
+    """In an empty folder, where every config is its default path with a tiny network."""
+
+    def read_settings(recipe, overrides, command=None):
+        task = recipe.values["task"]
+        path = next((x for x in jobs.default_paths() if jobs.config_of(x) == task), task)
+        is_example = task not in BUILT_IN or recipe.values["model.name"] == "plain"
+        small = EXAMPLE_TASKS if is_example else jobs.tiny_overrides(path)
+        values = small | overrides
+        if "data.path" in overrides and task == "see":  # It reads lines, and needs no crops.
+            del values["model.crop_size"]
+        if "train.epochs" in overrides:
+            values |= {"train.steps": None, "train.epochs": 0.001, "data.image_size": 32}
+        return loading.read_settings(recipe, values, command)
+
+    for module in (train, check_data, describe_config):
+        monkeypatch.setattr(module, "read_settings", read_settings)
+    monkeypatch.setattr(selection, "_choose_detector", lambda *_: ("centernet", ""))
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    monkeypatch.chdir(tmp_path)
+
+
+def trace_only(recipe, overrides, *_):
+    describe_config.dry_run(recipe, overrides).lower()
+
+
+def run_command(line, given):
+    words = shlex.split(line, comments=True)
+    if not words or words[0] in OTHER_PROGRAMS:
+        return
+    if words[:2] == ["python", "-m"]:
+        assert importlib.util.find_spec(words[2])
+        return
+    assert words[0] == "foveal" or words[:2] == ["python", "main.py"], line
+    words = words[1:] if words[0] == "foveal" else words[2:]
+    provide_inputs(" ".join(words), given)
+    # test_devices.py starts several hosts, and test_detr.py runs the published model.
+    is_published = words[0] == "predict" and "--config=detr" in words
+    if "--coordinator" in line or is_published or ("--format=onnx" in line and not HAS_ONNX):
+        assert arguments.parse(words).command
+        return
+    assert jobs.run(*words) == 0, line
+
+
+def run_snippet(code, page, scope, given):
+    if "onnxruntime" in code and not HAS_ONNX:
+        return
+    provide_inputs(code, given)
+    if code.startswith("config."):
+        task = page.stem if page.stem in BUILT_IN else "centernet"
+        exec(code, scope := {"config": foveal.extend.packaged_config(task)})
+    else:
+        exec(code, scope)
+    if config := scope.get("config") or scope.pop("get_config", lambda: None)():
+        describe_config.dry_run(loading.load_recipe(config), {})
+
+
+@pytest.mark.usefixtures("tiny")
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if BLOCK.search(page.read_text())], ids=lambda page: page.stem
+)
+def test_a_pages_commands_and_snippets_run(page, given, monkeypatch):
+    if page.stem in ONLY_TRACED:
+        monkeypatch.setattr(api, "run_training", trace_only)
+    DIRS.get(page.stem, GIVEN["my_data"])(Path("DIR"))
+    scope = {}
+    for language, block in BLOCK.findall(page.read_text()):
+        if language == "python":
+            run_snippet(block, page, scope, given)
+        else:
+            for line in block.replace("\\\n", "").splitlines():
+                run_command(line, given)
+
+
+@pytest.mark.parametrize("task", BUILT_IN)
+def test_describe_counts_the_flops_of_each_untouched_config(task):
+    assert overview.forward_flops(describe_config.dry_run(loading.load_recipe(task), {})) > 1e6
