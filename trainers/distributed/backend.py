@@ -66,8 +66,9 @@ def _saves_memory(values: Values) -> bool:
 
 
 def _is_not_a_failed_write(record: logging.LogRecord) -> bool:
-    """A log filter: Foveal reports a failed save once, where Orbax would for every array."""
-    return "in OCDBT database" not in record.getMessage()
+    """A log filter: Foveal reports a failed save once, where Orbax would for every file."""
+    failed_on_disk = record.exc_info and isinstance(record.exc_info[1], OSError)
+    return not failed_on_disk and "in OCDBT database" not in record.getMessage()
 
 
 def _unless_a_failed_write(report: Callable[[Any], object], unraisable: Any) -> None:

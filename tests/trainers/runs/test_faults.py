@@ -97,21 +97,23 @@ from foveal import cli
 from trainers.runs.checkpoint import Checkpoint
 write = Checkpoint.write
 def write_with_a_limit(*arguments):
-    resource.setrlimit(resource.RLIMIT_FSIZE, (8000, resource.RLIM_INFINITY))
+    resource.setrlimit(resource.RLIMIT_FSIZE, (BYTES, resource.RLIM_INFINITY))
     write(*arguments)
 Checkpoint.write = write_with_a_limit
 sys.exit(cli.main(sys.argv[1:]))
 """
 
 
-def test_a_failed_save_is_one_message(tmp_path, monkeypatch):
+@pytest.mark.parametrize("limit", [8000, 20])  # The arrays fail, or Orbax's first file does.
+def test_a_failed_save_is_one_message(limit, tmp_path, monkeypatch):
     """In a process of its own, since the noise comes from other threads and at exit."""
     monkeypatch.delenv("PYTHONWARNINGS", raising=False)
     flags = *jobs.TOY_FLAGS, f"--workdir={tmp_path}", "--config.data.workers=1"
-    said = jobs.finish(jobs.start(*flags, program=("-c", ON_A_FULL_DISK)), status=1)
+    said = jobs.finish(jobs.start(*flags, program=("-c", ON_A_FULL_DISK.replace("BYTES", str(limit)))), status=1)
     assert "the disk is full" in said
     for noise in ("Event loop is closed", "Traceback", "leaked shared_memory"):
         assert noise not in said
+    assert not list(tmp_path.rglob("*draft*"))
 
 
 @pytest.mark.parametrize("inside", ["", "deeper"])
