@@ -115,8 +115,8 @@ def video(workdir: str) -> None:
     for count in (300, 3000):
         with tempfile.TemporaryDirectory() as scratch:
             writer = videos.VideoWriter(clip := Path(scratch, "clip.mp4"), 30)
-            for frame in itertools.islice(itertools.cycle(frames), count):
-                writer.add(frame)
+            for number, frame in enumerate(itertools.islice(itertools.cycle(frames), count)):
+                writer.add(frame, number / 30)
             writer.close()
             flags = f"--workdir={workdir}", f"--input={clip}", f"--output={scratch}/out"
             process = subprocess.Popen([sys.executable, str(ROOT / "main.py"), "predict", *flags])

@@ -117,7 +117,7 @@ class Predictor:
             yield _Item(functools.partial(self._task.read_input, name, path), name)
         else:
             try:
-                for frame, pixels in enumerate(videos.VideoReader(path)):
+                for frame, (pixels, _) in enumerate(videos.VideoReader(path)):
                     yield _Item(functools.partial(self._task.input_from, name, pixels), name, frame)
             except DataError as error:
                 yield _Item(functools.partial(_raise, error), name)

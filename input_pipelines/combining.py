@@ -57,6 +57,7 @@ def merged(sets: Sequence[Dataset]) -> Dataset:
         origins={role: x for role, x in sets[0].origins.items() if _all_name(sets, role, x)},
         notes=tuple(dict.fromkeys(note for x in sets for note in x.notes)),
         problems=tuple(problem for x in sets for problem in x.problems),
+        unused=tuple(kind for x in sets for kind in x.unused),
     )
 
 

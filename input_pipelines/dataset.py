@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from input_pipelines.errors import DataError, DataIssue
+from input_pipelines.errors import DataError, DataIssue, summary
 from input_pipelines.example import IGNORE, Example, Objects, Record, RecordWrapper
 
 #: The one split of a data set that has none of its own.
@@ -29,6 +29,13 @@ _SPLIT_NAMES = {
     **dict.fromkeys(("test", "testing"), "test"),
     "trainval": "trainval",
 }
+# Words that say what a folder or a file holds, and not which part of the data.
+_GENERIC = re.compile(
+    r"(image|img|photo|picture|pic|frame|label|mask|annot|annotation|anno|ann|gt|seg|segmentation|set"
+    r"|data|dataset|split|list|file|xml|json|txt|csv|dir|obj|instance|keypoint|panoptic|stage|coco"
+    r"|voc|yolo|jpeg|png|rgb|v)s?|ground|truth"
+)
+_GLUED = re.compile(rf"^({'|'.join(_SPLIT_NAMES)})(?:{_GENERIC.pattern})$")  # As in `trainannot`.
 
 
 class Category(NamedTuple):
@@ -53,19 +60,34 @@ def alphabet(characters: Iterable[str]) -> tuple[Category, ...]:
     return tuple(Category(character, ord(character)) for character in sorted(set(characters)))
 
 
-def split_named_in(*names: str) -> str | None:
-    """The split in the first of these file or folder names that has one, as in `val2017`.
+def parse_split(name: str) -> tuple[str | None, tuple[str, ...]]:
+    """The split that a word of `name` is, and its other words but those such as `images`."""
+    text = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()
+    text = re.sub("train[ _+-]val(id(ation)?)?", "trainval", text)
+    words = [_GLUED.sub(r"\1", word) for word in re.findall(r"[^\W\d_]+", text)]
+    splits = [word for word in words if word in _SPLIT_NAMES]
+    rest = tuple(x for x in words if x not in splits and not _GENERIC.fullmatch(x))
+    return _SPLIT_NAMES[splits[0]] if splits else None, rest
 
-    A name that is nothing but a split's goes first, as `val` in `train_test_split/val`.
+
+def split_named_in(*names: str) -> str | None:
+    """The split of the first of these file or folder names that is one, as `val2017` is.
+
+    `train_images` is a split's name too, but `train_station` is not.
     """
-    names = (*(name for name in names if name.lower() in _SPLIT_NAMES), *names)
-    joined = (re.sub("train[ _+-]val(id(ation)?)?", "trainval", name.lower()) for name in names)
-    words = (word for name in joined for word in re.findall("[a-z]+", name))
-    return next((_SPLIT_NAMES[word] for word in words if word in _SPLIT_NAMES), None)
+    return next((split for split, rest in map(parse_split, names) if split and not rest), None)
 
 
 def canonical_split(split: str) -> str:
     return _SPLIT_NAMES.get(split.lower(), split)
+
+
+class Unused(NamedTuple):
+    """Files of one kind in a set's folder that were not read."""
+
+    kind: str
+    files: int
+    example: str
 
 
 class HeldOut(NamedTuple):
@@ -84,11 +106,18 @@ class Dataset:
     hold_out: Callable[[Sequence[Record]], HeldOut] | None = None
     easier: tuple["Dataset", ...] = ()  # Curriculum levels that come with the set.
     problems: tuple[DataIssue, ...] = ()  # In detail, where the notes only count them.
+    unused: tuple[Unused, ...] = ()
     is_scanned: bool = False  # Whether its records carry their statistics.
     left_out: Sequence[Record] = ()  # Images that neither train nor validate, to keep those apart.
     filler: bool = False  # A level made up for training, which no epoch counts.
     # Once `train` and `val` are roles in a run, the names of the set's own splits that fill them.
     origins: Mapping[str, str] = dataclasses.field(default_factory=dict)
+
+    def with_issues(self, issues: Iterable[DataIssue]) -> "Dataset":
+        """The set with more `problems`, and with the notes that count them."""
+        problems, counted = (*self.problems, *issues), summary(self.problems)
+        others = [note for note in self.notes if note not in counted]
+        return dataclasses.replace(self, problems=problems, notes=(*summary(problems), *others))
 
     def split(self, name: str) -> Sequence[Record]:
         """The records of a split, which must exist and hold some."""

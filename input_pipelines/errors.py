@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 UNLABELLED = "Left out images that have no labels"
 NO_IMAGE = "Skipped labels without an image"
+BACKGROUND = "Taken for background, having no label file"
 CLIPPED = "Cut boxes to their image"
 #: What a missing or mistyped field of a JSON document raises.
 MALFORMED = (KeyError, TypeError, ValueError, AttributeError, OverflowError)
@@ -17,6 +18,8 @@ class DataError(ValueError):
 
     #: Every error, if the reader went on after the first.
     reasons: Sequence["DataError"] = ()
+    #: The problem whose labels it is about, if it arose while telling a folder's problem.
+    problem: str | None = None
 
     def __init__(self, *message: object, file: object = None) -> None:
         super().__init__(*message)
@@ -54,7 +57,7 @@ class NoLabelsError(DataError):
 
 
 class InstanceIdsError(DataError):
-    """Masks that were read for their classes seem to number their objects."""
+    """Masks that were read for their classes seem to number their objects, or to be one each."""
 
 
 class UnreadableError(DataError):

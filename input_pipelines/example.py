@@ -85,6 +85,7 @@ class Record(Protocol):
 
     One that knows its `objects`, `text`, `label` or `size()` unloaded saves time by offering them.
     One with `outlines`, a packed one for each of its `objects`, keeps its polygons in `convert`.
+    One with `paths`, its image's and then its own label files', lets the folder's others be listed.
     """
 
     @property

@@ -65,8 +65,8 @@ def grasps(root):
 
 def clip(path):
     writer = videos.VideoWriter(path, 10)
-    for scene in scenes(0)[:3]:
-        writer.add(scene.image)
+    for number, scene in enumerate(scenes(0)[:3]):
+        writer.add(scene.image, number / 10)
     writer.close()
 
 

@@ -4,6 +4,7 @@ import functools
 
 from input_pipelines import combining
 from input_pipelines.dataset import Dataset
+from input_pipelines.disk.files import tidy_name
 from input_pipelines.formats import tfds
 from trainers.config.settings import Settings
 from trainers.config.spelling import did_you_mean
@@ -44,7 +45,8 @@ def _opened(settings: Settings) -> list[Dataset]:
 
 
 def _renamed(folders: list[Dataset], settings: Settings) -> list[Dataset]:
-    names, known = dict(settings["data.rename"]), [category.name for category in folders[0].classes]
+    names = {tidy_name(old): new and tidy_name(new) for old, new in settings["data.rename"]}
+    known = [category.name for category in folders[0].classes]
     source = " + ".join(folder.source for folder in folders)
     # A run's names also serve for other folders, which need not have them all.
     is_new_run = bool(settings.keys) and not settings.saved

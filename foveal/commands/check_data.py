@@ -49,7 +49,8 @@ def check(recipe: Recipe, overrides: Values, output: str | None = None) -> dict[
         stopped = any(problem.kind == STOPS for problem in problems)
         readable = list(map(data_validation.readable, folders))
         dataset = merged(readable) if stopped else data_splits.all_splits(readable, settings)
-        result["notes"] = [x for x in dataset.notes if x not in summary(dataset.problems)]
+        counted = summary(dataset.problems)
+        result["notes"] = [note for note in dataset.notes if note not in counted]
         result |= _contents(dataset)
         problems += data_advice.alike_classes(dataset) + data_advice.identical_images(dataset)
         if not stopped:
@@ -74,14 +75,14 @@ def check_folder(problem: str | None, overrides: Values, output: str | None) -> 
     try:
         recipe = from_folder.recipe_for(problem, overrides)
     except DataError as error:
-        undecided = _empty_result(problem, None)
+        undecided = _empty_result(problem or error.problem, None)
         return _conclude(undecided, _stops(error, data_paths(overrides)[0]))
     return check(recipe, overrides, output)
 
 
 def _empty_result(problem: str | None, method: str | None) -> dict[str, Any]:
     found: dict[str, Any] = {"format": None, "classes": [], "splits": {}, "contact_sheet": None}
-    return {"problem": problem, "method": method, **found, "notes": []}
+    return {"problem": problem, "method": method, **found, "notes": [], "unused": []}
 
 
 def _stops(error: Exception, path: str) -> list[DataIssue]:
@@ -130,7 +131,9 @@ def _contents(dataset: Dataset) -> dict[str, Any]:
     names = [category.name for category in dataset.classes]
     balance = {name: _class_counts(split, names) for name, split in stats.items()}
     console.say(data_summary.contents(dataset, stats, balance))
-    return {"format": dataset.format, "classes": names, "splits": splits, "class_counts": balance}
+    unused = [{"kind": kind, "count": count, "example": x} for kind, count, x in dataset.unused]
+    counts = {"splits": splits, "class_counts": balance, "unused": unused}
+    return {"format": dataset.format, "classes": names, **counts}
 
 
 def _class_counts(split: Sequence[ExampleStats], names: Sequence[str]) -> dict[str, int]:

@@ -14,7 +14,7 @@ from trainers.data_splits import all_splits
 from trainers.data_validation import validated
 from trainers.errors import ConfigError, RunError
 from trainers.methods import selection
-from trainers.reporting import console
+from trainers.reporting import console, data_summary
 
 _CONVERTED = ("detection", "instances", "segmentation")
 
@@ -33,7 +33,7 @@ def convert(format: str, output: str, problem: str | None, overrides: Values) ->
     settings = read_settings(recipe, overrides, "pack")
     folder = _new_folder(output, data_paths(settings.values))
     dataset = all_splits([validated(x, settings) for x in open_folders(settings)], settings)
-    for note in dataset.notes:
+    for note in (*dataset.notes, *data_summary.unused(dataset)):
         console.say(note)
     # Under a hidden name until it is whole, so that a part of it is never taken for the set.
     partial = folder.with_name(f".{folder.name}.{os.getpid()}.partial")

@@ -129,7 +129,13 @@ class _PredictJob:
         """Each frame's results go straight to a line of a file, so memory does not grow."""
         reader, stem = videos.VideoReader(self._files[name]), self._stems[name]
         entry: Entry = {"fps": reader.fps, "frames": 0, "results": f"{stem}_frames.jsonl"}
-        frames = (self._task.input_from(f"{name}, frame {n}", x) for n, x in enumerate(reader))
+        times = collections.deque[float]()  # Of the frames that are on their way.
+
+        def frames() -> Iterator[Example]:
+            for number, (pixels, seconds) in enumerate(reader):
+                times.append(seconds)
+                yield self._task.input_from(f"{name}, frame {number}", pixels)
+
         with contextlib.ExitStack() as stack:
             draft = stack.enter_context(outputs.replacing(self._folder / entry["results"]))
             lines = stack.enter_context(draft.open("w", encoding="utf-8"))
@@ -139,23 +145,21 @@ class _PredictJob:
                 writer = videos.VideoWriter(draft, reader.fps)
                 stack.callback(writer.close)
             for frame, (example, prediction, _) in enumerate(
-                self._run(frames, reader.declared, name)
+                self._run(frames(), reader.declared, name)
             ):
                 own = f"{stem}_frames/{frame:06}"
-                row = {"frame": frame, "seconds": round(frame / reader.fps, 4)}
+                row = {"frame": frame, "seconds": round(seconds := times.popleft(), 4)}
                 row |= self._task.describe(prediction, self._threshold, self._folder, own)
                 lines.write(storage.to_json(row))
                 if self._pictures:
-                    writer.add(self._task.draw(example, prediction, self._threshold))
+                    writer.add(self._task.draw(example, prediction, self._threshold), seconds)
                 if self._labels:
                     jpeg = drawing.encode(example.image, "JPEG")
                     self._add_labels(f"{stem}_{frame:06}.jpg", jpeg, example, prediction)
                 height, width = example.image.shape[:2]
                 entry |= {"frames": frame + 1, "width": width, "height": height}
-        if entry["frames"] < 0.95 * reader.declared - 1:
-            console.warn(
-                f"{name} ends after {entry['frames']:,} of its {reader.declared:,} frames."
-            )
+        if reader.is_cut_short:
+            console.warn(f"{name} is damaged or cut short, and ends after {seconds:.1f} s.")
         return entry
 
     def finish(self, entries: list[Entry]) -> list[str]:

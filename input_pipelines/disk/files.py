@@ -1,6 +1,7 @@
 """Finding, reading and checksumming the files of a data set."""
 
 import contextlib
+import contextvars
 import io
 import json
 import os
@@ -30,6 +31,8 @@ IMAGE_ENDING = re.compile(rf"(?:{'|'.join(map(re.escape, IMAGE_SUFFIXES))})\b", 
 LIST_SUFFIXES = (".txt", ".csv", ".tsv", ".lst")
 #: As the `max_bytes` of a digest: all of each file, or just what shows that it has changed.
 WHOLE, STAMP = 2**30, -1
+_INVISIBLE = dict.fromkeys(map(ord, "\u200b\u2060\ufeff"))
+_recorded = contextvars.ContextVar[set[str] | None]("recorded", default=None)
 
 
 def find_files(root: Path, suffixes: Collection[str]) -> list[Path]:
@@ -98,7 +101,30 @@ def read_bytes(path: Path | str, limit: int = -1) -> bytes:
         return file.read(limit)
 
 
+@contextlib.contextmanager
+def recording() -> Iterator[set[str]]:
+    """Yields a set that gathers the label files and lists which the block reads in full."""
+    token = _recorded.set(paths := set[str]())
+    try:
+        yield paths
+    finally:
+        _recorded.reset(token)
+
+
+def record(paths: Iterable[Path | str]) -> None:
+    """Counts files as read, where their content comes from a cache or from another library."""
+    if (recorded := _recorded.get()) is not None:
+        recorded.update(map(str, paths))
+
+
+def forget(path: Path) -> None:
+    """Counts a file as unread, after it has turned out to hold something else."""
+    if (recorded := _recorded.get()) is not None:
+        recorded.discard(str(path))
+
+
 def read_at_most(path: Path, limit: int) -> bytes:
+    record([path])
     if os.path.exists(path) and os.path.getsize(path) > limit:
         message = f"{path} is past the limit of {limit >> 20:,} MiB for such a file. Split it."
         raise DataError(message, file=path)
@@ -106,8 +132,9 @@ def read_at_most(path: Path, limit: int) -> bytes:
 
 
 def head(path: Path) -> bytes:
-    """A text file's first 16 KiB without NUL bytes, so that ASCII patterns match UTF-16 too."""
-    return read_bytes(path, 2**14).replace(b"\0", b"")
+    """A text file's first 16 KiB without BOM and NULs, so that ASCII patterns match UTF-16 too."""
+    start = read_bytes(path, 2**14).replace(b"\0", b"")
+    return re.sub(rb"\A(\xef\xbb\xbf|\xff\xfe|\xfe\xff)", b"", start)
 
 
 def tail(path: Path) -> bytes:
@@ -196,7 +223,12 @@ def declared_size(width: object, height: object) -> tuple[int, int] | None:
     return size if min(size) > 0 else None
 
 
+def tidy_name(name: str) -> str:
+    """One form for names that differ only in their Unicode form or their white space."""
+    return " ".join(unicodedata.normalize("NFC", name.translate(_INVISIBLE)).split())
+
+
 def class_name(value: object, file: Path) -> str:
-    if not isinstance(value, str | int) or not (name := str(value).strip()):
+    if not isinstance(value, str | int) or not (name := tidy_name(str(value))):
         raise DataError(f"{file} has a class whose name is empty, or is not text.", file=file)
-    return unicodedata.normalize("NFC", name)  # Or an accent typed in two ways makes two classes.
+    return name

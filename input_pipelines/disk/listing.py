@@ -3,14 +3,20 @@
 import collections
 import contextlib
 import contextvars
+import functools
 import itertools
 import os
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
+from typing import Any, ParamSpec, TypeVar
 
 from input_pipelines.disk import outputs
 
-_remembered = contextvars.ContextVar[dict[Path, "Listing"] | None]("listings", default=None)
+P = ParamSpec("P")
+T = TypeVar("T")
+#: As the `suffixes` to list: every file.
+ANY_SUFFIX = ("*",)
+_remembered = contextvars.ContextVar[dict[Any, Any] | None]("listings", default=None)
 
 
 class Listing:
@@ -30,12 +36,16 @@ class Listing:
                 suffix = name[name.rfind(".") :].lower() if "." in name else ""
                 self._by_suffix[None if is_folder[name] else suffix].append(name)
 
+    def hide(self, folders: Collection[str]) -> None:
+        self._by_suffix[None] = [name for name in self._by_suffix[None] if name not in folders]
+
     def entries(self, suffixes: Collection[str], nested: bool = False) -> list[tuple[Path, bool]]:
         """The subfolders, and the files of these suffixes, each with whether it is a folder.
 
         Pre-labels are data only where the user names their folder, and not if it is `nested`.
         """
-        groups = (names for x, names in self._by_suffix.items() if x is None or x in suffixes)
+        kinds = self._by_suffix.keys() if "*" in suffixes else {None, *suffixes}
+        groups = (names for kind, names in self._by_suffix.items() if kind in kinds)
         wanted, folders = sorted(itertools.chain(*groups)), set(self._by_suffix.get(None, ()))
         if nested and self.prelabels:
             wanted = [name for name in wanted if name not in self.prelabels]
@@ -61,10 +71,23 @@ def remembered() -> Iterator[None]:
         _remembered.reset(token)
 
 
+def memoised(function: Callable[P, T]) -> Callable[P, T]:
+    """For a function of a folder's content, whose results then last for a `remembered` block."""
+
+    @functools.wraps(function)
+    def wrapper(*args: P.args, **kwargs: P.kwargs) -> T:
+        if (known := _remembered.get()) is None:
+            return function(*args, **kwargs)
+        if (key := (function, args)) not in known:
+            known[key] = function(*args, **kwargs)
+        return known[key]
+
+    return wrapper
+
+
+@memoised
 def of(folder: Path) -> Listing:
-    if (known := _remembered.get()) is None:
-        return Listing(folder)
-    return known.get(folder) or known.setdefault(folder, Listing(folder))
+    return Listing(folder)
 
 
 def own_outputs(root: Path) -> tuple[list[Path], list[Path]]:

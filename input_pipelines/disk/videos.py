@@ -1,66 +1,113 @@
 """Reading and writing videos a frame at a time. Frames are uint8 RGB `[H, W, 3]`."""
 
+import contextlib
+import itertools
 from collections.abc import Iterator
+from fractions import Fraction
 from pathlib import Path
+from typing import Any, NamedTuple
 
-import cv2
 import numpy as np
 
 from input_pipelines.errors import UnreadableError
 
 SUFFIXES = (".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".wmv")
 _USUAL_FPS = 25.0
+_TICK = Fraction(1, 90_000)  # Of the written time stamps, in seconds.
 
 
 def is_video(path: Path) -> bool:
     return path.suffix.lower() in SUFFIXES
 
 
+class Frame(NamedTuple):
+    pixels: np.ndarray  # Turned as a player shows them.
+    seconds: float  # Since the first frame, by its own time stamp.
+
+
 class VideoReader:
     """Yields the frames once. `declared` is how many the file says that it has, or else 0."""
 
     def __init__(self, path: Path) -> None:
-        # FFmpeg would take other names for URLs or for patterns.
-        self._capture = cv2.VideoCapture(f"file:{path.absolute()}", cv2.CAP_FFMPEG)
-        self._read, self._frame = self._capture.read()
-        if not self._read:
-            cause = "is damaged, or is not a video" if path.exists() else "does not exist"
-            raise UnreadableError(f"{path} {cause}.", file=path)
-        fps = self._capture.get(cv2.CAP_PROP_FPS)
-        self.fps = fps if 0 < fps <= 1000 else _USUAL_FPS
-        self.declared = max(int(self._capture.get(cv2.CAP_PROP_FRAME_COUNT)), 0)
+        import av
 
-    def __iter__(self) -> Iterator[np.ndarray]:
         try:
-            while self._read:
-                yield cv2.cvtColor(self._frame, cv2.COLOR_BGR2RGB)
-                self._read, self._frame = self._capture.read()
-        finally:
-            self._capture.release()
+            # FFmpeg would take other names for URLs, and follow a playlist onto the network.
+            options = {"protocol_whitelist": "file"}
+            self._container = av.open(
+                f"file:{path.absolute()}", options=options, metadata_errors="ignore"
+            )
+            stream = self._container.streams.video[0]
+            stream.thread_type = "AUTO"
+            self._decoded = self._container.decode(stream)
+            self._first = next(self._decoded)
+        except (av.FFmpegError, IndexError, StopIteration) as error:
+            cause = "is damaged, or is not a video" if path.exists() else "does not exist"
+            raise UnreadableError(f"{path} {cause}.", file=path) from error
+        fps = float(stream.average_rate or stream.guessed_rate or 0)
+        self.fps, self.declared = fps if 0 < fps <= 1000 else _USUAL_FPS, stream.frames
+        #: In seconds, or 0 if the file does not say. The container's would include longer sound.
+        self.duration = float((stream.duration or 0) * (stream.time_base or 0))
+        if not self.duration and len(self._container.streams) == 1:
+            self.duration = (self._container.duration or 0) / av.time_base - (self._first.time or 0)
+        #: Once all frames are read: whether the file ends before its `duration`, or in damage.
+        self.is_cut_short = False
+
+    def __iter__(self) -> Iterator[Frame]:
+        import av
+
+        start, seconds, length, count = self._first.time, -1 / self.fps, 0.0, 0
+        with contextlib.closing(self._container):
+            try:
+                for frame in itertools.chain([self._first], self._decoded):
+                    stamped = None if None in (start, frame.time) else frame.time - start
+                    seconds = (
+                        stamped
+                        if stamped is not None and stamped > seconds
+                        else seconds + 1 / self.fps
+                    )
+                    length, count = float(frame.duration * (frame.time_base or 0)), count + 1
+                    pixels = np.rot90(frame.to_ndarray(format="rgb24"), round(frame.rotation / 90))
+                    yield Frame(np.ascontiguousarray(pixels), seconds)
+            except av.FFmpegError:
+                self.is_cut_short = True
+        ends_early = seconds + max(length, 2 / self.fps) < 0.95 * self.duration
+        self.is_cut_short |= ends_early and count != self.declared
 
 
 class VideoWriter:
-    """An MPEG-4 file of the first frame's size. Raises OSError if it cannot be made."""
+    """An H.264 file of the first frame's size, which browsers play. It raises `OSError`."""
 
     def __init__(self, path: Path, fps: float) -> None:
-        self._path, self._fps = path, fps
-        self._writer: cv2.VideoWriter | None = None
-        self._size = (0, 0)
+        import av
 
-    def add(self, frame: np.ndarray) -> None:
-        if self._writer is None:
-            self._size = (-(-frame.shape[0] // 2) * 2, -(-frame.shape[1] // 2) * 2)
-            self._path.parent.mkdir(parents=True, exist_ok=True)
-            codec, name = cv2.VideoWriter.fourcc(*"mp4v"), str(self._path.absolute())
-            self._writer = cv2.VideoWriter(name, cv2.CAP_FFMPEG, codec, self._fps, self._size[::-1])
-            if not self._writer.isOpened():
-                raise OSError("the video encoder could not open it")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        # With the index in front, a browser starts to play before it has the whole file.
+        self._container = av.open(f"file:{path.absolute()}", "w", "mp4", {"movflags": "faststart"})
+        self._rate = Fraction(fps).limit_denominator(1001)
+        self._stream: Any = None
+        self._last_tick = -1
+
+    def add(self, pixels: np.ndarray, seconds: float) -> None:
+        """Adds a frame that is shown from `seconds` on."""
+        import av
+
+        if self._stream is None:
+            options = {"preset": "veryfast", "bf": "0"}
+            self._stream = self._container.add_stream("libx264", self._rate, options)
+            # Browsers play only this pixel format, which needs even sides.
+            self._stream.height, self._stream.width = (side + side % 2 for side in pixels.shape[:2])
+            self._stream.pix_fmt, self._stream.codec_context.time_base = "yuv420p", _TICK
         # A picture's legend may make it a little taller or shorter than the first.
-        page = np.full((*self._size, 3), 255, np.uint8)
-        shown = frame[: self._size[0], : self._size[1], ::-1]
+        page = np.full((self._stream.height, self._stream.width, 3), 255, np.uint8)
+        shown = pixels[: page.shape[0], : page.shape[1]]
         page[: shown.shape[0], : shown.shape[1]] = shown
-        self._writer.write(page)
+        frame = av.VideoFrame.from_ndarray(page, "rgb24")
+        self._last_tick = max(round(seconds / _TICK), self._last_tick + 1)
+        frame.pts, frame.time_base = self._last_tick, _TICK
+        self._container.mux(self._stream.encode(frame))
 
     def close(self) -> None:
-        if self._writer is not None:
-            self._writer.release()
+        with contextlib.closing(self._container):
+            if self._stream is not None:
+                self._container.mux(self._stream.encode())

@@ -1,81 +1,70 @@
 """One reader per format on disk. Each returns a `Dataset`, or None if the path is not its kind."""
 
 import contextlib
-import dataclasses
-from collections.abc import Callable, Mapping
+import os
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from input_pipelines.dataset import Dataset
-from input_pipelines.disk import listing
-from input_pipelines.errors import UNLABELLED, DataError, NoLabelsError
-from input_pipelines.formats import foreign, tfds
+from input_pipelines.disk import files, listing
+from input_pipelines.errors import DataError, NoLabelsError
+from input_pipelines.formats import foreign, near_misses, tfds
+from input_pipelines.formats.competition import Contest, Reader
 
-Reader = Callable[[Path], Dataset | None]
+__all__ = ["Reader", "contest_at", "no_labels", "recognise"]
+_PER_IMAGE = (".xml", ".json", ".txt")
 
 
 def recognise(path: str, readers: Mapping[str, Reader], chosen: str | None = None) -> Dataset:
-    """Opens a path or `tfds://NAME` with the `chosen` reader, or the first that knows it."""
-    try:
-        return read(path, readers, chosen)
-    except NoLabelsError:
-        explain_missing_labels(path)
-        raise
-
-
-def read(path: str, readers: Mapping[str, Reader], chosen: str | None = None) -> Dataset:
-    """As `recognise`, but raises `NoLabelsError` for a foreign format too."""
+    """Opens a path or `tfds://NAME` with the `chosen` reader, or the one that explains the most."""
     if chosen is not None:
         if chosen not in readers:
             raise DataError(f"data.format must be one of {', '.join(readers)}, not {chosen!r}.")
         readers = {chosen: readers[chosen]}
-    is_tfds = path.startswith(tfds.SCHEME)
-    location = tfds.locate(path.removeprefix(tfds.SCHEME)) if is_tfds else Path(path).expanduser()
-    if not location.exists():
+    with contest_at(path) as contest:
+        contest.run(readers)
+        if winner := contest.best():
+            return contest.accounted(winner, was_named=chosen is not None)
+        if contest.errors:
+            raise next(iter(contest.errors.values()))
+        raise no_labels(contest, f"labels for this task ({', '.join(readers)})")
+
+
+@contextlib.contextmanager
+def contest_at(path: str) -> Iterator[Contest]:
+    """A contest for the set at `path`. In the block, each folder is listed only once."""
+    if path.startswith(tfds.SCHEME):
+        path = str(tfds.locate(path.removeprefix(tfds.SCHEME)))
+    if not (location := Path(os.path.abspath(os.path.expanduser(path)))).exists():
         raise DataError(f"data.path: {location} does not exist.")
+    with listing.remembered():
+        yield Contest(_with_its_images(location))
+
+
+def _with_its_images(folder: Path) -> Path:
+    """A folder that has only a label file per image stands for its parent, without its rivals."""
+    own = listing.of(folder).entries(_PER_IMAGE)
+    if len(own) < 2 or files.find_files(folder, files.IMAGE_SUFFIXES):
+        return folder
+    stems = {file.stem for file in files.find_files(folder, _PER_IMAGE)}
+    if not any(x.stem in stems for x in files.near(folder.parent, files.IMAGE_SUFFIXES)):
+        return folder
+    siblings = [x for x, _ in listing.of(folder.parent).entries(()) if x != folder]
+    rivals = [x for x in siblings if x.name != "ImageSets" and files.near(x, _PER_IMAGE)]
+    listing.of(folder.parent).hide({x.name for x in rivals})
+    return folder.parent
+
+
+def no_labels(contest: Contest, what: str) -> DataError:
+    """The error for a path in which no reader found `what`: it names a foreign format, if any."""
     try:
-        with listing.remembered():
-            best, own = _largest(location, readers), _own_outputs(location)
-    except DataError as error:  # A reader may have taken a foreign format for its own.
-        raise (error.file and foreign.refusal_of(Path(error.file))) or error from error.__cause__
-    if best:
-        return dataclasses.replace(best, notes=(*best.notes, *own))
-    raise NoLabelsError(
-        f"Found no labels for this task in {location}. It looked for: {', '.join(readers)}. "
-        "The layouts are in docs/data.md."
-    )
-
-
-def explain_missing_labels(path: str, images: bool = True) -> None:
-    """Raises a `DataError` that names the format at `path`, if it is one that is not read.
-
-    With `images`, that may be the images' format too.
-    """
-    foreign.refuse(Path(path).expanduser())
-    if images:
-        foreign.refuse_images(Path(path).expanduser())
-
-
-def _own_outputs(location: Path) -> list[str]:
-    results, prelabels = listing.own_outputs(location)
-    notes = [
-        f"Left out the pre-labels in {x}. Once corrected, name that folder too." for x in prelabels
-    ]
-    if results:
-        notes.append(f"Left out Foveal's own outputs: {len(results):,}, the first {results[0]}.")
-    return notes
-
-
-def _largest(location: Path, readers: Mapping[str, Reader]) -> Dataset | None:
-    best = None
-    for reader in readers.values():
-        # A stray file of one format must not hide a set in another.
-        with contextlib.suppress(DataError) if best else contextlib.nullcontext():
-            if (dataset := reader(location)) and (best is None or _size(dataset) > _size(best)):
-                best = dataset
-        if best and _size(best) > sum(problem.kind == UNLABELLED for problem in best.problems):
-            break
-    return best
-
-
-def _size(dataset: Dataset) -> int:
-    return sum(map(len, dataset.splits.values()))
+        foreign.refuse(contest.path)
+        foreign.refuse_images(contest.path)
+    except DataError as error:
+        return error
+    if contest.path.is_dir():
+        found = near_misses.describe(contest.folder)
+    else:
+        found = near_misses.nearest(contest.folder, [contest.path])
+    message = f"Found no {what} in {contest.path}. {found}".strip()
+    return NoLabelsError(f"{message} The layouts are in docs/data.md.")

@@ -1,24 +1,26 @@
-"""Images with one class each: a folder per class, or a CSV file."""
+"""Images with one class each: a folder per class, or a table or list."""
 
 import collections
 import contextlib
 import dataclasses
 import re
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from input_pipelines.dataset import UNSPLIT, Dataset, numbered, split_named_in
-from input_pipelines.disk import files, images, tables
-from input_pipelines.errors import UNLABELLED, DataError, DataIssue, UnreadableError, summary
+from input_pipelines.dataset import UNSPLIT, Dataset, numbered, parse_split
+from input_pipelines.disk import files, images
+from input_pipelines.errors import UNLABELLED, DataError, DataIssue, UnreadableError
 from input_pipelines.example import Example
-from input_pipelines.formats.pairing import MASK_WORD
+from input_pipelines.formats import foreign, image_lists, split_names
+from input_pipelines.formats.image_lists import Table
+from input_pipelines.formats.objects import label_studio
+from input_pipelines.formats.pairing import MASK_WORD, ImageIndex
 
 _CLASS_TITLE = re.compile(r"(?i)(class|label|category|target|choice)(es|s|[ _]?name)?")
-_SPLIT_TITLE = re.compile(r"(?i)split|set|subset")
 _MAX_MASK_LEVELS = 32
 
 
@@ -27,6 +29,10 @@ class ClassRecord:
     name: str
     path: Path
     label: int
+
+    @property
+    def paths(self) -> tuple[Path, ...]:
+        return (self.path,)
 
     def load(self) -> Example:
         return Example(self.name, images.read(self.path), label=self.label)
@@ -46,28 +52,57 @@ class _Labelled(NamedTuple):
 
 def read_folders(root: Path) -> Dataset | None:
     """`CLASS/`, `SPLIT/CLASS/` or `CLASS/SPLIT/`. Deeper folders belong to their class."""
+    rows = _by_folders(root)
+    if len({row.name for row in rows} - {""}) < 2:
+        return None
+    for image, _, _ in rows:
+        if any(map(MASK_WORD.fullmatch, (*image.parts[len(root.parts) : -1], image.stem))):
+            _require_photo(image)
+            break
+    return _dataset(root, "class folders", rows, "Move it into its class's folder.")
+
+
+def _by_folders(root: Path) -> list[_Labelled]:
     found = files.find_files(root, files.IMAGE_SUFFIXES) if root.is_dir() else []
-    folders = {image: image.relative_to(root).parent.parts for image in found}
+    folders = {x: x.parts[len(root.parts) :] for x in {image.parent for image in found}}
     # An archive often unpacks into one more folder.
     while len(tops := {parts[:1] for parts in folders.values()}) == 1 and () not in tops:
-        folders = {image: parts[1:] for image, parts in folders.items()}
+        root = root.joinpath(*tops.pop())
+        folders = {folder: parts[1:] for folder, parts in folders.items()}
+
+    def split_at(parts: Sequence[str], level: int) -> str | None:
+        parent = root.joinpath(*parts[:level])
+        return split_names.of_folder(str(parent), str(root.joinpath(*parts[: level + 1])))
+
     nested = [parts for parts in folders.values() if len(parts) > 1]
-    level = next((n for n in (0, 1) if any(split_named_in(x[n]) == "train" for x in nested)), None)
-    rows = []
-    for image, parts in folders.items():
-        split = None if level is None else split_named_in(*parts[level : level + 1])
-        if split and level == 0:
-            parts = parts[1 + (parts[:1] == parts[1:2]) :]  # As in `seg_train/seg_train/`.
-        elif level == 0:
-            parts = parts[1:]
-        rows.append(_Labelled(image, parts[0] if parts else "", split))
-    names = {row.name for row in rows} - {""}
-    if len(names) < 2 or all(split_named_in(x) and x.isalpha() for x in names):
-        return None
-    named_as_masks = (x for x in found if any(map(MASK_WORD.fullmatch, (*folders[x], x.stem))))
-    if mask := next(named_as_masks, None):
-        _require_photo(mask)
-    return _dataset(root, "class folders", rows, "Move it into its class's folder.")
+    by_split = any(split_at(parts, 0) == "train" for parts in nested)
+    # Beside one other class, `train` is a class too, unless the folders within them agree.
+    inner = [
+        {x[1] for x in nested if (split_at(x, 0) == "train") == is_train}
+        for is_train in (True, False)
+    ]
+    has_others = any(split_at(parts, 0) not in (None, "train") for parts in folders.values())
+    by_split = by_split and (has_others or not inner[1] or bool(inner[0] & inner[1]))
+    if {split_at(parts, 1) for parts in nested} >= {"train"} and None not in {
+        split_at(x, 1) for x in nested
+    }:
+        by_split = False  # As in `train/train` beside `bus/train`.
+
+    def place(parts: Sequence[str]) -> tuple[str, str | None]:
+        split = split_at(parts, 0 if by_split else 1) if len(parts) > (not by_split) else None
+        if by_split:
+            repeats = len(parts) > 2 and parts[0] == parts[1]  # As in `seg_train/seg_train/`.
+            parts = parts[1 + repeats :]
+        # `images` says what a folder holds, and so does a split's name without a class within.
+        is_class = parts and (parts[0].lower() not in ("images", "imgs"))
+        return files.class_name(parts[0], root) if is_class else "", split
+
+    places = {folder: place(parts) for folder, parts in folders.items()}
+    if all(
+        parse_split(name)[0] and not parse_split(name)[1] for name, _ in places.values() if name
+    ):
+        return []
+    return [_Labelled(image, *places[image.parent]) for image in found]
 
 
 def _require_photo(image: Path) -> None:
@@ -82,74 +117,121 @@ def _require_photo(image: Path) -> None:
 
 
 def read_table(path: Path) -> Dataset | None:
-    """CSV or TSV files with a column of images, and one of classes or one per class."""
+    """Tables or lists with a column of images, and one of classes or one per class.
+
+    Images that they leave out keep their class folders, if the two agree on the classes.
+    """
     root = path if path.is_dir() else path.parent
-    listings = files.near(path, (".csv", ".tsv")) if path.is_dir() else [path]
-    if not (listings := [x for x in listings if x.suffix.lower() in (".csv", ".tsv")]):
+    if not (candidates := [x for x in image_lists.candidates(path) if not foreign.refusal_of(x)]):
         return None
-    index = collections.defaultdict(list)
-    for image in (found := files.find_files(root, files.IMAGE_SUFFIXES)):
-        index[image.name].append(image)
-        index[image.stem].append(image)
+    found = files.find_files(root, files.IMAGE_SUFFIXES)
+    index, in_folders = ImageIndex(root, found, candidates), {x.image: x for x in _by_folders(root)}
+    folder_names = {row.name for row in in_folders.values()} - {""}
     rows: list[_Labelled] = []
-    for listing in listings:
-        if "submission" not in listing.name.lower():  # A competition's form, with made-up classes.
-            rows += _rows(listing, root, index)
+    issues = []
+    for file in candidates:
+        table = image_lists.read_table(file, index)
+        if table is None or not (columns := _class_columns(table, folder_names)):
+            files.forget(file)
+            continue
+        rows += _with_names(root, table, columns, in_folders)
+        if others := [
+            x or f"number {n + 2}" for n, x in enumerate(table.titles) if n not in columns
+        ]:
+            issues.append(DataIssue(str(file), "Skipped columns of tables", ", ".join(others)))
     classes: dict[Path, str] = {}
     for image, name, _ in rows:
         if classes.setdefault(image, name) != name:
             raise DataError(f"{image} is listed as {classes[image]!r} and {name!r}.", file=image)
     if not any(classes.values()):
         return None
-    rows += [_Labelled(image, "", None) for image in found if image not in classes]
-    return _dataset(root, "class table", list(dict.fromkeys(rows)), "Give it a row with its class.")
+    # Lists that only add splits to class folders leave their other images out on purpose.
+    complete = {*classes.values()} <= folder_names and not any(
+        in_folders[image].name for image in classes if image in in_folders
+    )
+    unlisted = (image for image in found if image not in classes)
+    rows += [in_folders[x] if complete else _Labelled(x, "", None) for x in unlisted]
+    dataset = _dataset(
+        root, "class table", list(dict.fromkeys(rows)), "Give it a row with its class."
+    )
+    return dataset.with_issues(issues)
 
 
-def _rows(listing: Path, root: Path, index: dict[str, list[Path]]) -> Iterator[_Labelled]:
-    table = tables.rows(listing, tables.separator_of(listing))
-
-    def candidates(cell: str) -> list[Path]:
-        wanted = Path(cell.replace("\\", "/"))
-        alike = index.get(wanted.name, [])
-        exact = [x for x in alike if x in (listing.parent / wanted, root / wanted)]
-        return exact or [x for x in alike if x.parent.name == wanted.parent.name] or alike
-
-    hits = collections.Counter(c for _, row in table for c, x in enumerate(row) if candidates(x))
-    while table and sum(map(bool, table[0][1])) < 2 and not any(map(candidates, table[0][1])):
-        del table[0]  # A title above the header.
-    if not hits or not table or len(table[0][1]) < 2:
-        return
-    column, first = hits.most_common(1)[0][0], table[0][1]
-    named = column < len(first) and tables.is_file_name(first[column])
-    titles = [""] * len(first) if named or any(map(candidates, first)) else table.pop(0)[1]
-    split = next((c for c, title in enumerate(titles) if _SPLIT_TITLE.fullmatch(title)), None)
-    others = [c for c in range(len(titles)) if c not in (column, split)]
-    others = [c for c in others if _CLASS_TITLE.fullmatch(titles[c])] or others
-    for number, row in table:
-        place = f"{listing}, line {number}"
-        if any(row[len(titles) :]):
-            raise DataError(f"{place}: too many columns. Quote a name with commas.", file=listing)
-        row += [""] * len(titles)
-        own = split_named_in(*([] if split is None else [row[split]]), listing.stem)
-        own = own or split_named_in(*listing.relative_to(root).parent.parts)
-        alike = candidates(row[column]) or [listing.parent / row[column]]
-        if len(alike) > 1:  # Splits often number their files alike.
-            alike = [x for x in alike if split_named_in(x.parent.name) == own] or alike
-        if len(alike) > 1:
-            raise DataError(f"{place} fits both {alike[0]} and {alike[1]}.", file=listing)
-        name = _class_in([row[c] for c in others], [titles[c] for c in others], place, listing)
-        yield _Labelled(alike[0], name and files.class_name(name, listing), own)
+def _class_columns(table: Table, folder_names: set[str]) -> list[int]:
+    """The one column of classes, or those of 0 and 1 per class. None if it holds other things."""
+    columns = list(range(len(table.titles)))
+    values = [{row.cells[column] for row in table.rows} - {""} for column in columns]
+    if titled := [column for column in columns if _CLASS_TITLE.fullmatch(table.titles[column])]:
+        columns = titled
+    elif as_folders := [x for x in columns if values[x] and values[x] <= folder_names]:
+        columns = as_folders[:1]
+    names_files = any(
+        x.lower().endswith((*files.IMAGE_SUFFIXES, ".xml", ".json", ".txt"))
+        for c in columns
+        for x in values[c]
+    )
+    if names_files:
+        return []
+    if len(columns) < 2 or all(values[x] <= {"0", "1"} and table.titles[x] for x in columns):
+        return columns
+    if table.file.suffix.lower() == ".txt":
+        return []
+    message = f"{table.file} has several columns. Title the classes' `label`."
+    raise DataError(message, file=table.file)
 
 
-def _class_in(cells: Sequence[str], titles: Sequence[str], place: str, listing: Path) -> str:
-    """The one cell, or the title of the column that holds a 1 among zeros."""
-    if len(cells) < 2:
-        return "".join(cells)
-    if set(cells) - {"0", "1"}:
-        raise DataError(f"{listing} has several columns. Title the classes' `label`.", file=listing)
-    if cells.count("1") > 1:
-        raise DataError(f"{place} has several classes, and an image can have one.", file=listing)
-    return titles[cells.index("1")] if "1" in cells else ""
+def _with_names(
+    root: Path, table: Table, columns: Sequence[int], in_folders: dict[Path, _Labelled]
+) -> list[_Labelled]:
+    rows = []
+    for place, image, split, cells in table.rows:
+        names = (
+            [table.titles[x] for x in columns if cells[x] == "1"]
+            if columns[1:]
+            else [cells[columns[0]]]
+        )
+        if len(names) > 1:
+            raise DataError(
+                f"{place} has several classes, and an image can have one.", file=table.file
+            )
+        rows.append(
+            _Labelled(image, "".join(names) and files.class_name(names[0], table.file), split)
+        )
+    if not all(row.name.isdecimal() for row in rows if row.name) or columns[1:]:
+        return rows
+    # Numbers stand for the lines of a list of names, or for the images' folders.
+    names_of = {
+        str(number): name for number, name in image_lists.names_near(root, table.file).items()
+    }
+    if not names_of.keys() >= {row.name for row in rows} - {""}:
+        pairs = {(x.name, in_folders[x.image].name) for x in rows if x.image in in_folders}
+        is_one_to_one = (
+            len(pairs) == len({a for a, _ in pairs}) == len({b for _, b in pairs} - {""})
+        )
+        names_of = dict(pairs) if is_one_to_one else {}
+    return [row._replace(name=names_of.get(row.name, row.name)) for row in rows]
+
+
+def read_label_studio(path: Path) -> Dataset | None:
+    """The `choices` in Label Studio's JSON."""
+    root = path if path.is_dir() else path.parent
+    if not (exports := label_studio.exports_at(path)):
+        return None
+    found = files.find_files(root, files.IMAGE_SUFFIXES)
+    index, rows = ImageIndex(root, found, exports), {x: _Labelled(x, "", None) for x in found}
+    for file in exports:
+        for task in label_studio.tasks(file):
+            choices = [x for region in task.regions for x in region.get("choices", ())]
+            if len(choices) > 1:
+                message = f"{file}: {task.image} has several classes, and an image can have one."
+                raise DataError(message, file=file)
+            if choices and (image := index.find_listed(file, [Path(task.image).stem], task.image)):
+                name, split = files.class_name(choices[0], file), split_names.of_labels(root, file)
+                rows[image] = _Labelled(image, name, split)
+    if not any(row.name for row in rows.values()):
+        return None
+    dataset = _dataset(root, "Label Studio", list(rows.values()), "Choose a class for it.")
+    return dataset.with_issues(index.issues)
 
 
 def _dataset(root: Path, kind: str, rows: Sequence[_Labelled], advice: str) -> Dataset:
@@ -160,5 +242,5 @@ def _dataset(root: Path, kind: str, rows: Sequence[_Labelled], advice: str) -> D
         if name:
             relative = image.relative_to(root) if image.is_relative_to(root) else image
             splits[split or UNSPLIT].append(ClassRecord(relative.as_posix(), image, labels[name]))
-    issues = tuple(DataIssue(str(row.image), UNLABELLED, advice) for row in rows if not row.name)
-    return Dataset(str(root), kind, numbered(names), dict(splits), summary(issues), problems=issues)
+    issues = (DataIssue(str(row.image), UNLABELLED, advice) for row in rows if not row.name)
+    return Dataset(str(root), kind, numbered(names), dict(splits)).with_issues(issues)

@@ -48,7 +48,7 @@ def write(
         writer.lose("Classes without any object were left out", len(classes) - len(used))
     if format != "coco" and [x.id for x in classes] != list(range(len(classes))):
         notes.append("The classes keep their names, and lose their ids.")
-    return notes + [f"{what}: {count:,}." for what, count in writer.losses.items()]
+    return notes + writer.notes()
 
 
 def _renamed(names: dict[str, str]) -> int:

@@ -14,8 +14,6 @@ _NUMBER = r"[-+.\de]+"
 # The format, its files' suffixes, what their first kilobytes hold, and the advice.
 _KNOWN = (
     ("Supervisely's format", _JSON, r'"classTitle"|"geometryType"', _TO_COCO),
-    ("Label Studio's JSON", _JSON, r'"from_name"|"original_width"|"annotation_id"',
-        "Export it as COCO or as YOLO."),
     ("Ultralytics' NDJSON", _JSON, r'"type"\s*:\s*"dataset"', "Export it as YOLO's text files."),
     ("ODVG", _JSON, r'"(detection|grounding)"\s*:\s*\{\s*"(instances|caption)"', _TO_COCO),
     ("a list of texts in JSON lines", (".jsonl", ".txt"), r'\A\W*\{"file_?name".*"text"', _TO_LIST),
@@ -37,9 +35,6 @@ _KNOWN = (
         "Export it as COCO or as YOLO."),
     ("a table of run lengths, as on Kaggle", _TABLE,
         r"(?i)\A.*(encoded_?pixels|\brle)|,\"?(\d+ \d+ ){8}", "Decode it to a PNG mask per image."),
-    ("a table of boxes", _TABLE,
-        rf"(?i)\A.*(x_?min|\bbbox|\bx1\b)|\A[^,\n]+(,{_NUMBER}){{4}},[a-z]",
-        "Export it as COCO, Pascal VOC or YOLO."),
     ("a list for text detection, as PaddleOCR has", (".txt",),
         r'\t\[\s*\{.*"(transcription|points)"',
         "Foveal reads cropped text. In PPOCRLabel, choose Export Recognition Result."),

@@ -63,6 +63,11 @@ class Writer(abc.ABC):
         self.root, self.classes = root, classes
         #: How often the format could not hold something, by what became of it.
         self.losses: collections.Counter[str] = collections.Counter()
+        self.remarks: list[str] = []
+
+    def notes(self) -> list[str]:
+        """What the user should know of the written set."""
+        return self.remarks + [f"{what}: {count:,}." for what, count in self.losses.items()]
 
     def add(self, split: str, name: str, image: bytes, labels: Labels) -> None:
         """Writes an image's file under `name`, a relative path, and its labels."""

@@ -1,16 +1,18 @@
 """Which image a label file belongs to, when images of one name lie in several folders."""
 
 import collections
+import copy
 import filecmp
-import functools
 import os
 import re
-from collections.abc import Iterable, Mapping, Sequence
-from pathlib import Path
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 
 from input_pipelines.dataset import split_named_in
+from input_pipelines.disk import files, listing
 from input_pipelines.errors import NO_IMAGE, UNLABELLED, DataError, DataIssue
+from input_pipelines.formats import split_names
 
 MASK_WORD = re.compile(
     r"masks?|labels?(?!l?ed|l?ing)|annot(ations?)?(?!ated)|ground_?truth|segmentation(class|object)"
@@ -23,6 +25,9 @@ _FILE_KIND = re.compile(r"(?<![a-z])(xmls?|jsons?|txt|dir)(?![a-z])")
 _DRAWN_IN = re.compile(r"visuali[sz]|overlay|(?<![a-z])(vis|viz|previews?|drawn)(?![a-z])")
 _SEVERAL_IMAGES = "Skipped labels that fit several images"
 _SEVERAL_LABELS = "Skipped labels whose image has closer ones"
+_NO_LISTED_IMAGE = "Skipped entries of label files that fit no single image"
+#: The issues whose label files are unused.
+UNPAIRED = (NO_IMAGE, _SEVERAL_IMAGES, _SEVERAL_LABELS)
 _UNUSED = "Left out images in folders without labels"
 
 
@@ -35,7 +40,7 @@ class Folder(NamedTuple):
     sign: str  # That name.
 
 
-@functools.lru_cache(maxsize=2**16)
+@listing.memoised
 def _folder(root: str, folder: str) -> Folder:
     parts, holds, sign = [x.lower() for x in Path(os.path.relpath(folder, root)).parts], None, ""
     for part in parts:
@@ -47,7 +52,8 @@ def _folder(root: str, folder: str) -> Folder:
             holds, sign = "images", part
     own = [_FILE_KIND.sub(" ", _IMAGE_WORD.sub(" ", MASK_WORD.sub(" ", x))) for x in parts]
     words = (word for part in own for word in re.findall(r"[^\W\d_]+|\d+", part))
-    return Folder(tuple(split_named_in(x) or x for x in words), split_named_in(*own), holds, sign)
+    split = split_names.of_folder(root, folder)
+    return Folder(tuple(split_named_in(x) or x for x in words), split, holds, sign)
 
 
 def folder_of(root: Path, file: Path) -> Folder:
@@ -59,9 +65,33 @@ def _parent(file: Path) -> str:
     return os.path.dirname(file) or "."
 
 
+def without_upload_prefix(stem: str) -> str:
+    """Label Studio puts eight hex digits before the name of each file that is uploaded."""
+    return re.sub(r"^[0-9a-f]{8}(-|__)", "", stem)
+
+
 def is_for_masks(name: str) -> bool:
     """Whether a folder's name says nothing but that. `mask` and `label` may be classes."""
     return bool(MASK_WORD.fullmatch(name)) and name.lower() not in ("mask", "label")
+
+
+def _require_one_version(rivals: Collection[Sequence[Path]]) -> None:
+    """Refuses two folders that give most images different label files. Masks may be drawn twice."""
+    clashes = [
+        labels[:2]
+        for labels in rivals
+        if len(labels) > 1
+        and labels[0].parent != labels[1].parent
+        and not labels[0].name.lower().endswith((*files.IMAGE_SUFFIXES, ".npy"))
+    ]
+    if len(clashes) > max(1, len(rivals) / 2):
+        for first, second in clashes[:: len(clashes) // 8 + 1]:
+            if not filecmp.cmp(first, second, shallow=False):
+                raise DataError(
+                    f"{first.parent} and {second.parent} hold different labels for the same "
+                    f"images, as in {first.name}. Give the folder of those to train on.",
+                    file=second,
+                )
 
 
 class ImageIndex:
@@ -86,8 +116,46 @@ class ImageIndex:
         self._image_words = {word for words, _ in self._by_place for word in words}
         self._label_words = {word for x in labels for word in folder_of(root, x).words}
 
-    def closest(self, label: Path, stem: str, name: str = "") -> list[Path]:
-        """The best images of this stem, which tie unless they are copies. `name` is the label's."""
+    def copy(self) -> "ImageIndex":
+        """The same images, with `issues` of its own."""
+        other = copy.copy(self)
+        other.issues = list(self.issues)
+        return other
+
+    def knows(self, name: str) -> bool:
+        """Whether some image has this file name or stem, in whatever folder."""
+        name = name.replace("\\", "/").rpartition("/")[2]
+        is_file = name.lower().endswith(files.IMAGE_SUFFIXES)
+        return name in self._by_stem or (is_file and name.rpartition(".")[0] in self._by_stem)
+
+    def listed(self, listing: Path, name: str, split: str | None) -> Path:
+        """The image that a list of the `split` names by its path or stem. It may be missing."""
+        given = PurePosixPath(name.replace("\\", "/"))
+        for folder in (listing.parent, self.root):
+            if os.path.isfile(image := folder / given):
+                return image
+        stem = given.name if given.name in self._by_stem else given.stem
+        alike = self._by_stem.get(stem, [])
+        alike = [x for x in alike if x.name == given.name] or alike
+        alike = [x for x in alike if x.parent.name == given.parent.name] or alike
+        if len(alike) > 1:  # As if the list lay in a folder named after its split.
+            alike = [x for x in alike if folder_of(self.root, x).split == split] or alike
+            ranks = {image: self._rank(listing, image, name) for image in alike}
+            alike = [image for image, rank in ranks.items() if rank == max(ranks.values())]
+        if len(alike) > 1:
+            message = f"{listing} names {name}, which fits both {alike[0]} and {alike[1]}."
+            raise DataError(f"{message} Name it with its folder.", file=listing)
+        return alike[0] if alike else listing.parent / given
+
+    def closest(
+        self, label: Path, stem: str, name: str = "", split: str | None = None
+    ) -> list[Path]:
+        """The best images of this stem, which tie unless they are copies.
+
+        `name` is what the label file calls the image, and `split` is that in the file's own name.
+        """
+        if split:  # As if the file lay in a folder named after its split.
+            label = label.parent / split / label.name
         place = folder_of(self.root, label).words
         for alike in (self._by_place.get((place, stem), ()), self._by_stem.get(stem, ())):
             if len(alike := [x for x in alike if self._may_pair(label, x)]) == 1:
@@ -101,6 +169,7 @@ class ImageIndex:
 
     def find(self, label: Path, stems: Sequence[str], name: str = "") -> Path | None:
         """The one image of the first stem that has any. Otherwise it notes why there is none."""
+        stems = [*stems, without_upload_prefix(stems[0])]
         found = next(filter(None, (self.closest(label, stem, name) for stem in stems)), [])
         if len(found) == 1:
             return found[0]
@@ -115,12 +184,19 @@ class ImageIndex:
             self.issues.append(DataIssue(str(label), NO_IMAGE, advice))
         return None
 
+    def find_listed(self, file: Path, stems: Sequence[str], name: str) -> Path | None:
+        """As `find`, for one of the many images of a file, which its loss leaves in use."""
+        if (image := self.find(file, stems, name)) is None:
+            self.issues[-1] = self.issues[-1]._replace(kind=_NO_LISTED_IMAGE)
+        return image
+
     def one_label_each(self, images: Mapping[Path, Path | None]) -> dict[Path, Path]:
         """Of each label file's image, the pairs in which no closer file has the same image."""
         rivals = collections.defaultdict(list)
         for label, image in images.items():
             if image is not None:
                 rivals[image].append(label)
+        _require_one_version(rivals.values())
         pairs = {}
         for image, labels in rivals.items():
             if len(labels) == 1:

@@ -1,4 +1,4 @@
-"""Which formats serve which labels: a reader for each `data.format`, in the order tried."""
+"""Which formats serve which labels: a reader for each `data.format`, in the order of preference."""
 
 import functools
 from collections.abc import Callable, Sequence
@@ -11,9 +11,11 @@ from input_pipelines.formats.grasps import layouts
 from input_pipelines.formats.masks import layouts as mask_layouts
 from input_pipelines.formats.masks import public
 from input_pipelines.formats.objects import (
+    box_tables,
     coco,
     cvat,
     instance_maps,
+    label_studio,
     labelme,
     panoptic,
     records,
@@ -21,7 +23,7 @@ from input_pipelines.formats.objects import (
     voc,
     yolo,
 )
-from input_pipelines.formats.text import fsns, lists, svhn
+from input_pipelines.formats.text import fsns, line_files, lists, svhn
 
 #: The formats that `convert` and `predict --labels` write.
 WRITERS: dict[str, type[labelled.Writer]] = {
@@ -53,13 +55,15 @@ def _for_objects(masks: bool, class_name: str = "object") -> dict[str, Reader]:
         "voc": lambda path: (masks and instance_maps.read_voc(path)) or voc.read(path, masks),
         "labelme": functools.partial(labelme.read, masks=masks),
         "via": functools.partial(via.read, masks=masks),
+        "label_studio": functools.partial(label_studio.read, masks=masks),
         "yolo": functools.partial(yolo.read, masks=masks),
+        "table": functools.partial(box_tables.read, masks=masks),
         "instance_maps": functools.partial(instance_maps.read_folders, class_name=class_name),
     }
 
 
-def for_class_masks(names: tuple[str, ...] | None) -> dict[str, Reader]:
-    """`names` are those of `data.classes`."""
+def for_class_masks(names: tuple[str, ...] | None, chosen: str | None = None) -> dict[str, Reader]:
+    """`names` are those of `data.classes`, and `chosen` is `data.format`."""
 
     def named(read: Callable[..., Dataset | None]) -> Reader:
         return functools.partial(read, names=names)
@@ -87,8 +91,10 @@ def for_class_masks(names: tuple[str, ...] | None) -> dict[str, Reader]:
         "folders": named(mask_layouts.read_folders),
         **{
             kind: painted(kind)
-            for kind in ("coco", "cvat", "sbd", "labelme", "via", "yolo", "instance_maps")
+            for kind in ("coco", "cvat", "sbd", "labelme", "via", "label_studio", "yolo")
         },
+        # Unasked, it would take any masks that `folders` refuses, and lose their classes.
+        "instance_maps": painted("instance_maps") if chosen else lambda path: None,
         "voc_polygons": self_named(lambda x: records.as_class_masks(voc.read(x, masks=True))),
     }
 
@@ -109,9 +115,47 @@ def for_text(char_map: str | None, svhn_extra: bool) -> dict[str, Reader]:
         "lists": lambda path: lists.read(path, char_map),
         "svhn": functools.partial(svhn.read, extra=svhn_extra),
         "fsns": fsns.read,
+        "files": functools.partial(line_files.read, any_ending=True),
     }
 
 
 def for_classes() -> dict[str, Reader]:
     packs = functools.partial(packed.read, needs=("label",))
-    return {"packed": packs, "table": classes.read_table, "folders": classes.read_folders}
+    return {
+        "packed": packs,
+        "table": classes.read_table,
+        "label_studio": classes.read_label_studio,
+        "folders": classes.read_folders,
+    }
+
+
+def by_problem() -> dict[str, dict[str, Reader]]:
+    """Each problem's readers, as they serve to tell which problem a folder poses."""
+    masks = for_class_masks(None)
+    masks["folders"] = functools.partial(mask_layouts.read_folders, objects=False)
+    texts = for_text(None, False)
+    texts["files"] = functools.partial(line_files.read, any_ending=False)
+    return {
+        "grasping": for_grasps((), "realsense", 1.0),
+        "instances": for_instances("object"),
+        "segmentation": masks,
+        "detection": for_boxes(),
+        "text": texts,
+        "classification": for_classes(),
+    }
+
+
+#: The problem and format of each reader that competes for a bare folder, the richest labels first.
+ENTRANTS = (
+    *(("grasping", name) for name in ("graspnet", "jacquard", "cornell")),
+    *(("segmentation", name) for name in ("panoptic", "cityscapes", "voc", "ade20k")),
+    *(
+        ("detection", name)
+        for name in _for_objects(masks=False)
+        if name not in ("panoptic", "instance_maps")
+    ),
+    *(("segmentation", name) for name in ("lists", "folders")),
+    *(("classification", name) for name in ("table", "label_studio")),
+    *(("text", name) for name in ("lists", "svhn", "fsns", "files")),
+    ("classification", "folders"),
+)

@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from input_pipelines.dataset import Category, Dataset, numbered, split_named_in
+from input_pipelines.dataset import Category, Dataset, numbered, parse_split
 from input_pipelines.disk import files, images
 from input_pipelines.errors import DataError
 from input_pipelines.example import Example, Objects
@@ -130,7 +130,7 @@ def read(root: Path, masks: bool = False, names: tuple[str, ...] | None = None) 
         paths = [str(Path(folder, file)) for file in split.filenames]
         places = [shards.Place(path, i) for path in paths for i in range(shards.count(path))]
         stamp = zlib.crc32(repr([Path(path).stat().st_size for path in paths]).encode())
-        usual = split_named_in(name)
+        usual = parse_split(name)[0]
         splits[usual if usual and usual not in splits else name] = [
             TfdsRecord(f"{name}/{i}", folder, x, stamp, coding) for i, x in enumerate(places)
         ]

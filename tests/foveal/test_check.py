@@ -139,7 +139,7 @@ def test_many_classes_and_odd_names_keep_the_table_short(tmp_path, capsys):
     assert len(checked(cases.put(tmp_path, files))["classes"]) == 3000
     said = capsys.readouterr().out
     assert len(said) < 4000
-    assert "  two\\nlines " in said
+    assert "  two lines " in said
 
 
 def test_a_crowded_image_gets_few_captions(tmp_path, monkeypatch):

@@ -23,8 +23,8 @@ def photos(tmp_path):
 @pytest.fixture
 def clip(tmp_path):
     writer = videos.VideoWriter(tmp_path / "clip.mp4", 10)
-    for example in folders.some_scenes(5, (32, 32)):
-        writer.add(example.image)
+    for number, example in enumerate(folders.some_scenes(5, (32, 32))):
+        writer.add(example.image, number / 10)
     writer.close()
     return tmp_path / "clip.mp4"
 

@@ -39,7 +39,7 @@ class InstanceProblem(ObjectProblem):
     @classmethod
     def open_data(cls, settings: Settings) -> Dataset:
         dataset = cls.open_objects(settings, registry.for_instances(settings["data.class_name"]))
-        if dataset.format != "instance maps":
+        if settings["data.class_name"] not in dict(dataset.classes):
             settings.refuse(("data.class_name",), "these data name their own classes")
         return dataset
 

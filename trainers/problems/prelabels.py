@@ -21,7 +21,7 @@ from trainers.runs import storage
 _TOLERANCE, _MIN_IOU = 0.8, 0.96  # Of a polygon that is simple enough to edit, to its mask.
 _WRITTEN = (
     *("images", "JPEGImages", "annotations", "Annotations", "labels", "masks", UNSPLIT),
-    *("data.yaml", "labels.txt"),
+    *("ImageSets", "data.yaml", "labels.txt", "classes.txt", "labelmap.txt"),
 )
 
 
@@ -69,11 +69,10 @@ class PreLabels:
 
     def finish(self) -> list[str]:
         self._writer.finish()
-        losses = [f"{what}: {count:,}." for what, count in self._writer.losses.items()]
         start = (
             f"{self._writer.root} is now a model-labelled data set in the {self._format} format."
         )
-        return [f"{start} Correct it before you train on it.", *losses]
+        return [f"{start} Correct it before you train on it.", *self._writer.notes()]
 
 
 def _painted(labels: Labels) -> Labels:
@@ -88,8 +87,7 @@ def _painted(labels: Labels) -> Labels:
 def _editable(outline: bytes, size: tuple[int, ...]) -> bytes:
     """Polygons of few corners in place of a bitmap, unless they would change it."""
     box, mask = instance_masks.cut(outlines.to_mask(outline, size, ""))
-    count, parts = cv2.connectedComponents(mask.view(np.uint8))
-    exact = (tracing.polygon_of(parts == part).astype(np.float32) for part in range(1, count))
+    exact = (polygon.astype(np.float32) for polygon in tracing.polygons_of(mask))
     polygons = [cv2.approxPolyDP(polygon, _TOLERANCE, True)[:, 0] for polygon in exact]
     if not (simple := outlines.of_polygons(polygons)):
         return outline

@@ -1,79 +1,69 @@
-"""Telling from a folder's labels which problem it poses. Of several, the richest is taken."""
+"""Telling from a folder's labels which problem it poses."""
 
 import contextlib
+import dataclasses
 from collections.abc import Mapping, Sequence
 
 from input_pipelines import formats
 from input_pipelines.dataset import Dataset
-from input_pipelines.disk import listing
-from input_pipelines.errors import DataError, InstanceIdsError, NoLabelsError, UnreadableError
+from input_pipelines.errors import DataError, InstanceIdsError, UnreadableError
 from input_pipelines.example import Example, Record
 from input_pipelines.formats import registry
+from input_pipelines.formats.competition import Contest, Reading
 from input_pipelines.splitting.roles import training_split
 
-_MASK_FORMATS = ("panoptic", "cityscapes", "voc", "ade20k", "lists", "folders")
-_MIN_IMAGES_PER_CLASS = 3  # With fewer on average, a table's labels are taken for texts.
+# With fewer images per class on average, a table's labels are taken for texts.
+_MIN_IMAGES_PER_CLASS = 3
+_MAX_WORDS_AS_CLASSES = 100  # In a plain list, which is the usual form of texts.
 _MAX_FILL = 0.97  # A mask that fills more of its box is a rectangle, and so no outline.
+_REASONS = {
+    "grasping": "The labels are {}'s grasps.",
+    "instances": "The {} labels outline each object.",
+    "segmentation": "The masks give each pixel a class.",
+    "detection": "The {} labels are boxes.",
+    "classification": "Each image has one class, by its {}.",
+    "text": "Each image comes with its text.",
+}
 
 
-@listing.remembered()
 def recognise(path: str, chosen: str | None = None) -> tuple[str, str]:
-    """The problem's name and the reason, for the data at `path` in the `chosen` format, if any."""
+    """The problem's name and the reason, for the data at `path` in the `chosen` format, if any.
 
-    def read(readers: Mapping[str, formats.Reader], names: Sequence[str]) -> Dataset | None:
-        wanted = {name: readers[name] for name in names if chosen in (None, name)}
-        with contextlib.suppress(NoLabelsError):
-            return formats.read(path, wanted)
-        return None
-
-    tables = {
-        "grasping": registry.for_grasps((), "realsense", 1.0),
-        "instances": registry.for_instances("object"),
-        "segmentation": registry.for_class_masks(None),
-        "detection": registry.for_boxes(),
-        "text": registry.for_text(None, False),
-        "classification": registry.for_classes(),
-    }
-    for problem, readers in tables.items():  # These two say what they hold, and refuse the rest.
-        with contextlib.suppress(DataError):
-            if found := read(readers, [name for name in ("packed", "tfds") if name in readers]):
-                return problem, f"The {found.format} set holds labels for it."
-
-    def read_as(problem: str, *skipped: str) -> Dataset | None:
-        skipped = (*skipped, "packed", "tfds", "instance_maps")
-        return read(tables[problem], [name for name in tables[problem] if name not in skipped])
-
-    if found := read_as("grasping"):
-        return "grasping", f"The labels are {found.format}'s grasps."
-    outlined = None
-    if boxes := read_as("detection"):
-        with contextlib.suppress(DataError):  # Boxes without outlines.
-            outlined = read_as("instances")
-        if outlined and 2 * _size(outlined) >= _size(boxes) and _has_outlines(outlined):
-            return "instances", f"The {outlined.format} labels outline each object."
-    try:
-        masks = read(tables["segmentation"], ("panoptic", "voc") if boxes else _MASK_FORMATS)
-    except InstanceIdsError:
-        return "instances", "Each mask numbers its objects."
-    if masks and not (boxes and 2 * _size(masks) < _size(boxes)):
-        return "segmentation", "The masks give each pixel a class."
-    if boxes:
-        return "detection", f"The {boxes.format} labels are boxes."
-    texts = None
-    with contextlib.suppress(DataError):  # It is raised below, unless they are classes.
-        texts = read_as("text")
-    if not texts and chosen is None:  # Folders of a foreign format would pass for classes.
-        formats.explain_missing_labels(path, images=False)
-    classes = None
-    with contextlib.suppress(DataError):  # Texts may be listed in ways that classes cannot.
-        classes = read_as("classification", "folders")
-    repeated = classes and _size(classes) >= _MIN_IMAGES_PER_CLASS * len(classes.classes)
-    if not repeated and (texts or read_as("text")):
-        return "text", "Each image is listed with its text."
-    if found := read_as("classification"):
-        return "classification", f"Each image has one class, by its {found.format}."
-    formats.explain_missing_labels(path)
-    raise NoLabelsError(f"Found no labels in {path}. The layouts are in docs/data.md.")
+    The readers of all problems compete. Of those that explain at least half as many images as the
+    best one, the richest problem is taken.
+    """
+    tables = registry.by_problem()
+    with formats.contest_at(path) as contest:
+        for problem, readers in tables.items():  # These say what they hold, and refuse the rest.
+            for name in readers.keys() & {"packed", "tfds"}:
+                with contextlib.suppress(DataError):
+                    if chosen in (None, name) and (found := readers[name](contest.path)):
+                        return problem, f"The {found.format} set holds labels for it."
+        entrants = {
+            f"{problem} {name}": tables[problem][name] for problem, name in registry.ENTRANTS
+        }
+        entrants = {name: x for name, x in entrants.items() if chosen in (None, name.split()[1])}
+        contest.yielding = ["classification table"]  # Texts may be listed as classes cannot.
+        contest.run(entrants)
+        if any(
+            isinstance(error, InstanceIdsError) for error in contest.errors.values()
+        ) and not any(x.name.startswith("detection") for x in contest.readings):
+            return "instances", "Each mask numbers its objects, or shows one."
+        if (best := contest.best()) is None:
+            if not contest.errors:
+                raise formats.no_labels(contest, "labels")
+            name, error = next(iter(contest.errors.items()))
+            error.problem = name.split()[0]
+            raise error
+        reading = next(x for x in contest.readings if 2 * x.weight >= best.weight)
+        problem, name = reading.name.split()
+        if not reading.label_files:  # Raises if labels lie beside the class folders.
+            contest.accounted(dataclasses.replace(reading, name=name), chosen is not None)
+        if problem in ("detection", "segmentation") and _has_outlines(contest, tables, reading):
+            problem = "instances"
+        if problem == "classification" and name == "table" and _holds_texts(reading):
+            problem = "text"
+        return problem, _REASONS[problem].format(reading.dataset.format)
 
 
 def readable_examples(records: Sequence[Record], count: int) -> list[Example]:
@@ -85,11 +75,26 @@ def readable_examples(records: Sequence[Record], count: int) -> list[Example]:
     return examples
 
 
-def _size(dataset: Dataset) -> int:
-    return len({record.name for records in dataset.splits.values() for record in records})
+def _holds_texts(reading: Reading) -> bool:
+    dataset = reading.dataset
+    names = {category.name for category in dataset.classes}
+    folders = {part for image in reading.records for part in image.split("/")[:-1]}
+    if len(names) > 1 and names <= folders:
+        return False
+    is_plain_list = all(file.lower().endswith((".txt", ".lst")) for file in reading.label_files)
+    many_words = len(names) > _MAX_WORDS_AS_CLASSES and not "".join(names).isdecimal()
+    return (is_plain_list and many_words) or reading.weight < _MIN_IMAGES_PER_CLASS * len(names)
 
 
-def _has_outlines(dataset: Dataset) -> bool:
-    examples = readable_examples(dataset.split(training_split(dataset)), 16)
-    outlined = [mask.mean() < _MAX_FILL for x in examples for mask in x.instances or ()]
-    return 2 * sum(outlined) > len(outlined)
+def _has_outlines(
+    contest: Contest, tables: Mapping[str, Mapping[str, formats.Reader]], reading: Reading
+) -> bool:
+    """Whether the same format also gives most objects a mask that is no mere rectangle."""
+    reader, outlined = tables["instances"].get(reading.name.split()[1]), None
+    with contextlib.suppress(DataError):  # Boxes without outlines.
+        outlined = reader and reader(contest.path)
+    if not isinstance(outlined, Dataset) or 2 * Reading("", outlined, set()).size < reading.size:
+        return False
+    examples = readable_examples(outlined.split(training_split(outlined)), 16)
+    shaped = [mask.mean() < _MAX_FILL for x in examples for mask in x.instances or ()]
+    return 2 * sum(shaped) > len(shaped)

@@ -59,7 +59,7 @@ class SegmentationProblem(Task):
         inherited = "data.path" in settings.overrides and "data.classes" not in settings.overrides
         if inherited and path.is_dir() and class_files.find(path):
             names = None  # Names given for another folder yield to this one's own.
-        readers = registry.for_class_masks(names)
+        readers = registry.for_class_masks(names, settings["data.format"])
         return formats.recognise(settings["data.path"], readers, settings["data.format"])
 
     @classmethod

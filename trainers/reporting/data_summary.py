@@ -29,7 +29,8 @@ def contents(
         rows[f"  {console.one_line(name)}"] = [x.get(name, 0) for x in balance.values()]
     width = max(map(len, rows))
     lines = [f"{dataset.source} ({dataset.format})"]
-    lines += [note for note in dataset.notes if note not in summary(dataset.problems)]
+    counted = summary(dataset.problems)
+    lines += [*(note for note in dataset.notes if note not in counted), *unused(dataset)]
     lines += ["", " " * width + "".join(f"{name:>14}" for name in stats)]
     lines += [name.ljust(width) + "".join(f"{n:>14,}" for n in row) for name, row in rows.items()]
     lines += [f"  These are the commonest and the rarest. --json has {hidden:,} more."] * bool(
@@ -38,6 +39,13 @@ def contents(
     lines += _histogram("Images by their longer side", [max(x.size) for x in everything])
     lines += _histogram("Objects by their side", [side for x in everything for side in x.sides])
     return "\n".join([*lines, ""])
+
+
+def unused(dataset: Dataset) -> list[str]:
+    """A line for each kind of file that was not read."""
+    return [
+        f"Unused {kind}: {count:,}, such as {example}." for kind, count, example in dataset.unused
+    ]
 
 
 def _histogram(title: str, pixels: Sequence[int]) -> list[str]:

@@ -11,7 +11,7 @@ from clu import parameter_overview
 from models.layers.ops import tuned_layers
 from trainers import feature_cache
 from trainers.experiment import Experiment
-from trainers.reporting import console
+from trainers.reporting import console, data_summary
 from trainers.state import Tensors
 
 _CLASSES_SHOWN = 12
@@ -31,7 +31,8 @@ def introduction(experiment: Experiment) -> str:
     wrapper = textwrap.TextWrapper(100, "Derived:  ", " " * 10, break_on_hyphens=False)
     lines = [config.description] if config.description else []
     classes = f"; {len(names)} classes ({shown})" if names else ""
-    lines += [f"Data:     {source}: {splits}{classes}", *(" " * 10 + x for x in dataset.notes)]
+    notes = *dataset.notes, *data_summary.unused(dataset)
+    lines += [f"Data:     {source}: {splits}{classes}", *(" " * 10 + x for x in notes)]
     if len(experiment.levels) > 1:
         for number, level in enumerate(experiment.levels, start=1):
             lines.append(f"Level {number}:  {level.source}, {len(level.splits['train']):,} train")

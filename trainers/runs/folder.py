@@ -9,6 +9,7 @@ import safetensors.numpy
 from etils import epath
 
 from input_pipelines.dataset import Category
+from input_pipelines.disk import files
 from input_pipelines.disk.fingerprint import Fingerprint
 from input_pipelines.splitting.history import SeenImages
 from trainers.config.values import Values, flatten, nest
@@ -40,6 +41,10 @@ class RunRecord:
                 f"{source} has format {version}, from a newer Foveal. Upgrade to open it."
             )
         classes = tuple(Category(**category) for category in saved.pop("classes"))
+        tidied = tuple(Category(files.tidy_name(name), id) for name, id in classes)
+        # Readers now tidy names. A text's characters stay, and so do names that would merge.
+        if all(len(name) > 1 for name, _ in classes) and len(dict(tidied)) == len(classes):
+            classes = tidied
         return cls(flatten(saved.pop("config")), classes, saved)
 
     def to_json(self) -> dict[str, Any]:

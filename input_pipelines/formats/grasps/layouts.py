@@ -7,11 +7,12 @@ import re
 from collections.abc import Collection
 from pathlib import Path
 
-from input_pipelines.dataset import UNSPLIT, Dataset, split_named_in
+from input_pipelines.dataset import UNSPLIT, Dataset
 from input_pipelines.disk import cache, files
 from input_pipelines.errors import DataError
 from input_pipelines.formats.grasps import labels
 from input_pipelines.formats.grasps.records import GraspRecord
+from input_pipelines.formats.pairing import folder_of
 from input_pipelines.grasping import depth
 
 GRASPNET = "GraspNet-1Billion"
@@ -69,7 +70,7 @@ def _by_folder(
     splits = collections.defaultdict(list)
     for record in records:
         record = dataclasses.replace(record, remember=len(records) <= _MAX_IN_MEMORY)
-        splits[split_named_in(*Path(record.name).parent.parts) or UNSPLIT].append(record)
+        splits[folder_of(root, record.label_path).split or UNSPLIT].append(record)
     return Dataset(str(root), kind, (), dict(splits), notes) if records else None
 
 

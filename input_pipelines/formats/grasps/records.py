@@ -27,6 +27,11 @@ class GraspRecord:
     def has_point_cloud(self) -> bool:
         return self.depth_path is not None and self.depth_path.suffix.lower() == ".txt"
 
+    @property
+    def paths(self) -> tuple[Path, ...]:
+        inputs = tuple(filter(None, (self.depth_path, self.colour_path)))
+        return (*(inputs or [self.label_path]), self.label_path)
+
     def load(self) -> Example:
         return self._remembered if self.remember else self._read()
 

@@ -67,6 +67,7 @@ def _read(path: Path) -> list[Named] | None:
             classes = [x._replace(value=None) for x in classes]
         elif len({x.value for x in classes}) < len(classes):
             raise DataError(f"{path} gives several classes the same value.", file=path)
+    classes = [named._replace(name=files.tidy_name(named.name)) for named in classes]
     names = [named.name for named in classes]
     if twice := [name for name in names if names.count(name) > 1]:
         raise DataError(f"{path} lists the class {twice[0]!r} twice.", file=path)

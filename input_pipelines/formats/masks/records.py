@@ -160,6 +160,10 @@ class MaskRecord:
     mask_path: Path
     coding: MaskEncoding
 
+    @property
+    def paths(self) -> tuple[Path, ...]:
+        return self.path, self.mask_path
+
     def load(self) -> Example:
         mask = self.coding.read(self.mask_path)
         return Example(self.name, image_under(self.path, self.mask_path, mask), mask=mask)

@@ -9,11 +9,11 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from input_pipelines import instance_masks
-from input_pipelines.dataset import UNSPLIT, Category, Dataset, split_named_in
+from input_pipelines.dataset import UNSPLIT, Category, Dataset, parse_split
 from input_pipelines.disk import files
 from input_pipelines.errors import CLIPPED, MALFORMED, DataError, parsing
 from input_pipelines.formats import labelled
-from input_pipelines.formats.objects import coco_files, outlines, records
+from input_pipelines.formats.objects import coco_files, outlines, records, tracing
 from input_pipelines.formats.objects.collector import Collector, ImageAnnotation, ObjectAnnotation
 from input_pipelines.formats.objects.table import AnnotationTable
 from input_pipelines.formats.pairing import ImageIndex
@@ -47,10 +47,12 @@ def _collect(path: Path, found: list[Path], nearby: list[Path]) -> Collector:
             with parsing(file, "COCO"):
                 _add(collector, file, document, coco_files.split_of(path, file) or UNSPLIT, index)
             used.append(file)
+        else:
+            files.forget(file)
     for file in (x for x in nearby if x not in used):
         if not files.head(file).strip():
             collector.note(file, "Skipped label files that are empty", "Export it again.")
-        elif coco_files.is_coco(file) or split_named_in(file.stem):
+        elif coco_files.is_coco(file) or parse_split(file.stem)[0]:
             collector.note(file, "Skipped JSON files without COCO's objects", "Nothing is read.")
     _require_plausible(collector, used)
     if path.is_dir():
@@ -113,6 +115,9 @@ def _add(
                 collector.note(file, "Skipped masks with damaged run lengths", advice)
                 if not any(item.get("bbox") or ()):
                     continue
+            collector.skipped_fields.update(
+                key for key, x in attributes.items() if x and key not in ("rotation", "is_crowd")
+            )
             found = _item(item, name, outlined, file, place)
             # CVAT, which writes `occluded`, and others mark every painted mask as a crowd.
             painted = "occluded" in attributes or mostly_crowds or item["category_id"] not in single
@@ -169,7 +174,7 @@ def _item(
     item: dict[str, Any], name: str, outlined: bool, file: Path, place: str
 ) -> ObjectAnnotation:
     """Among `outlined` objects, a rotated box is an outline too."""
-    outline = item.get("segmentation") or b""
+    outline, rotated = item.get("segmentation") or b"", False
     if isinstance(outline, str):
         message = f"{file}, {place}: `segmentation` must be polygons or RLE ({outline})."
         raise DataError(message, file=file)
@@ -182,12 +187,13 @@ def _item(
             if not outline and (degrees := float(_attributes(item).get("rotation") or 0)):
                 corners = outlines.corners(box, math.radians(degrees))  # CVAT's rotated box.
                 box = (*corners.min(0).tolist(), *corners.max(0).tolist())
-                outline = outlines.of_polygons([corners] * outlined)
+                outline, rotated = outlines.of_polygons([corners] if outlined else []), True
         area = float(item.get("area") or 0)
     except MALFORMED as error:
         message = f"{file}, {place}: `bbox` must be [x, y, width, height]."
         raise DataError(message, file=file) from error
-    return ObjectAnnotation(name, box, outline, area if area > 0 else None, _is_crowd(item))
+    stated = area if area > 0 else None
+    return ObjectAnnotation(name, box, outline, stated, _is_crowd(item), rotated=rotated)
 
 
 def _is_crowd(item: dict[str, Any]) -> bool:
@@ -199,10 +205,16 @@ def _attributes(item: dict[str, Any]) -> dict[str, Any]:
 
 
 class CocoWriter(labelled.Writer):
-    """One JSON file per split. What is no polygon becomes run lengths."""
+    """One JSON file per split. Objects are polygons, as Label Studio needs, and crowds are RLE."""
 
     def __init__(self, root: Path, classes: Sequence[Category]) -> None:
-        super().__init__(root, classes)
+        # CVAT takes the id 0 for no label.
+        shift = int(any(category.id == 0 for category in classes))
+        super().__init__(root, [Category(name, id + shift) for name, id in classes])
+        if shift:
+            self.remarks.append(
+                "COCO's category ids count from 1, so each is its class's id plus 1."
+            )
         self._documents: dict[str, dict[str, list[Any]]] = {}
 
     def add_labels(self, split: str, name: PurePosixPath, labels: labelled.Labels) -> None:
@@ -211,14 +223,16 @@ class CocoWriter(labelled.Writer):
         image = {"id": id, "file_name": str(name), "width": width, "height": height}
         document["images"].append(image)
         for index, (x0, y0, x1, y1) in enumerate(objects.boxes.tolist()):
+            outline, is_crowd = labels.outlines[index], bool(objects.crowd[index])
+            segmentation, area = _segmentation(outline, is_crowd, labels.size, name)
             item = {
                 "id": len(document["annotations"]) + 1,
                 "image_id": id,
                 "category_id": self.classes[objects.labels[index]].id,
                 "bbox": [x0, y0, x1 - x0, y1 - y0],
-                "area": float(objects.areas[index]),
+                "area": area or (x1 - x0) * (y1 - y0),
                 "iscrowd": int(objects.crowd[index]),
-                "segmentation": _segmentation(labels.outlines[index], labels.size, name),
+                "segmentation": segmentation,
             }
             if objects.crowd[index]:  # Or a file with many would be read as painted objects.
                 item["attributes"] = {"is_crowd": True}
@@ -231,12 +245,19 @@ class CocoWriter(labelled.Writer):
         categories = [{"id": id, "name": name, "supercategory": ""} for name, id in self.classes]
         for split, document in self._documents.items():
             file = self.root / "annotations" / f"instances_{split}.json"
-            files.write(file, json.dumps({"categories": categories, **document}))
+            files.write(
+                file, json.dumps({"info": {}, "licenses": [], "categories": categories, **document})
+            )
 
 
-def _segmentation(outline: bytes, size: tuple[int, ...], name: object) -> Any:
-    if outline and (parts := outlines.polygons(outline)):
-        return [part.ravel().tolist() for part in parts]
+def _segmentation(
+    outline: bytes, is_crowd: bool, size: tuple[int, ...], name: object
+) -> tuple[Any, int]:
+    """An object's `segmentation`, and its area in pixels, which is 0 for a bare box."""
     if not outline:
-        return []
-    return instance_masks.to_rle(*instance_masks.cut(outlines.to_mask(outline, size, name)), size)
+        return [], 0
+    mask = outlines.to_mask(outline, size, name)
+    parts = outlines.polygons(outline)
+    if is_crowd and not parts:
+        return instance_masks.to_rle(*instance_masks.cut(mask), size), int(mask.sum())
+    return [part.ravel().tolist() for part in parts or tracing.polygons_of(mask)], int(mask.sum())

@@ -5,10 +5,10 @@ import re
 from collections.abc import Collection, Sequence
 from pathlib import Path, PurePosixPath
 
-from input_pipelines.dataset import split_named_in
+from input_pipelines.dataset import parse_split, split_named_in
 from input_pipelines.disk import files
 from input_pipelines.errors import DataError
-from input_pipelines.formats import pairing
+from input_pipelines.formats import pairing, split_names
 
 _FIRST_KEYS = re.compile(rb'"(images|annotations|categories|licenses|info)"\s*:\s*[\[{]')
 
@@ -36,7 +36,7 @@ def is_panoptic(file: Path) -> bool:
 
 def split_of(path: Path, file: Path) -> str | None:
     """The split that a file's name or its folders within the set at `path` give."""
-    return None if file == path else split_named_in(file.stem, *file.relative_to(path).parent.parts)
+    return None if file == path else split_names.of_labels(path, file)
 
 
 def images_of(path: Path) -> tuple[Path, list[Path]]:
@@ -61,12 +61,10 @@ def image_paths(
     file: Path, names: Sequence[str], index: pairing.ImageIndex, without: Collection[Path] = ()
 ) -> list[Path]:
     """The file for each name: in one of the usual folders, or else wherever only one fits."""
-    split = split_named_in(file.stem)
+    split = parse_split(file.stem)[0]
 
     def searched(name: str) -> Path | None:
-        # As if the labels lay in a folder named after their split.
-        place = file.parent / (split or "") / file.name
-        found = index.closest(place, PurePosixPath(name).stem, name)
+        found = index.closest(file, PurePosixPath(name).stem, name, split)
         if len(found) > 1:
             message = f"{file} names {name}, which fits both {found[0]} and {found[1]}."
             raise DataError(f"{message} Remove one, or name it with its folder.", file=file)

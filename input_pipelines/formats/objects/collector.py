@@ -1,5 +1,6 @@
 """Validation of every format's objects, on their way into an `AnnotationTable`."""
 
+import collections
 import contextlib
 import dataclasses
 import math
@@ -9,11 +10,12 @@ from typing import NamedTuple
 
 from input_pipelines.disk import limits
 from input_pipelines.errors import CLIPPED, DataError, DataIssue
+from input_pipelines.formats.objects import outlines
 from input_pipelines.formats.pairing import ImageIndex
 
 # A box may pass its image's edge by this many pixels, as rounding often makes it.
 _SLACK = 1
-_MAX_ERRORS = 1000
+_MAX_ERRORS, _MAX_NAMED_FIELDS = 1000, 20
 
 
 class ObjectAnnotation(NamedTuple):
@@ -25,6 +27,7 @@ class ObjectAnnotation(NamedTuple):
     area: float | None = None
     crowd: bool = False
     difficult: bool = False
+    rotated: bool = False  # Whether `box` is the upright one around a rotated box.
 
 
 @dataclasses.dataclass
@@ -51,6 +54,17 @@ class Collector:
         self.rectangles_are_shapes = False
         #: The classes that have lost an outline to damage, so that their boxes are no shapes.
         self.damaged: set[str] = set()
+        #: By file, for each rotated box, whether it has an outline that keeps its angle.
+        self.rotated: dict[str, list[bool]] = collections.defaultdict(list)
+        #: The attributes and columns that hold something, and that nothing reads.
+        self.skipped_fields: set[str] = set()
+        self.remarks: list[str] = []  # On how the labels were read.
+
+    def notes(self) -> list[str]:
+        skipped = ", ".join(sorted(self.skipped_fields)[:_MAX_NAMED_FIELDS])
+        return self.remarks + (
+            [f"Fields of the labels that are not used: {skipped}."] if skipped else []
+        )
 
     @contextlib.contextmanager
     def deferring_errors(self, file: Path) -> Iterator[None]:
@@ -93,4 +107,6 @@ class Collector:
         if len(annotation.items) == limits.OBJECTS:
             message = f"{file}: {annotation.name} is past the limit of {limits.OBJECTS:,} objects."
             raise DataError(message, file=file)
+        if item.rotated or outlines.is_rotated_box(item.outline):
+            self.rotated[str(file)].append(bool(item.outline))
         annotation.items.append(ObjectAnnotation(item.name, (x0, y0, x1, y1), *item[2:]))

@@ -13,11 +13,12 @@ import numpy as np
 from input_pipelines.dataset import UNSPLIT, Dataset, split_named_in
 from input_pipelines.disk import files, limits
 from input_pipelines.errors import DataError, parsing
+from input_pipelines.formats import split_names
 from input_pipelines.formats.objects import outlines, records, shapes
 from input_pipelines.formats.objects.collector import Collector, ImageAnnotation
 from input_pipelines.formats.objects.shapes import Shape
 from input_pipelines.formats.objects.table import AnnotationTable
-from input_pipelines.formats.pairing import ImageIndex
+from input_pipelines.formats.pairing import ImageIndex, folder_of
 
 _ROOT_TAG = re.compile(rb"<annotations[\s>]")
 
@@ -54,7 +55,8 @@ def _collect(root: Path, labels: list[Path], found: list[Path]) -> Collector:
                     message = f"{image} is listed twice, in {owners[image]} and {file}."
                     raise DataError(f"{message} Give one file as data.path.", file=file)
                 owners[image], name = file, image.relative_to(root)
-                split = split_named_in(frame.subset, *name.parent.parts, file.stem) or UNSPLIT
+                split = split_named_in(frame.subset) or folder_of(root, image).split
+                split = split or split_names.of_labels(root, file) or UNSPLIT
                 annotation = ImageAnnotation(name.as_posix(), image, frame.size, [split])
                 in_order = sorted(frame.drawn, key=lambda x: int(x[1].get("z_order") or 0))
                 drawn = (_shape(*pair, frame.name, collector, file) for pair in in_order)
@@ -85,7 +87,7 @@ def _image_of(file: Path, frame: _Frame, present: set[Path], index: ImageIndex) 
             return image
     # A video's frames are named without their suffix. `val.xml` means the images in `val/`.
     given = f"{frame.subset or file.stem}/{name}"
-    return index.find(file, [name.stem, name.name], given)
+    return index.find_listed(file, [name.stem, name.name], given)
 
 
 def _shape(label: str, xml: Element, image: str, collector: Collector, file: Path) -> Shape | None:
@@ -94,6 +96,9 @@ def _shape(label: str, xml: Element, image: str, collector: Collector, file: Pat
 
     label, place = files.class_name(label, file), f"{image}, a {xml.tag} of {label}"
     group = None if xml.get("group_id", "0") == "0" else xml.get("group_id")
+    collector.skipped_fields.update(x.get("name", "attribute") for x in xml.findall("attribute"))
+    if xml.get("occluded") == "1":
+        collector.skipped_fields.add("occluded")
     turn, outline = math.radians(float(xml.get("rotation") or 0)), b""
     if xml.tag == "box":
         box = numbers("xtl", "ytl", "xbr", "ybr")

@@ -12,11 +12,11 @@ import cv2
 import numpy as np
 
 from input_pipelines import instance_masks
-from input_pipelines.dataset import UNSPLIT, Dataset, numbered, split_named_in
+from input_pipelines.dataset import UNSPLIT, Dataset, numbered
 from input_pipelines.disk import files, images
-from input_pipelines.errors import DataError, UnreadableError, summary
+from input_pipelines.errors import DataError, UnreadableError
 from input_pipelines.example import IGNORE, Example, Objects
-from input_pipelines.formats.masks import class_files, layouts, public, records
+from input_pipelines.formats.masks import class_files, layers, layouts, mask_files, public, records
 from input_pipelines.formats.masks.records import COLOUR, MaskEncoding
 
 _SBD_SPLIT = (
@@ -32,6 +32,10 @@ class MapRecord:
     classes_path: Path | None = None  # A class map with the background at 0. None is one class.
     coding: MaskEncoding | None = None
     blobs: bool = False  # The map is binary, so each connected component is an object.
+
+    @property
+    def paths(self) -> tuple[Path, ...]:
+        return tuple(filter(None, (self.path, self.ids_path, self.classes_path)))
 
     def load(self) -> Example:
         ids = _as_ids(_read(self.ids_path))
@@ -155,35 +159,20 @@ def read_voc(path: Path) -> Dataset | None:
 
 
 def read_folders(root: Path, class_name: str) -> Dataset | None:
-    """Images and maps paired by name. `train.txt` and `val.txt` may list the images."""
-    pairs, problems = layouts.find_pairs(root)
+    """Images paired by name with a map each, or with a mask file for each object."""
+    index, matches = mask_files.matches(root)
+    if (found := layers.find(root, matches)) and found.are_objects:
+        issues = layouts.unpaired(index, found.by_image)
+        return layers.dataset_of(root, found, class_name).with_issues(issues)
+    pairs, issues = layouts.find_pairs(root)
     if not pairs:
         return None
     if len(class_files.find(root) or ()) > 2:
         raise DataError(f"{root} names the classes in its masks, and they tell no objects apart.")
-    listed = _listed_splits(root, [pair.image for pair in pairs])
     splits, blobs = collections.defaultdict(list), _are_binary([pair.mask for pair in pairs])
     for split, image, ids in pairs:
-        record = MapRecord(image.relative_to(root).as_posix(), image, ids, blobs=blobs)
-        for name in listed.get(image, [split]):
-            splits[name].append(record)
+        splits[split].append(MapRecord(image.relative_to(root).as_posix(), image, ids, blobs=blobs))
     each = "blob" if blobs else "value"
     note = f"Each {each} in a mask is read as one object of the class {class_name!r}."
-    classes, notes = numbered([class_name]), (*summary(problems), note)
-    return Dataset(str(root), "instance maps", classes, dict(splits), notes, problems=problems)
-
-
-def _listed_splits(root: Path, images: Sequence[Path]) -> dict[Path, list[str]]:
-    known = {name: x for x in images for name in (x.stem, x.name, x.relative_to(root).as_posix())}
-    splits = collections.defaultdict(list)
-    for listing in sorted(root.glob("*.txt")):
-        if (split := split_named_in(listing.stem)) is None:
-            continue
-        for number, line in enumerate(files.read_lines(listing), start=1):
-            if not line:
-                continue
-            if (image := known.get(line) or known.get(line.split()[0])) is None:
-                message = f"{listing}, line {number}: there is no image {line} with a mask."
-                raise DataError(message, file=listing)
-            splits[image].append(split)
-    return splits
+    dataset = Dataset(str(root), "instance maps", numbered([class_name]), dict(splits), (note,))
+    return dataset.with_issues(issues)

@@ -13,7 +13,7 @@ import numpy as np
 from PIL import Image
 
 from input_pipelines import instance_masks
-from input_pipelines.dataset import UNSPLIT, Dataset, split_named_in
+from input_pipelines.dataset import UNSPLIT, Dataset
 from input_pipelines.disk import files, images
 from input_pipelines.errors import DataError, parsing
 from input_pipelines.formats import labelled
@@ -48,9 +48,7 @@ def _collect(root: Path, labels: list[Path], found: list[Path]) -> Collector:
             if image := _image_of(file, document, index):
                 name = file.relative_to(root).with_suffix(image.suffix)
                 size = files.declared_size(document.get("imageWidth"), document.get("imageHeight"))
-                split = (
-                    split_named_in(*name.parent.parts) or folder_of(root, image).split or UNSPLIT
-                )
+                split = folder_of(root, file).split or folder_of(root, image).split or UNSPLIT
                 annotations[file] = ImageAnnotation(name.as_posix(), image, size, [split])
                 shapes.add(collector, annotations[file], list(filter(None, drawn)), file)
                 if any((document.get("flags") or {}).values()):
@@ -79,6 +77,10 @@ def _shape(shape: dict[str, Any], number: int, collector: Collector, file: Path)
     kind, place = (shape.get("shape_type") or "polygon").strip().lower(), f"shape {number}"
     label, group = files.class_name(shape["label"], file), shape.get("group_id")
     difficult = shape.get("difficult") is True  # X-AnyLabeling's.
+    flags = [key for key, is_set in (shape.get("flags") or {}).items() if is_set]
+    collector.skipped_fields.update(
+        flags, (x for x in ("description", "attributes") if shape.get(x))
+    )
     if kind not in (*_POLYGONS, *_WITHOUT_AREA, "rectangle", "circle", "mask"):
         raise DataError(f"{file}, {place}: LabelMe has no shape_type {kind!r}.", file=file)
     points, outline = np.array(shape["points"], np.float64).reshape(-1, 2), b""

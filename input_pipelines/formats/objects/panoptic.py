@@ -28,6 +28,10 @@ class PanopticRecord:
     segments: Mapping[int, tuple[int, bool]]  # By id: the label or -1, and whether it is a crowd.
     as_objects: bool
 
+    @property
+    def paths(self) -> tuple[Path, ...]:
+        return self.path, self.ids_path
+
     def load(self) -> Example:
         ids = self._ids()
         image = records.image_under(self.path, self.ids_path, ids)
@@ -117,7 +121,9 @@ def _records(
     as_objects: bool,
 ) -> list[PanopticRecord]:
     labels = {category.name: label for label, category in enumerate(classes)}
-    by_id = {x["id"]: labels.get(str(x["name"]).strip(), -1) for x in document["categories"]}
+    by_id = {
+        x["id"]: labels.get(files.tidy_name(str(x["name"])), -1) for x in document["categories"]
+    }
     names = {x["id"]: x["file_name"].replace("\\", "/") for x in document["images"]}
     annotations = document["annotations"]
     given = [names[x["image_id"]] for x in annotations]

@@ -6,6 +6,7 @@ import functools
 import zlib
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
@@ -41,6 +42,10 @@ class BoxRecord:
     @property
     def image_id(self) -> int | str | None:
         return self.table.image(self.row)[3]
+
+    @property
+    def paths(self) -> tuple[str]:
+        return (self.table.image(self.row)[1],)
 
     def _file(self) -> tuple[Path, tuple[int, int] | None]:
         _, path, size, _ = self.table.image(self.row)
@@ -85,7 +90,12 @@ class InstanceRecord(BoxRecord):
             cut.append(_crop(outline, size, self._file()[0]))
         boxes = np.array([box for box, _ in cut], np.float64).reshape(-1, 4)
         crowd = objects.crowd | np.array([not outline for outline in drawn], bool)
-        objects = dataclasses.replace(objects, boxes=boxes, crowd=crowd)
+        # Only COCO's files state an outline's area, and some of them give the box's instead.
+        unstated = np.isclose(
+            objects.areas, np.prod(objects.boxes[:, 2:] - objects.boxes[:, :2], 1)
+        )
+        areas = np.where(unstated, [mask.sum() for _, mask in cut], objects.areas)
+        objects = dataclasses.replace(objects, boxes=boxes, areas=areas, crowd=crowd)
         objects = objects.select(np.array([mask.size > 0 for _, mask in cut], bool))
         masks = [mask for _, mask in cut if mask.size]
         return dataclasses.replace(example, objects=objects, instances=masks)
@@ -106,6 +116,11 @@ def _rectangle(box: np.ndarray) -> bytes:
 
 class _Painted(RecordWrapper):
     """Paints instances into a class mask, smaller over larger. Crowds become ignored pixels."""
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in ("paths", "table"):
+            raise AttributeError(name)
+        return getattr(self.record, name)
 
     def load(self) -> Example:
         example = self.record.load()
@@ -136,6 +151,7 @@ def as_class_masks(dataset: Dataset | None) -> Dataset | None:
 def dataset_of(source: Path, kind: str, table: AnnotationTable, masks: bool) -> Dataset:
     """Builds a `Dataset` from a table, with instance masks if `masks`, or else only boxes."""
     about = table.about()
+    files.record(about["files"])
     problems = tuple(DataIssue(*problem) for problem in about["problems"])
     reasons = " ".join([*summary(problems), *(problem.detail for problem in problems[:1])])
     if not about["splits"]:
@@ -154,7 +170,15 @@ def dataset_of(source: Path, kind: str, table: AnnotationTable, masks: bool) -> 
         )
         if count := about["without_outline"] - sum(about["unknown"].values()):
             notes = (f"Rectangles that are filled as their objects' shapes: {count:,}.",)
-    notes = (*summary(problems), *notes)
+    elif count := about["objects"] - about["without_outline"]:
+        notes = (f"Outlines that are read as their boxes: {count:,}.",)
+    for file, count, with_outline in about["rotated"]:
+        if lost := count - with_outline if masks else count:
+            detail = f"{lost:,} became the upright boxes around them."
+            problems += (
+                DataIssue(file, "Label files with rotated boxes that lose their angles", detail),
+            )
+    notes = (*summary(problems), *notes, *about["remarks"])
     splits = {name: [make(table, row) for row in rows] for name, rows in about["splits"].items()}
     classes = tuple(Category(*category) for category in about["classes"])
     return Dataset(str(source), kind, classes, dict(splits), notes, problems=problems)

@@ -16,7 +16,7 @@ from typing import Any
 
 import numpy as np
 
-from input_pipelines.disk import cache
+from input_pipelines.disk import cache, files
 from input_pipelines.errors import DataError
 from input_pipelines.example import Objects
 from input_pipelines.formats.objects.collector import Collector
@@ -48,9 +48,11 @@ class AnnotationTable:
         with contextlib.suppress(OSError, ValueError, EOFError):
             if (table := cls.open(folder))._finds_images():
                 return table
-        if (collected := collect()).refusals:
+        with files.recording() as read:
+            collected = collect()
+        if collected.refusals:
             raise DataError.of(collected.refusals)
-        arrays = _arrays(collected)
+        arrays = _arrays(collected, read)
         large = sum(array.nbytes for array in arrays.values()) >= _MIN_CACHED_BYTES
         kept = large and all(
             cache.write(folder / f"{name}.npy", functools.partial(np.save, arr=array))
@@ -64,7 +66,9 @@ class AnnotationTable:
         return any(os.path.exists(self.image(row)[1]) for row in range(min(rows, 10)))
 
     def about(self) -> dict[str, Any]:
-        """Metadata: `classes`, `splits` (of rows), `problems`, and counts of `objects`.
+        """Metadata: `classes`, `splits` (of rows), `problems`, `remarks`, and counts of `objects`.
+
+        `files` are those that were read, and `rotated` those with rotated boxes.
 
         Of the objects that are `without_outline`, those of the labels in `filled` are rectangles
         in shape. The others' shapes are `unknown`.
@@ -90,7 +94,7 @@ class AnnotationTable:
         return [packed[a - ends[0] : b - ends[0]] for a, b in itertools.pairwise(ends)]
 
 
-def _arrays(collected: Collector) -> dict[str, np.ndarray]:
+def _arrays(collected: Collector, read: set[str]) -> dict[str, np.ndarray]:
     annotations, splits = collected.annotations, dict[str, list[int]]()
     items = [item for annotation in annotations for item in annotation.items]
     names = sorted({item.name for item in items if item.name is not None})
@@ -101,7 +105,7 @@ def _arrays(collected: Collector) -> dict[str, np.ndarray]:
         for split in annotation.splits:
             splits.setdefault(split, []).append(row)
     numbers = np.zeros((len(items), 8))
-    for index, (name, (x0, y0, x1, y1), _, area, crowd, difficult) in enumerate(items):
+    for index, (name, (x0, y0, x1, y1), _, area, crowd, difficult, _) in enumerate(items):
         area = area or (x1 - x0) * (y1 - y0)
         numbers[index] = x0, y0, x1, y1, labels.get(name, 0), area, crowd or name is None, difficult
     outlined = {item.name for item in items if item.outline} | collected.damaged
@@ -111,6 +115,9 @@ def _arrays(collected: Collector) -> dict[str, np.ndarray]:
         "classes": classes,
         "splits": splits,
         "problems": collected.problems,
+        "files": sorted(read),
+        "remarks": collected.notes(),
+        "rotated": [(file, len(x), sum(x)) for file, x in collected.rotated.items()],
         "objects": len(items),
         "without_outline": len(bare),
         "filled": sorted({labels.get(name, 0) for name in filled}),

@@ -22,5 +22,17 @@ def polygon_of(mask: np.ndarray) -> np.ndarray:
     return (joined + np.array([x, y])).astype(np.float64)
 
 
+def polygons_of(mask: np.ndarray) -> list[np.ndarray]:
+    """As `polygon_of`, for each connected part of the mask."""
+    count, parts, boxes, _ = cv2.connectedComponentsWithStats(
+        np.ascontiguousarray(mask).view(np.uint8)
+    )
+    polygons = []
+    for part in range(1, count):
+        x, y, width, height = boxes[part, :4]
+        polygons.append(polygon_of(parts[y : y + height, x : x + width] == part) + boxes[part, :2])
+    return polygons
+
+
 def _without_repeats(ring: np.ndarray) -> np.ndarray:
     return ring[(ring != np.roll(ring, 1, 0)).any(1)]

@@ -9,17 +9,19 @@ from typing import Any
 
 import numpy as np
 
-from input_pipelines.dataset import UNSPLIT, Dataset, split_named_in
+from input_pipelines.dataset import UNSPLIT, Dataset
 from input_pipelines.disk import files
 from input_pipelines.errors import DataError
+from input_pipelines.formats import split_names
 from input_pipelines.formats.objects import outlines, records, shapes
 from input_pipelines.formats.objects.collector import Collector, ImageAnnotation
 from input_pipelines.formats.objects.table import AnnotationTable
-from input_pipelines.formats.pairing import ImageIndex
+from input_pipelines.formats.pairing import ImageIndex, folder_of
 
 _KEYS = re.compile(rb'"(_via_settings|_via_img_metadata|shape_attributes|file_attributes)"\s*:')
 _CLASS_WORDS = re.compile("class|label|categor|type|name|kind|object", re.IGNORECASE)
 _DEFAULT_CLASS = "object"
+_YES, _NO = ("1", "true", "yes", "y", "x"), ("0", "false", "no", "n")
 
 
 def read(path: Path, masks: bool = False) -> Dataset | None:
@@ -40,21 +42,22 @@ def _collect(root: Path, labels: list[Path], found: list[Path]) -> Collector:
         with collector.deferring_errors(file):
             for name, regions in _entries(file):
                 name = name.replace("\\", "/")  # It may be a path or a URL on another machine.
-                if image := index.find(file, [PurePosixPath(name).stem], name):
+                if image := index.find_listed(file, [PurePosixPath(name).stem], name):
                     rivals = [entries.get(image, (file, regions)), (file, regions)]
                     entries[image], other = sorted(rivals, key=lambda x: -len(x[1]))
                     if other[1] != entries[image][1]:
                         advice = f"{name} takes those in {entries[image][0]}, which has no fewer."
                         collector.note(other[0], "Skipped a second set of regions", advice)
     every = [x for _, regions in entries.values() for x in regions]
+    _name_flags_as_classes(every)
     attribute = _class_attribute(every)
     if others := sorted({key for _, answers in every for key in answers if key != attribute}):
         source = f"`{attribute}`" if attribute else "none, as too few regions have one"
         kind = f"Took the classes from {source}, and skipped the attributes {', '.join(others)}"
         collector.note(labels[0], kind, "To choose one, call it `class` and set it everywhere.")
     for image, (file, regions) in entries.items():
-        folders = (*file.relative_to(root).parent.parts, *image.relative_to(root).parent.parts)
-        split = split_named_in(*folders, file.stem if len(labels) > 1 else "") or UNSPLIT
+        split = folder_of(root, file).split or folder_of(root, image).split
+        split = split or (len(labels) > 1 and split_names.of_file(file)) or UNSPLIT
         annotation = ImageAnnotation(image.relative_to(root).as_posix(), image, None, [split])
         with collector.deferring_errors(file):
             places = (f"{annotation.name}, region {n}" for n in itertools.count(1))
@@ -98,8 +101,21 @@ def _answers(attributes: dict[str, Any]) -> dict[str, str]:
             ticked = [option for option, on in value.items() if on]
             value = ticked[0] if len(ticked) == 1 else None
         if isinstance(value, str | int) and str(value).strip():
-            answers[key] = str(value).strip()
+            answers[key] = files.tidy_name(str(value))
     return answers
+
+
+def _name_flags_as_classes(regions: list[Any]) -> None:
+    """Where each class is an attribute that is set to 1, gives each region a `class` instead."""
+    ticked = [[key for key, x in answers.items() if x.lower() in _YES] for _, answers in regions]
+    only_flags = all(x.lower() in (*_YES, *_NO) for _, answers in regions for x in answers.values())
+    names = {key for keys in ticked for key in keys}
+    most_have_one = 2 * sum(len(keys) == 1 for keys in ticked) > len(regions)
+    if only_flags and most_have_one and not any(_CLASS_WORDS.fullmatch(key) for key in names):
+        for (_, answers), keys in zip(regions, ticked, strict=True):
+            answers.clear()
+            if len(keys) == 1:
+                answers["class"] = files.tidy_name(keys[0])
 
 
 def _class_attribute(regions: list[Any]) -> str | None:

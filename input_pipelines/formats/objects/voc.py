@@ -3,20 +3,21 @@
 import collections
 import math
 import re
+from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
 import numpy as np
 
-from input_pipelines.dataset import UNSPLIT, Dataset, split_named_in
+from input_pipelines.dataset import UNSPLIT, Category, Dataset, split_named_in
 from input_pipelines.disk import files
 from input_pipelines.errors import DataError, parsing
 from input_pipelines.formats import labelled
 from input_pipelines.formats.objects import outlines, records, shapes
 from input_pipelines.formats.objects.collector import Collector, ImageAnnotation, ObjectAnnotation
 from input_pipelines.formats.objects.table import AnnotationTable
-from input_pipelines.formats.pairing import ImageIndex
+from input_pipelines.formats.pairing import ImageIndex, folder_of
 
 _ROOT_TAG = re.compile(rb"<annotation[\s>/]")
 _SIDES = ("xmin", "ymin", "xmax", "ymax")
@@ -41,6 +42,8 @@ def _collect(root: Path, found: list[Path], masks: bool) -> Collector:
         with collector.deferring_errors(path), parsing(path, "Pascal VOC"):
             if (xml := files.read_xml(path)).tag == "annotation":
                 annotations[path] = _annotation(collector, root, path, xml, index, masks)
+            else:
+                files.forget(path)
     if listed := _listed_splits(list(annotations), collector):
         for path, annotation in annotations.items():
             annotation.splits = listed.get(path, [UNSPLIT])
@@ -57,11 +60,13 @@ def _annotation(
     name = PurePosixPath(xml.findtext("filename", "").strip().replace("\\", "/")).name
     image = index.find(path, [path.stem, Path(path.stem).stem], name) or path
     size = files.declared_size(*map(xml.findtext, ("size/width", "size/height")))
-    splits = (split_named_in(*file.relative_to(root).parent.parts) for file in (image, path))
-    split = next(filter(None, splits), UNSPLIT)
+    split = folder_of(root, image).split or folder_of(root, path).split or UNSPLIT
     annotation = ImageAnnotation(image.relative_to(root).as_posix(), image, size, [split])
     for number, item in enumerate(xml.findall("object"), start=1):
         place = f"object {number}"
+        flags = [tag for tag in ("truncated", "occluded") if item.findtext(tag, "").strip() == "1"]
+        attributes = (x.text or "" for x in item.findall("attributes/attribute/name"))
+        collector.skipped_fields.update(flags, set(attributes) - {"rotation", ""})
         if item.find("part") is not None:
             collector.note(path, "Skipped the parts of objects", f"{place}: nothing to do.")
         if item.findtext("deleted", "").strip() == "1":
@@ -69,12 +74,13 @@ def _annotation(
         elif (found := _object(item, path, place)) is None:
             collector.note(path, shapes.NO_AREA, f"{place}: draw it as a box.")
         else:
+            found = found._replace(rotated=found.rotated or outlines.is_rotated_box(found.outline))
             collector.add(annotation, found if masks else found._replace(outline=b""), path, place)
     return annotation
 
 
 def _object(item: Element, path: Path, place: str) -> ObjectAnnotation | None:
-    if not (name := item.findtext("name", "").strip()):
+    if not (name := files.tidy_name(item.findtext("name", ""))):
         raise DataError(f"{path}: {place} has no <name>.", file=path)
     difficult = item.findtext("difficult", "").strip().lower() in ("1", "true")
     # Roboflow numbers a polygon's corners, and the LabelMe of the web has a <pt> for each.
@@ -101,7 +107,7 @@ def _object(item: Element, path: Path, place: str) -> ObjectAnnotation | None:
     if degrees := float(item.findtext("attributes/attribute[name='rotation']/value") or 0):
         points = outlines.corners(box, math.radians(degrees))  # CVAT's.
         box = (*points.min(0).tolist(), *points.max(0).tolist())
-    return ObjectAnnotation(name, box, outline, difficult=difficult)
+    return ObjectAnnotation(name, box, outline, difficult=difficult, rotated=bool(degrees))
 
 
 def _listed_splits(labels: list[Path], collector: Collector) -> dict[Path, list[str]]:
@@ -113,7 +119,7 @@ def _listed_splits(labels: list[Path], collector: Collector) -> dict[Path, list[
             by_set[top.parent].setdefault(name, []).append(path)
     for folder, by_name in by_set.items():
         for listing in files.find_files(files.child(folder, "ImageSets/Main"), [".txt"]):
-            split = split_named_in(listing.stem)
+            split = UNSPLIT if listing.stem == UNSPLIT else split_named_in(listing.stem)
             if split is None or "_" in listing.stem:  # `cat_train.txt` is for classification.
                 continue
             for number, line in enumerate(files.read_lines(listing), start=1):
@@ -133,6 +139,10 @@ def _listed_splits(labels: list[Path], collector: Collector) -> dict[Path, list[
 class VocWriter(labelled.Writer):
     image_folder = "JPEGImages/{split}"
 
+    def __init__(self, root: Path, classes: Sequence[Category]) -> None:
+        super().__init__(root, classes)
+        self._listed: dict[str, list[str]] = collections.defaultdict(list)
+
     def add_labels(self, split: str, name: PurePosixPath, labels: labelled.Labels) -> None:
         objects, (height, width) = labels.objects, labels.size
         xml = _element("annotation", folder=split, filename=name.name)
@@ -149,6 +159,13 @@ class VocWriter(labelled.Writer):
         ElementTree.indent(xml)
         file = self.root / "Annotations" / split / name.with_suffix(".xml")
         files.write(file, ElementTree.tostring(xml, "utf-8"))
+        self._listed[split].append(f"{split}/{name.with_suffix('')}\n")
+
+    def finish(self) -> None:
+        for split, lines in self._listed.items():
+            files.write(self.root / "ImageSets/Main" / f"{split}.txt", "".join(lines))
+        # Without this file, CVAT and Datumaro accept only Pascal VOC's own classes.
+        files.write(self.root / "labelmap.txt", "".join(f"{x.name}:::\n" for x in self.classes))
 
 
 def _element(tag: str, **children: object) -> Element:

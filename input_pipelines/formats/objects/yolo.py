@@ -10,16 +10,15 @@ from pathlib import Path, PurePosixPath
 import numpy as np
 import yaml
 
-from input_pipelines.dataset import UNSPLIT, Category, Dataset, split_named_in
+from input_pipelines.dataset import UNSPLIT, Category, Dataset
 from input_pipelines.disk import files, images
-from input_pipelines.errors import DataError, UnreadableError
-from input_pipelines.formats import labelled, pairing
+from input_pipelines.errors import BACKGROUND, DataError, UnreadableError
+from input_pipelines.formats import image_lists, labelled, pairing
 from input_pipelines.formats.objects import outlines, records, tracing, yolo_config, yolo_lines
 from input_pipelines.formats.objects.collector import Collector, ImageAnnotation
 from input_pipelines.formats.objects.table import AnnotationTable
 from input_pipelines.formats.objects.yolo_config import Config
 
-_NAME_FILES = ("classes.txt", "obj.names", "classes.names", "labels.txt", "_darknet.labels")
 _FIRST_LINE = re.compile(rb"\W*(#.*\s+)*\d+(\.0*)?([ \t,;]+[-+.,\deE]+){4}")
 _NUMBERING = (
     "# The label files number the classes as `names` does, and not by their ids elsewhere.\n"
@@ -51,16 +50,23 @@ def read(path: Path, masks: bool = False) -> Dataset | None:
     texts: list[Path] = []
     lists: list[Path] = []
     for text in found(".txt"):
-        (lists if text.name.lower() in _NAME_FILES else texts).append(text)
+        (lists if text.name.lower() in image_lists.NAME_FILES else texts).append(text)
     pictures = found(*files.IMAGE_SUFFIXES) if texts else []
     stems = {name for image in pictures for name in (image.stem, image.name)}
-    if not any(text.stem in stems and _FIRST_LINE.match(files.head(text)) for text in texts):
+    paired = (x for x in texts if x.stem in stems or pairing.without_upload_prefix(x.stem) in stems)
+    if not any(_FIRST_LINE.match(files.head(text)) for text in paired):
         return None
-    lists += [x for x in found(".names", ".labels") if x.name.lower() in _NAME_FILES]
+    lists += [x for x in found(".names", ".labels") if x.name.lower() in image_lists.NAME_FILES]
     lists = lists or found(".names")
 
     def collect() -> Collector:
-        labels = [x for x in texts if x.stem in stems or _FIRST_LINE.match(files.head(x))]
+        labels = [
+            x
+            for x in texts
+            if pairing.without_upload_prefix(x.stem) in stems
+            or x.stem in stems
+            or _FIRST_LINE.match(files.head(x))
+        ]
         return _collect(root, pictures, labels, lists, configs)
 
     sources = [*pictures, *texts, *lists, *(config.file for config in configs)]
@@ -85,16 +91,17 @@ def _collect(
     listed, folders = _listed(root, configs, collector), {image.parent for image in labels}
     names_for = functools.cache(functools.partial(_names, lists, configs, collector))
     keypoints = any("kpt_shape" in x.values for x in configs) or yolo_lines.have_keypoints(pairs)
+    if not keypoints:
+        yolo_lines.require_no_landmarks(pairs)
 
     @functools.cache
     def about(folder: Path) -> tuple[Path, list[str], str | None, bool]:
         """Its path from the root, its listed and its named split, and whether it holds data."""
         name, places = Path(os.path.relpath(folder, root)), (folder, *folder.parents)
         splits = [split for place in places for split in listed.get(place, ())]
-        holds = pairing.folder_of(root, folder / "image").holds
+        _, named, holds, _ = pairing.folder_of(root, folder / "image")
         nearby = holds == "images" or (holds is None and (splits or folders.intersection(places)))
-        named = None if listed else split_named_in(*name.parts)
-        return name, splits, named, bool(nearby) or folder in folders
+        return name, splits, None if listed else named, bool(nearby) or folder in folders
 
     for image in pictures:
         folder, splits, by_folder, is_data = about(image.parent)
@@ -118,7 +125,7 @@ def _collect(
         annotation.splits = [split for split in annotation.splits if split in with_labels]
         if annotation.splits and annotation.path not in labels:
             advice = f"If it has objects, add {annotation.path.stem}.txt."
-            collector.note(annotation.path, "Taken for background, having no label file", advice)
+            collector.note(annotation.path, BACKGROUND, advice)
     collector.annotations = [x for x in collector.annotations if x.splits]
     collector.note_unpaired(index, "labels for it")
     return collector
@@ -158,8 +165,7 @@ def _names(
     config = next(iter(owners or (() if own_list else configs)), None)
     names = config.names() if config else {}
     if lists and not names:
-        lines = files.read_lines(files.nearest(folder / "labels", lists))
-        names = dict(enumerate(filter(None, lines)))
+        names = image_lists.class_names(files.nearest(folder / "labels", lists))
     for number, name in names.items():
         taken = collector.classes.values()
         collector.classes.setdefault(name, max(taken) + 1 if number in taken else number)
@@ -170,33 +176,55 @@ def _names(
 
 
 class YoloWriter(labelled.Writer):
+    """If any object has an outline, all are polygons, as ultralytics accepts no mixture."""
+
     def __init__(self, root: Path, classes: Sequence[Category]) -> None:
         super().__init__(root, classes)
-        self._splits: set[str] = set()
+        # By split and image, each object's label and its points as shares: two are a box's corners.
+        self._objects: dict[tuple[str, PurePosixPath], list[tuple[int, np.ndarray]]] = {}
 
     def add_labels(self, split: str, name: PurePosixPath, labels: labelled.Labels) -> None:
-        objects, lines = labels.objects, []
+        objects, kept = labels.objects, []
         for index in np.flatnonzero(~objects.crowd).tolist():
-            corners, outline = objects.boxes[index].reshape(2, 2), labels.outlines[index]
-            points = np.array([corners.mean(0), corners[1] - corners[0]])
+            points, outline = objects.boxes[index].reshape(2, 2), labels.outlines[index]
             if len(parts := outlines.polygons(outline) or []) == 1:
                 points = parts[0]
             elif outline:
                 points = tracing.polygon_of(outlines.to_mask(outline, labels.size, name))
-            shares = (f"{x:.12g}" for x in (points / labels.size[::-1]).ravel())
-            lines += [f"{objects.labels[index]} {' '.join(shares)}\n"] * bool(len(points))
+            if len(points):  # ultralytics drops an image with any coordinate outside it.
+                kept.append((objects.labels[index], (points / labels.size[::-1]).clip(0, 1)))
         self.lose("Crowds and areas to ignore were left out", objects.crowd.sum())
         self.lose("Objects lost their mark as difficult", objects.difficult.sum())
-        files.write(self.root / "labels" / split / name.with_suffix(".txt"), "".join(lines))
-        self._splits.add(split)
+        self._objects[split, name] = kept
 
     def finish(self) -> None:
-        config: dict[str, object] = {
-            key: f"images/{key}" for key in ("train", "val", "test") if key in self._splits
-        }
-        if not config and len(self._splits) == 1:
-            config["train"] = f"images/{next(iter(self._splits))}"
-        config["names"] = dict(enumerate(category.name for category in self.classes))
-        files.write(
-            self.root / "data.yaml", _NUMBERING + yaml.safe_dump(config, allow_unicode=True)
+        boxes = [len(points) == 2 for objects in self._objects.values() for _, points in objects]
+        if as_polygons := not all(boxes):
+            self.lose("Boxes without an outline became polygons of four corners", sum(boxes))
+        for (split, name), objects in self._objects.items():
+            lines = [_line(label, points, as_polygons) for label, points in objects]
+            files.write(self.root / "labels" / split / name.with_suffix(".txt"), "".join(lines))
+        splits = list(dict.fromkeys(split for split, _ in self._objects))
+        train = next((x for x in ("train", "trainval", UNSPLIT) if x in splits), splits[0])
+        val = next((x for x in ("val", "test") if x in splits), train)
+        if val == train:
+            self.remarks.append(
+                "ultralytics needs a `val` in data.yaml, so it names the training images. "
+                "Foveal holds out its own."
+            )
+        folders = {"train": train, "val": val} | (
+            {"test": "test"} if "val" in splits and "test" in splits else {}
         )
+        config: dict[str, object] = {key: f"images/{split}" for key, split in folders.items()}
+        config["names"] = dict(enumerate(category.name for category in self.classes))
+        text = _NUMBERING + yaml.safe_dump(config, allow_unicode=True)
+        files.write(self.root / "data.yaml", text)
+        files.write(self.root / "classes.txt", "".join(f"{x.name}\n" for x in self.classes))
+
+
+def _line(label: int, points: np.ndarray, as_polygon: bool) -> str:
+    if len(points) == 2 and as_polygon:
+        points = outlines.corners(points.ravel().tolist())
+    elif len(points) == 2:
+        points = np.array([points.mean(0), points[1] - points[0]])
+    return f"{label} {' '.join(f'{x:.12g}' for x in points.ravel())}\n"

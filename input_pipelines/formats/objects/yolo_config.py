@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 
 import yaml
 
-from input_pipelines.dataset import split_named_in
+from input_pipelines.dataset import UNSPLIT, split_named_in
 from input_pipelines.disk import files
 from input_pipelines.errors import DataError
+from input_pipelines.formats import split_names
 
 _MAX_BYTES = 2**20
 _VALIDATION = ("val", "valid", "validation")
@@ -59,12 +60,16 @@ class Config(NamedTuple):
                 ]
             for place in filter(None, listed):
                 found.setdefault(place, []).append(split)
+        # ultralytics needs a `val`, so a set without one repeats `train` there.
+        if all({*splits} == {"train", "val"} for splits in found.values()):
+            return {place: [UNSPLIT] for place in found}
         return found
 
 
 def load(file: Path) -> Config | None:
     """The content of a YAML file, if it names classes."""
     if "names" not in (text := files.read_text(file, _MAX_BYTES)):
+        files.forget(file)
         return None
     try:
         # This loader makes only strings, lists and dictionaries, whatever the tags say.
@@ -104,7 +109,7 @@ def _one_of(configs: Sequence[Config]) -> Config:
 
 def darknet_lists(root: Path) -> Config:
     """Darknet's list files, such as `train.txt`, in the form of a YAML config."""
-    lists = {split_named_in(file.stem) or "": file.name for file in sorted(root.glob("*.txt"))}
+    lists = {split_names.of_file(file) or "": file.name for file in sorted(root.glob("*.txt"))}
     return Config(root / "train.txt", lists)
 
 

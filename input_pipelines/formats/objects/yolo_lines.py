@@ -1,5 +1,6 @@
 """The lines of a YOLO label file: boxes or polygons, perhaps with a confidence or keypoints."""
 
+import contextlib
 import itertools
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -23,6 +24,41 @@ def have_keypoints(labels: Iterable[Path]) -> bool:
     widths = set(map(len, rows))
     flags = {word.rstrip(b"0").rstrip(b".") for row in rows for word in row[7::3]}
     return len(widths) == 1 and min(widths) % 3 == 2 and {b"", b"0", b"1", b"2"} >= flags > set()
+
+
+def require_no_landmarks(labels: Iterable[Path]) -> None:
+    """Refuses lines that make more sense as a box with keypoints than as a polygon."""
+    rows, first = [], None
+    for label in itertools.islice(labels, _SAMPLED_FILES):
+        for line in files.head(label).splitlines()[:20]:
+            with contextlib.suppress(ValueError):
+                if len(values := list(map(float, line.split()))) > 6:
+                    rows.append(values[1:])
+                    first = first or label
+    if len(set(map(len, rows))) != 1:
+        return
+    numbers = np.array(rows)
+    for stride in (2, 3):
+        count, spare = divmod(numbers.shape[1] - 4, stride)
+        if not spare and _are_landmarks(
+            numbers[:, :4], numbers[:, 4:].reshape(len(rows), count, stride)[..., :2]
+        ):
+            raise DataError(
+                f"The lines of {first} look like a box and {count} keypoints, not like a polygon. "
+                f"To read their boxes, add `kpt_shape: [{count}, {stride}]` to data.yaml.",
+                file=first,
+            )
+
+
+def _are_landmarks(boxes: np.ndarray, points: np.ndarray) -> bool:
+    """`boxes` `[N, 4]` are centres and sizes, and `points` `[N, P, 2]` are absent at 0 or below."""
+    centres, sizes, absent = boxes[:, None, :2], boxes[:, None, 2:], (points <= 0).all(-1)
+    inside = (np.abs(points - centres) <= 0.6 * sizes).all(-1) | absent
+    # A polygon's first two corners lie on its rim, beside the others.
+    size_is_far = (np.abs(sizes - centres) > 0.6 * sizes).any(-1)
+    middle, spread = points.mean(1, keepdims=True), np.ptp(points, axis=1, keepdims=True)
+    centre_is_amid = (np.abs(centres - middle) < 0.3 * spread).all(-1)
+    return bool(inside.all(1).mean() >= 0.9 and (size_is_far | centre_is_amid).mean() > 0.5)
 
 
 def add(
@@ -75,6 +111,8 @@ def _item(
             f"{place}: expected `class x y width height`, or a class and a polygon's points, "
             f"and found {' '.join(words)[:60]!r}."
         )
+    if names and index not in names and index < max(names):
+        raise DataError(f"{place}: class {index:.0f} has no name. Is its line in the list blank?")
     if names and index not in names:
         message = f"{place}: there is no class {index:.0f}, only {min(names)} to {max(names)}."
         raise DataError(message)

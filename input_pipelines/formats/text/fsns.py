@@ -12,7 +12,7 @@ import numpy as np
 from google.protobuf import empty_pb2, unknown_fields
 from google.protobuf.message import DecodeError
 
-from input_pipelines.dataset import UNSPLIT, Dataset, split_named_in
+from input_pipelines.dataset import UNSPLIT, Dataset, parse_split, split_named_in
 from input_pipelines.disk import cache, files, images
 from input_pipelines.errors import DataError
 from input_pipelines.example import Example
@@ -55,7 +55,11 @@ def read(root: Path) -> Dataset | None:
     for shard in [root] if root.is_file() else sorted([*root.glob("*"), *root.glob("*/*")]):
         if _SHARD.fullmatch(shard.name):
             rows = cache.array("fsns", shard, _index).tolist()
-            split = None if shard == root else split_named_in(shard.name, shard.parent.name)
+            split = (
+                None
+                if shard == root
+                else parse_split(shard.name)[0] or split_named_in(shard.parent.name)
+            )
             splits[split or UNSPLIT] += [SignRecord(shard, int(a), int(n), x) for a, n, x in rows]
     return dataset_of(root, FORMAT, splits) if splits else None
 

@@ -8,18 +8,17 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
-from input_pipelines.dataset import UNSPLIT, Dataset, split_named_in
+from input_pipelines.dataset import UNSPLIT, Dataset, parse_split
 from input_pipelines.disk import files
 from input_pipelines.disk.tables import cells
-from input_pipelines.errors import DataError, DataIssue, summary
-from input_pipelines.formats import foreign
+from input_pipelines.errors import DataError, DataIssue
+from input_pipelines.formats import foreign, split_names
+from input_pipelines.formats.image_lists import LINE
 from input_pipelines.formats.pairing import ImageIndex
 from input_pipelines.formats.text import tables
 from input_pipelines.formats.text.records import TextRecord, alphabet, dataset_of, tidy
 
 _ENDING = files.IMAGE_ENDING.pattern
-# The image's suffix marks the end of its path, so paths may hold spaces.
-_LINE = re.compile(rf'"?(?P<path>.+?(?:{_ENDING}))"?(?:(?P<separator>[\s,;])(?P<text>.*))?', re.I)
 # MJSynth's lists give a word's number, and the word itself is in the file's name.
 _SYNTHETIC_WORD = re.compile(r"/\d+_([^_/]+)_(\d+)\.jpg$")
 _ICDAR_WORD = re.compile(r' "((?:[^"\\]|\\["\\])*)"')  # It escapes with backslashes.
@@ -37,21 +36,20 @@ def read(path: Path, char_map: str | None = None) -> Dataset | None:
     splits: dict[str, list[TextRecord]] = collections.defaultdict(list)
     kind, problems = "text lists", []
     for listing in (x for x in listings if x.suffix.lower() in files.LIST_SUFFIXES):
-        root, words = path.parent, list[str]()
-        if listing != path:
-            root, words = path, [listing.stem, *listing.relative_to(path).parent.parts]
+        root = path.parent if listing == path else path
         if listing.name.lower() in _STATE_FILES or foreign.refusal_of(listing):
             problems.append(
                 DataIssue(str(listing), "Skipped lists without texts", "Nothing to do.")
             )
         elif found := _listed(listing, root, char_map):
-            splits[split_named_in(*words) or UNSPLIT] += found
+            splits[(listing != path and split_names.of_labels(root, listing)) or UNSPLIT] += found
             kind = "SEE" if _is_see_format(listing) else kind
+        else:
+            files.forget(listing)
     if not splits:
         return None
     problems += _unlisted(path, splits)
-    dataset = dataset_of(path, kind, splits)
-    return dataclasses.replace(dataset, notes=summary(problems), problems=tuple(problems))
+    return dataset_of(path, kind, splits).with_issues(problems)
 
 
 def _unlisted(path: Path, splits: Mapping[str, Sequence[TextRecord]]) -> list[DataIssue]:
@@ -98,10 +96,11 @@ def _lines(listing: Path, char_map: str | None) -> Iterator[tuple[int, str, str]
     lines = {number: line for number, line in enumerate(files.read_lines(listing), start=1) if line}
     shape = _SEE_HEADER.fullmatch(lines[min(lines)])
     first = lines[min(lines)]
-    if shape or not (_LINE.fullmatch(first) or re.match(r"[^\s,;#]*(\w\.\w|[\d/\\])", first)):
+    if shape or not (LINE.fullmatch(first) or re.match(r"[^\s,;#]*(\w\.\w|[\d/\\])", first)):
         del lines[min(lines)]  # A header, and no mistyped path.
-    matches = {number: _LINE.fullmatch(line) for number, line in lines.items()}
-    if not any(match and match["text"] for match in matches.values()):
+    matches = {number: LINE.fullmatch(line) for number, line in lines.items()}
+    texts = [match["rest"] for match in matches.values() if match and match["rest"]]
+    if all(text.lower().endswith((*files.IMAGE_SUFFIXES, ".xml", ".json")) for text in texts):
         return
     characters = _CharMap(listing, char_map)
     for number, match in matches.items():
@@ -111,7 +110,7 @@ def _lines(listing: Path, char_map: str | None) -> Iterator[tuple[int, str, str]
                 f"{place}: expected an image's path and its text, and found {lines[number][:60]!r}."
             )
             raise DataError(message, file=listing)
-        text = match["text"] or ""
+        text = match["rest"] or ""
         if shape:
             text = _see_text(cells(text, "\t"), int(shape[1]), int(shape[2]), characters, place)
         elif (word := _SYNTHETIC_WORD.search(match["path"])) and word[2] == text:
@@ -130,12 +129,7 @@ def _find(name: str, listing: Path, images: Callable[[], ImageIndex]) -> Path:
     for folder in ("", "images", listing.stem):
         if os.path.isfile(image := files.child(listing.parent, folder) / name):
             return image
-    # As if the list lay in a folder named after its split.
-    place = listing.parent / (split_named_in(listing.stem) or "") / listing.name
-    found = [x for x in images().closest(place, Path(name).stem, name) if x.name == Path(name).name]
-    if len(found) > 1:
-        raise DataError(f"{listing} names {name}, which fits both {found[0]} and {found[1]}.")
-    return found[0] if found else listing.parent / name  # Data validation reports a missing one.
+    return images().listed(listing, name, parse_split(listing.stem)[0])
 
 
 class _CharMap(dict[str, str]):

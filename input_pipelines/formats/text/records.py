@@ -18,6 +18,10 @@ class TextRecord:
     path: Path
     text: str
 
+    @property
+    def paths(self) -> tuple[Path, ...]:
+        return (self.path,)
+
     def load(self) -> Example:
         return Example(self.name, images.read(self.path), text=self.text)
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from input_pipelines.dataset import UNSPLIT, Dataset, split_named_in
-from input_pipelines.disk import cache
+from input_pipelines.disk import cache, files
 from input_pipelines.errors import DataError
 from input_pipelines.formats.text.records import TextRecord, dataset_of
 
@@ -17,6 +17,7 @@ def read(root: Path, extra: bool = False) -> Dataset | None:
     for file in sorted([*root.glob("digitStruct*.mat"), *root.glob("*/digitStruct*.mat")]):
         folder = file.parent.relative_to(root)
         if folder.name != "extra" or extra:
+            files.record([file])
             rows = cache.array("svhn", file, transcriptions).tolist()
             records = [TextRecord((folder / x).as_posix(), file.parent / x, y) for x, y in rows]
             splits[split_named_in(folder.name) or folder.name or UNSPLIT] = records

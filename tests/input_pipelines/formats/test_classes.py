@@ -59,7 +59,7 @@ def test_tables(table, tmp_path):
 )
 def test_what_is_ambiguous_is_refused(table, message, tmp_path):
     with pytest.raises(DataError, match=message):
-        read(tmp_path, ["img/a.png", "img/b.png", "img/c.png", "more/c.png"], table)
+        read(tmp_path, ["img/a.png", "img/b.png", "some/c.png", "more/c.png"], table)
 
 
 def test_a_packed_set_gives_the_very_same_batches(tmp_path):

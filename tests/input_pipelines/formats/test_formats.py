@@ -61,7 +61,8 @@ def test_category_ids_change_nothing_but_come_back_out(tmp_path):
 def test_data_format_overrides_what_is_recognised(tmp_path):
     for kind in ("voc", "labelme"):
         exports.WRITERS[kind](tmp_path, *exports.random_set(0))
-    assert opened("centernet", tmp_path).format == "Pascal VOC"
+    with pytest.raises(DataError, match=r"two formats.*Set data\.format to voc or to labelme"):
+        opened("centernet", tmp_path)
     assert opened("centernet", tmp_path, **{"data.format": "labelme"}).format == "LabelMe"
     with pytest.raises(DataError, match="must be one of"):
         opened("centernet", tmp_path, **{"data.format": "cornell"})

@@ -100,10 +100,8 @@ def test_coco_finds_its_images_in_any_folder_and_names_what_it_skips(tmp_path):
     ("name", "content", "known"),
     [
         ("ds/ann/a.jpg.json", {"objects": [{"classTitle": "a"}]}, "Supervisely"),
-        ("x.json", [{"annotations": [{"result": [{"from_name": "a"}]}]}], "Label Studio"),
         ("x.json", [{"annotations": [{"label": "a", "coordinates": {"x": 1}}]}], "Create ML"),
         ("train.csv", "ImageId,ClassId,EncodedPixels\na.jpg,1,5 3", "run lengths"),
-        ("x.csv", "filename,class,xmin,ymin,xmax,ymax\na.jpg,cat,1,2,3,4", "table of boxes"),
         ("x.txt", 'ds/img/a.jpg\t[{"transcription": "a", "points": []}]', "text detection"),
         ("ds/label_2/a.txt", "Car 0.00 0 -1.5 1 2 3 4 1.6 1.6 3.6 -0.6 1.7 46.7 -1.5", "KITTI"),
         ("ds/labelTxt/a.txt", "1 2 3 4 5 6 7 8 plane 0", "DOTA"),

@@ -109,7 +109,9 @@ def test_a_failed_save_is_one_message(limit, tmp_path, monkeypatch):
     """In a process of its own, since the noise comes from other threads and at exit."""
     monkeypatch.delenv("PYTHONWARNINGS", raising=False)
     flags = *jobs.TOY_FLAGS, f"--workdir={tmp_path}", "--config.data.workers=1"
-    said = jobs.finish(jobs.start(*flags, program=("-c", ON_A_FULL_DISK.replace("BYTES", str(limit)))), status=1)
+    said = jobs.finish(
+        jobs.start(*flags, program=("-c", ON_A_FULL_DISK.replace("BYTES", str(limit)))), status=1
+    )
     assert "the disk is full" in said
     for noise in ("Event loop is closed", "Traceback", "leaked shared_memory"):
         assert noise not in said
