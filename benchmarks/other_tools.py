@@ -38,12 +38,18 @@ def written(folder: Path) -> dict[str, int]:
 
 def accepted(python: str, title: str, format: str, folder: Path) -> bool:
     expected, verdicts = written(folder), []
+    rows = (row for file in folder.glob("labels/*/*.txt") for row in file.read_text().splitlines())
+    has_yolo_polygons = any(len(row.split()) > 5 for row in rows)
     for tool in TOOLS[format]:
+        if has_yolo_polygons and tool != "ultralytics":  # The others import only YOLO's boxes.
+            continue
         command = [python, str(IMPORTERS), tool, format, str(folder)]
         done = subprocess.run(command, capture_output=True, text=True, cwd=folder.parent)
         last = (done.stderr if done.returncode else done.stdout).strip().splitlines()[-1]
         verdicts.append(not done.returncode and json.loads(last) == expected)
-        outcome = f"finds all {sum(expected.values()):,} objects" if verdicts[-1] else f"FAILS: {last}"
+        outcome = (
+            f"finds all {sum(expected.values()):,} objects" if verdicts[-1] else f"FAILS: {last}"
+        )
         print(f"{title} as {format}: {tool} {outcome}", flush=True)
     return all(verdicts)
 

@@ -49,20 +49,24 @@ def label_studio(format: str, root: Path) -> list[str]:
     tasks, output = [], Path(tempfile.mkdtemp(), "tasks.json")
     if format == "coco":
         for file in root.glob("annotations/*.json"):
-            coco.convert_coco_to_ls(str(file), str(output))
+            # It cannot read run lengths, which COCO prescribes for crowds.
+            document = json.loads(file.read_text())
+            for item in document["annotations"]:
+                item["segmentation"] = [] if item["iscrowd"] else item["segmentation"]
+            output.write_text(json.dumps(document))
+            coco.convert_coco_to_ls(str(output), str(output))
             tasks += json.loads(output.read_text())
-    for split in root.glob("labels/*") if format == "yolo" else ():  # It takes one at a time.
+    for split in root.glob("labels/*/") if format == "yolo" else ():  # It takes one at a time.
         flat = Path(tempfile.mkdtemp())
         links = {"images": root / "images" / split.name, "labels": split}
         for name, target in (links | {"classes.txt": root / "classes.txt"}).items():
             (flat / name).symlink_to(target)
-        rows = (row.split() for file in split.iterdir() for row in file.read_text().splitlines())
-        kind = "polygonlabels" if any(len(row) > 5 for row in rows) else "rectanglelabels"
-        yolo.convert_yolo_to_ls(str(flat), str(output), yolo_type=kind)
+        yolo.convert_yolo_to_ls(str(flat), str(output))
         tasks += json.loads(output.read_text())
-    values = [x["value"] for task in tasks for y in task.get("annotations", ()) for x in y["result"]]
-    key = "rectanglelabels" if any("rectanglelabels" in x for x in values) else "polygonlabels"
-    return [x[key][0] for x in values if key in x]
+    values = [
+        x["value"] for task in tasks for y in task.get("annotations", ()) for x in y["result"]
+    ]
+    return [x["rectanglelabels"][0] for x in values if "rectanglelabels" in x]
 
 
 def pycocotools(format: str, root: Path) -> list[str]:

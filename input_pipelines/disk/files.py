@@ -31,7 +31,7 @@ IMAGE_ENDING = re.compile(rf"(?:{'|'.join(map(re.escape, IMAGE_SUFFIXES))})\b", 
 LIST_SUFFIXES = (".txt", ".csv", ".tsv", ".lst")
 #: As the `max_bytes` of a digest: all of each file, or just what shows that it has changed.
 WHOLE, STAMP = 2**30, -1
-_INVISIBLE = dict.fromkeys(map(ord, "\u200b\u2060\ufeff"))
+_INVISIBLE = dict.fromkeys(map(ord, "\0\u200b\u2060\ufeff"))
 _recorded = contextvars.ContextVar[set[str] | None]("recorded", default=None)
 
 

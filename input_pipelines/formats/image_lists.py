@@ -114,6 +114,8 @@ def read_table(file: Path, index: ImageIndex, sample: bool = False) -> Table | N
     own_split, result = split_names.of_labels(index.root, file), []
     for number, row in rows[first:]:
         place = f"{file}, line {number}"
+        if not any(map(str.isalnum, "".join(row))):  # A rule or a fence.
+            continue
         if any(row[len(titles) :]):
             raise DataError(f"{place}: too many columns. Quote a name with commas.", file=file)
         row += [""] * len(titles)

@@ -1,11 +1,18 @@
+import base64
+import io
+from xml.etree import ElementTree
+
 import cv2
 import numpy as np
 import pytest
+import yaml
+from PIL import Image
+from pycocotools.coco import COCO
 
 import foveal
 from input_pipelines import instance_masks
 from input_pipelines.formats.registry import WRITERS
-from tests.support import jobs
+from tests.support import cases, jobs
 from tests.support.cases import HEIGHT, WIDTH, examples, names, put, read, whole_masks
 
 NAMES = ["cat", "hot dog", "no", "Ünï", "7", "a&b <c>", "#ff0000", "x: y"]
@@ -89,3 +96,60 @@ def test_convert_says_what_is_lost_and_writes_over_nothing(tmp_path, capsys):
         foveal.convert(tmp_path / "voc", tmp_path / "masks", format="masks")
     assert {path: path.read_bytes() for path in source.rglob("*.*")} == before
     assert sorted(path.name for path in tmp_path.iterdir()) == ["source", "voc"]
+
+
+def mixed_set(root):
+    """Class 0 as a box, a triangle and a ring that is a bitmap, in folders with one name each."""
+    ring = np.ones((20, 20), bool)
+    ring[5:15, 5:15] = False
+    Image.fromarray(ring).save(png := io.BytesIO(), "PNG")
+    mask = {"shape_type": "mask", "mask": base64.b64encode(png.getvalue()).decode()}
+    drawn = [
+        {"shape_type": "polygon", "points": [[0, 0], [20, 0], [0, 20]]},
+        mask | {"points": [[30, 10], [49, 29]]},
+        {"shape_type": "rectangle", "points": [[0, 30], [10, 45]]},
+    ]
+    for number, folder in enumerate(("day/images", "night/images")):
+        image = np.full((40, 60, 3), number, np.uint8)
+        shapes = [shape | {"label": "peg"} for shape in drawn]
+        cases.put(root / folder, {"a.png": image, "a.json": {"shapes": shapes}})
+    return root
+
+
+def test_coco_is_written_as_other_tools_need_it(tmp_path):
+    foveal.convert(mixed_set(tmp_path / "in"), out := tmp_path / "out", format="coco")
+    truth = COCO(out / "annotations/instances_all.json")
+    assert "info" in truth.dataset
+    assert list(truth.cats) == [1]
+    items = truth.dataset["annotations"][:2]
+    assert all(isinstance(item["segmentation"], list) for item in items)
+    assert [x["area"] for x in items] == [truth.annToMask(x).sum() for x in items] == [190, 300]
+
+
+def test_mask_scores_go_by_the_outlines_area(tmp_path):
+    example = cases.examples(cases.read("fcis", mixed_set(tmp_path)))[0]
+    assert example.objects.areas[:2].tolist() == [190, 300]
+
+
+@pytest.mark.parametrize("problem", ["instances", "detection"])
+def test_yolo_is_written_as_ultralytics_needs_it(problem, tmp_path):
+    out = tmp_path / "out"
+    foveal.convert(mixed_set(tmp_path / "in"), out, format="yolo", problem=problem)
+    config = yaml.safe_load((out / "data.yaml").read_text())
+    assert config["train"] == config["val"] == "images/all"
+    assert (out / "classes.txt").read_text() == "peg\n"
+    files = sorted(out.glob("labels/all/*"))
+    assert [file.name for file in files] == ["day_images_a.txt", "night_images_a.txt"]
+    rows = [list(map(float, row.split())) for row in files[0].read_text().splitlines()]
+    assert all(len(row) > 5 and max(row) <= 1 for row in rows)
+    assert list(cases.read("centernet", out).splits) == ["all"]
+
+
+def test_voc_lists_its_images_and_names_them_within_their_folder(tmp_path):
+    foveal.convert(mixed_set(tmp_path / "in"), out := tmp_path / "out", format="voc")
+    listed = (out / "ImageSets/Main/all.txt").read_text().split()
+    assert len(listed) == 2
+    for name in listed:
+        xml = ElementTree.parse(out / f"Annotations/{name}.xml")
+        assert (out / "JPEGImages" / xml.findtext("filename")).is_file()
+    assert (out / "labelmap.txt").read_text() == "peg:::\n"

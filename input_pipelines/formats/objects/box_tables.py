@@ -4,7 +4,7 @@ import contextlib
 import functools
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -70,7 +70,8 @@ def _numbers(rows: Sequence[Row]) -> np.ndarray:
         except ValueError:
             return math.nan
 
-    return np.array([list(map(number, row.cells)) for row in rows], float)
+    numbers = np.array([list(map(number, row.cells)) for row in rows], float)
+    return np.where(np.isinf(numbers), np.nan, numbers)
 
 
 def _with_box_unpacked(table: Table) -> Table:
@@ -145,11 +146,17 @@ def _collect(index: ImageIndex, lists: list[Path], texts: list[Path]) -> Collect
 
 
 def _inferred(
-    tables: Sequence[Table], size_of: "functools._lru_cache_wrapper", collector: Collector
+    tables: Sequence[Table], size_of: Callable[[Path], tuple[int, int] | None], collector: Collector
 ) -> Columns:
     rows = [row for table in tables for row in table.rows if any(row.cells) and size_of(row.image)]
     sizes, file = np.array([size_of(row.image) for row in rows]).reshape(-1, 2), tables[0].file
-    readings = box_columns.by_values(_numbers(rows), sizes) if rows else []
+    numbers = _numbers(rows)
+    mostly_numbers = np.isnan(numbers).mean(0) < 0.5 if rows else False
+    if gaps := np.argwhere(np.isnan(numbers) & mostly_numbers).tolist():
+        row, column = gaps[0]
+        message = f"{rows[row].place}: expected a number, and found {rows[row].cells[column]!r}."
+        raise DataError(message, file=file)
+    readings = box_columns.by_values(numbers, sizes) if rows else []
     if len(readings) != 1:
         ways = " or as ".join(dict.fromkeys(_described(x) for x in readings))
         fault = (
@@ -170,11 +177,24 @@ def _described(columns: Columns) -> str:
     )
 
 
+def _require_plain_numbers(table: Table, columns: Columns) -> None:
+    """Among whole numbers, `1,300` and `1.300` may well have a separator of thousands."""
+    cells = [(row.place, row.cells[column]) for row in table.rows for column in columns.box]
+    fractions = [(place, cell) for place, cell in cells if re.search("[.,]", cell)]
+    if fractions and all(re.fullmatch(r"[1-9]\d?[.,]\d{3}", cell) for _, cell in fractions):
+        place, cell = fractions[0]
+        if len(fractions) < len(cells):
+            raise DataError(
+                f"{place}: write {cell} without a separator of thousands.", file=table.file
+            )
+
+
 def _add(
     collector: Collector, table: Table, columns: Columns, owners: list[ImageAnnotation], root: Path
 ) -> None:
     """`owners` has the annotation of each row. A row without a box only names its image."""
     file, values = table.file, _numbers(table.rows)[:, list(columns.box)]
+    _require_plain_numbers(table, columns)
     sizes = np.array([owner.size or (1, 1) for owner in owners])
     scaled = box_columns.in_pixels(np.nan_to_num(values), columns.form, sizes)
     boxes, names = box_columns.corners(scaled, columns.form).tolist(), None

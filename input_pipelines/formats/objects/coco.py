@@ -236,6 +236,8 @@ class CocoWriter(labelled.Writer):
             }
             if objects.crowd[index]:  # Or a file with many would be read as painted objects.
                 item["attributes"] = {"is_crowd": True}
+            if isinstance(segmentation, dict):
+                self.lose("Crowds stay run lengths, which Label Studio cannot import", 1)
             if labels.scores is not None:
                 item["score"] = round(float(labels.scores[index]), 5)
             document["annotations"].append(item)

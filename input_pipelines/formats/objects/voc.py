@@ -145,7 +145,8 @@ class VocWriter(labelled.Writer):
 
     def add_labels(self, split: str, name: PurePosixPath, labels: labelled.Labels) -> None:
         objects, (height, width) = labels.objects, labels.size
-        xml = _element("annotation", folder=split, filename=name.name)
+        # CVAT and Datumaro look for `filename` in JPEGImages.
+        xml = _element("annotation", folder="JPEGImages", filename=f"{split}/{name}")
         xml.append(_element("size", width=width, height=height, depth=3))
         rows = zip(objects.boxes, objects.labels, objects.crowd | objects.difficult, strict=True)
         for box, label, difficult in rows:

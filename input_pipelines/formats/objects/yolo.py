@@ -180,8 +180,18 @@ class YoloWriter(labelled.Writer):
 
     def __init__(self, root: Path, classes: Sequence[Category]) -> None:
         super().__init__(root, classes)
+        self._stems: set[tuple[str, str]] = set()
         # By split and image, each object's label and its points as shares: two are a box's corners.
         self._objects: dict[tuple[str, PurePosixPath], list[tuple[int, np.ndarray]]] = {}
+
+    def add(self, split: str, name: str, image: bytes, labels: labelled.Labels) -> None:
+        """Folders become part of the name: importers miss or mismatch what lies deeper."""
+        first = flat = PurePosixPath(name.replace("/", "_"))
+        number = 1
+        while (split, flat.stem.lower()) in self._stems:
+            flat = first.with_stem(f"{first.stem}_{(number := number + 1)}")
+        self._stems.add((split, flat.stem.lower()))
+        super().add(split, str(flat), image, labels)
 
     def add_labels(self, split: str, name: PurePosixPath, labels: labelled.Labels) -> None:
         objects, kept = labels.objects, []

@@ -42,6 +42,7 @@ def test_a_table_of_boxes(file, text, tmp_path):
     ("text", "message"),
     [
         ("0.png 12 12 14 16 peg", r"can be read as \(x0, y0, x1, y1, class\) or as \(left, top"),
+        ("image;xmin;ymin;xmax;ymax\n0.png;1;2;1,300;4", "separator of thousands"),
         ("0.png,100,200,300,400,peg", "do not fit their images"),
         ("image,xmin,ymin,xmax,ymax\n0.png,1,2,,4", "line 2: a box needs four numbers"),
     ],

@@ -74,7 +74,7 @@ def test_what_cannot_be_used_is_counted(tmp_path):
     dataset = read(tmp_path)
     assert dataset.splits["all"][0].objects.crowd.tolist() == [False] * 3 + [True]
     kinds = " ".join(problem.kind for problem in dataset.problems)
-    assert [kinds.count(x) for x in ("outline nothing", "a class", "an image")] == [2, 1, 1]
+    assert [kinds.count(x) for x in ("outline nothing", "a class", "single image")] == [2, 1, 1]
     assert len(dataset.problems) == 5
 
 
