@@ -8,6 +8,8 @@ from typing import NamedTuple
 UNLABELLED = "Left out images that have no labels"
 NO_IMAGE = "Skipped labels without an image"
 BACKGROUND = "Taken for background, having no label file"
+#: An issue of this kind stops a run, unless `data.format` confirms the reading.
+AMBIGUOUS = "Could be read in another way"
 CLIPPED = "Cut boxes to their image"
 #: What a missing or mistyped field of a JSON document raises.
 MALFORMED = (KeyError, TypeError, ValueError, AttributeError, OverflowError)

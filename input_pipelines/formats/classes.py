@@ -11,16 +11,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from input_pipelines.dataset import UNSPLIT, Dataset, numbered, parse_split
+from input_pipelines.dataset import UNSPLIT, Dataset, numbered
 from input_pipelines.disk import files, images
-from input_pipelines.errors import UNLABELLED, DataError, DataIssue, UnreadableError
+from input_pipelines.errors import AMBIGUOUS, UNLABELLED, DataError, DataIssue, UnreadableError
 from input_pipelines.example import Example
-from input_pipelines.formats import foreign, image_lists, split_names
+from input_pipelines.formats import class_folders, foreign, image_lists, split_names
 from input_pipelines.formats.image_lists import Table
 from input_pipelines.formats.objects import label_studio
 from input_pipelines.formats.pairing import MASK_WORD, ImageIndex
 
 _CLASS_TITLE = re.compile(r"(?i)(class|label|category|target|choice)(es|s|[ _]?name)?")
+_LABEL_TITLE = re.compile(
+    r"(?i)class|label|category|target|choice|text|word|transcri|truth|^gt$|plate"
+)
+_PLURAL_TITLE = re.compile(r"(?i)tags|labels|classes|categories|attribute_?(s|ids)")
 _MAX_MASK_LEVELS = 32
 
 
@@ -59,49 +63,20 @@ def read_folders(root: Path) -> Dataset | None:
         if any(map(MASK_WORD.fullmatch, (*image.parts[len(root.parts) : -1], image.stem))):
             _require_photo(image)
             break
-    return _dataset(root, "class folders", rows, "Move it into its class's folder.")
+    dataset = _dataset(root, "class folders", rows, "Move it into its class's folder.")
+    classes_of = {row.image.parent: row.name for row in rows if row.name}
+    if inner := class_folders.shared_inner_names(classes_of):
+        doubt = (
+            f"The folders {', '.join(x.name for x in dataset.classes[:3])} in {root} each hold "
+            f"{', '.join(inner[:3])}. If those are the classes, give each folder as a data path."
+        )
+        return dataset.with_issues([DataIssue(str(root), AMBIGUOUS, doubt)])
+    return dataset
 
 
 def _by_folders(root: Path) -> list[_Labelled]:
     found = files.find_files(root, files.IMAGE_SUFFIXES) if root.is_dir() else []
-    folders = {x: x.parts[len(root.parts) :] for x in {image.parent for image in found}}
-    # An archive often unpacks into one more folder.
-    while len(tops := {parts[:1] for parts in folders.values()}) == 1 and () not in tops:
-        root = root.joinpath(*tops.pop())
-        folders = {folder: parts[1:] for folder, parts in folders.items()}
-
-    def split_at(parts: Sequence[str], level: int) -> str | None:
-        parent = root.joinpath(*parts[:level])
-        return split_names.of_folder(str(parent), str(root.joinpath(*parts[: level + 1])))
-
-    nested = [parts for parts in folders.values() if len(parts) > 1]
-    by_split = any(split_at(parts, 0) == "train" for parts in nested)
-    # Beside one other class, `train` is a class too, unless the folders within them agree.
-    inner = [
-        {x[1] for x in nested if (split_at(x, 0) == "train") == is_train}
-        for is_train in (True, False)
-    ]
-    has_others = any(split_at(parts, 0) not in (None, "train") for parts in folders.values())
-    by_split = by_split and (has_others or not inner[1] or bool(inner[0] & inner[1]))
-    if {split_at(parts, 1) for parts in nested} >= {"train"} and None not in {
-        split_at(x, 1) for x in nested
-    }:
-        by_split = False  # As in `train/train` beside `bus/train`.
-
-    def place(parts: Sequence[str]) -> tuple[str, str | None]:
-        split = split_at(parts, 0 if by_split else 1) if len(parts) > (not by_split) else None
-        if by_split:
-            repeats = len(parts) > 2 and parts[0] == parts[1]  # As in `seg_train/seg_train/`.
-            parts = parts[1 + repeats :]
-        # `images` says what a folder holds, and so does a split's name without a class within.
-        is_class = parts and (parts[0].lower() not in ("images", "imgs"))
-        return files.class_name(parts[0], root) if is_class else "", split
-
-    places = {folder: place(parts) for folder, parts in folders.items()}
-    if all(
-        parse_split(name)[0] and not parse_split(name)[1] for name, _ in places.values() if name
-    ):
-        return []
+    places = class_folders.places(root, {image.parent for image in found})
     return [_Labelled(image, *places[image.parent]) for image in found]
 
 
@@ -131,10 +106,19 @@ def read_table(path: Path) -> Dataset | None:
     issues = []
     for file in candidates:
         table = image_lists.read_table(file, index)
+        if table and not table.titles:  # It gives class folders their splits.
+            rows += [
+                x._replace(split=y.split) for y in table.rows if (x := in_folders.get(y.image))
+            ]
+            continue
         if table is None or not (columns := _class_columns(table, folder_names)):
             files.forget(file)
             continue
-        rows += _with_names(root, table, columns, in_folders)
+        rows += (listed := _with_names(root, table, columns, in_folders))
+        if doubt := _doubt(
+            file, table.titles[columns[0]] if len(columns) == 1 else "", listed, in_folders
+        ):
+            issues.append(DataIssue(str(file), AMBIGUOUS, doubt))
         if others := [
             x or f"number {n + 2}" for n, x in enumerate(table.titles) if n not in columns
         ]:
@@ -162,7 +146,8 @@ def _class_columns(table: Table, folder_names: set[str]) -> list[int]:
     columns = list(range(len(table.titles)))
     values = [{row.cells[column] for row in table.rows} - {""} for column in columns]
     if titled := [column for column in columns if _CLASS_TITLE.fullmatch(table.titles[column])]:
-        columns = titled
+        # Of `label` and `class_name`, the one with words goes first.
+        columns = [x for x in titled if not "".join(values[x]).isdecimal()] or titled
     elif as_folders := [x for x in columns if values[x] and values[x] <= folder_names]:
         columns = as_folders[:1]
     names_files = any(
@@ -178,6 +163,28 @@ def _class_columns(table: Table, folder_names: set[str]) -> list[int]:
         return []
     message = f"{table.file} has several columns. Title the classes' `label`."
     raise DataError(message, file=table.file)
+
+
+def _doubt(
+    file: Path, title: str, rows: Sequence[_Labelled], in_folders: dict[Path, _Labelled]
+) -> str | None:
+    """Why the column under `title` may not hold the images' classes."""
+    names = {row.name for row in rows} - {""}
+    parted = [set(words) for name in names if len(words := re.split("[ ,;|]+", name)) > 1]
+    # `red apple` is one class, unless `red` is one too, or the column is called `tags`.
+    are_tags = _PLURAL_TITLE.fullmatch(title) and any(title == "tags" or x & names for x in parted)
+    if are_tags or (names and all(re.fullmatch("[01](,[01])+", name) for name in names)):
+        example = max(names, key=len)
+        return f"{file} gives an image several classes, as in {example!r}, and it can have one."
+    pairs = {(x.name, in_folders[x.image].name) for x in rows if x.image in in_folders}
+    folders = {folder for _, folder in pairs} - {""}
+    agree = len(pairs) == len(names) == len(folders)
+    if title and len(folders) > 1 and not agree and not _LABEL_TITLE.search(title):
+        return (
+            f"The column `{title}` of {file} and the folders, such as {min(folders)}, could each "
+            "give the classes. For the folders, set data.format=folders."
+        )
+    return None
 
 
 def _with_names(

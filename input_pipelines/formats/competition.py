@@ -10,7 +10,7 @@ from pathlib import Path
 
 from input_pipelines.dataset import UNSPLIT, Dataset
 from input_pipelines.disk import files
-from input_pipelines.errors import BACKGROUND, DataError, DataIssue
+from input_pipelines.errors import AMBIGUOUS, BACKGROUND, DataError, DataIssue
 from input_pipelines.example import Record
 from input_pipelines.formats import foreign, image_lists, near_misses
 from input_pipelines.formats.leftovers import Folder
@@ -96,7 +96,9 @@ class Contest:
 
     def best(self) -> Reading | None:
         """None if there is no reading, or if a reader that failed may have had the real labels."""
-        best = max(self.readings, key=lambda x: x.weight, default=None)
+        # Any masks pass for maps of instances, so those must explain far more than real objects do.
+        weights = [x.weight / (4 if x.name == "instance_maps" else 1) for x in self.readings]
+        best = self.readings[weights.index(max(weights))] if weights else None
         if best is None:
             return None
         covers_most = 2 * best.weight > len(self.folder.images - best.label_files)
@@ -126,7 +128,8 @@ class Contest:
         """
         if not winner.records:
             return winner.dataset
-        _require_one_set(winner)
+        if winner.label_files:
+            _require_one_set(winner)
         winner = self._with_listed_splits(winner)
         stray = self._stray_labels(winner)
         if not was_named:
@@ -157,7 +160,11 @@ class Contest:
         return winner
 
     def _require_no_guess(self, winner: Reading, stray: Sequence[Path]) -> None:
-        choose = f"To train on the {winner.dataset.format} alone, set data.format={winner.name}."
+        choose = (
+            f"To read it as {winner.dataset.format} all the same, set data.format={winner.name}."
+        )
+        if doubt := next((x for x in winner.dataset.problems if x.kind == AMBIGUOUS), None):
+            raise DataError(f"{doubt.detail} {choose}", file=doubt.file)
         if stray and not winner.label_files:
             if refusal := next(filter(None, map(foreign.refusal_of, stray[:_SAMPLED])), None):
                 raise refusal

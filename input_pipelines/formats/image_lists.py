@@ -12,7 +12,7 @@ from input_pipelines.disk import files, tables
 from input_pipelines.errors import DataError, DataIssue
 from input_pipelines.example import Record
 from input_pipelines.formats import split_names
-from input_pipelines.formats.pairing import ImageIndex
+from input_pipelines.formats.pairing import ImageIndex, folder_of
 
 #: The image's suffix marks the end of its path, so paths may hold spaces.
 LINE = re.compile(
@@ -22,8 +22,10 @@ LINE = re.compile(
 #: Files that name the classes, one per line.
 NAME_FILES = (
     *("classes.txt", "obj.names", "classes.names", "labels.txt", "_darknet.labels"),
-    *("label_list.txt", "class_names.txt"),
+    *("label.txt", "label_list.txt", "class_names.txt"),
 )
+#: Files that list images, but not with their labels: a competition's form, credits, SVHN's boxes.
+NO_LABELS = re.compile("submission|^digitstruct|licen[cs]e[s.]|readme|credits|attribution", re.I)
 _SPLIT_TITLE = re.compile(r"(?i)split|set|subset")
 _SAMPLED_ROWS = 50
 
@@ -42,14 +44,14 @@ class Table(NamedTuple):
 
 
 def candidates(path: Path) -> list[Path]:
-    """The files at `path` that may list its images. A competition's form has made-up labels."""
+    """The files at `path` that may list its images."""
     found = files.find_files(path, files.LIST_SUFFIXES) if path.is_dir() else [path]
     per_folder = collections.Counter(file.parent for file in found)
     return [
         file
         for file in found
         if file.suffix.lower() in files.LIST_SUFFIXES
-        and not re.search("submission|^digitstruct", file.name.lower())
+        and not NO_LABELS.search(file.name)
         # Of many text files in a folder, each belongs to one image.
         and (per_folder[file.parent] <= 50 or file.parent == path or file.suffix != ".txt")
     ]
@@ -94,11 +96,20 @@ def image_column(file: Path, index: ImageIndex) -> int | None:
     return max(ranks, key=ranks.__getitem__, default=None)
 
 
-def read_table(file: Path, index: ImageIndex, sample: bool = False) -> Table | None:
-    """A file's rows, or a `sample` of them. None if it has no images with labels beside them."""
+def sample(file: Path, index: ImageIndex) -> Table | None:
+    """The first rows of `read_table`, without those that it would refuse."""
+    return _table(file, index, _SAMPLED_ROWS)
+
+
+def read_table(file: Path, index: ImageIndex) -> Table | None:
+    """A file's rows with their images, or None if it has no images with labels beside them."""
+    return _table(file, index, None)
+
+
+def _table(file: Path, index: ImageIndex, lines: int | None) -> Table | None:
     if (column := image_column(file, index)) is None:
         return None
-    rows = _cells(file, _SAMPLED_ROWS if sample else None)
+    rows = _cells(file, lines)
 
     def is_data(row: Sequence[str]) -> bool:
         return column < len(row) and (index.knows(row[column]) or tables.is_file_name(row[column]))
@@ -116,13 +127,19 @@ def read_table(file: Path, index: ImageIndex, sample: bool = False) -> Table | N
         place = f"{file}, line {number}"
         if not any(map(str.isalnum, "".join(row))):  # A rule or a fence.
             continue
-        if any(row[len(titles) :]):
-            raise DataError(f"{place}: too many columns. Quote a name with commas.", file=file)
-        row += [""] * len(titles)
-        if not row[column]:
-            raise DataError(f"{place} names no image.", file=file)
-        row_split = (split is not None and split_named_in(row[split])) or own_split
-        image = index.listed(file, row[column], row_split)
+        try:
+            if any(row[len(titles) :]):
+                raise DataError(f"{place}: too many columns. Quote a name with commas.", file=file)
+            row += [""] * len(titles)
+            if not row[column]:
+                raise DataError(f"{place} names no image.", file=file)
+            row_split = (split is not None and split_named_in(row[split])) or own_split
+            image = index.listed(file, row[column], row_split)
+        except DataError:
+            if lines is None:
+                raise
+            continue
+        row_split = row_split or folder_of(index.root, image).split
         result.append(Row(place, image, row_split, [row[n] for n in kept]))
     return Table(file, [titles[n] for n in kept], result)
 
@@ -139,7 +156,14 @@ def names_near(root: Path, file: Path) -> dict[int, str]:
     """`class_names` of the list in `root` that is nearest to `file`, if there is one."""
     found = files.find_files(root, (".txt", ".names", ".labels"))
     lists = [x for x in found if x.name.lower() in NAME_FILES and x != file]
-    return class_names(files.nearest(file, lists)) if lists else {}
+    names = class_names(files.nearest(file, lists)) if lists else {}
+    numbered = [re.fullmatch(r"(\d+)[\s,;:]+(.+)", name) for name in names.values()]
+    if (
+        all(numbered)
+        and len({int(x[1]) - n for n, x in zip(names, numbered, strict=True) if x}) == 1
+    ):
+        return {int(match[1]): match[2] for match in numbered if match}  # Lines such as `0 rose`.
+    return names
 
 
 def with_listed_splits(dataset: Dataset, lists: Sequence[Path]) -> Dataset:

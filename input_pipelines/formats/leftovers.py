@@ -11,7 +11,7 @@ from input_pipelines.dataset import Unused
 from input_pipelines.disk import files, listing
 from input_pipelines.errors import DataError
 from input_pipelines.formats import foreign, image_lists
-from input_pipelines.formats.pairing import ImageIndex, folder_of
+from input_pipelines.formats.pairing import ImageIndex, folder_of, is_for_masks
 
 _LABEL_SUFFIXES = (*files.LIST_SUFFIXES, ".xml", ".json", ".jsonl", ".npy", ".npz", ".mat", ".pts")
 _IMAGE_NAME = re.compile(rf"[^\"'<>/\\\s,;]+(?:{files.IMAGE_ENDING.pattern})", re.IGNORECASE)
@@ -38,7 +38,9 @@ class Folder:
         found, opened = [], 0
         for path in leftovers:
             if str(path) in self.images:
-                is_label = folder_of(self.root, path).holds == "labels"
+                _, _, holds, sign = folder_of(self.root, path)
+                is_photo = path.suffix.lower() in (".jpg", ".jpeg") and not is_for_masks(sign)
+                is_label = holds == "labels" and not is_photo
             elif path.suffix.lower() in _LABEL_SUFFIXES and self.image_of(path):
                 is_label = True
             else:

@@ -28,7 +28,7 @@ _SEVERAL_LABELS = "Skipped labels whose image has closer ones"
 _NO_LISTED_IMAGE = "Skipped entries of label files that fit no single image"
 #: The issues whose label files are unused.
 UNPAIRED = (NO_IMAGE, _SEVERAL_IMAGES, _SEVERAL_LABELS)
-_UNUSED = "Left out images in folders without labels"
+UNUSED_IMAGES = "Left out images in folders without labels"
 
 
 class Folder(NamedTuple):
@@ -220,7 +220,7 @@ class ImageIndex:
         return [
             DataIssue(str(image), kind, advice)
             if os.path.dirname(path) in folders
-            else DataIssue(str(image), _UNUSED, "If it is data, give it labels.")
+            else DataIssue(str(image), UNUSED_IMAGES, "If it is data, give it labels.")
             for image in self._images
             if (path := os.path.abspath(image)) not in taken
         ]

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 
 from input_pipelines import formats
 from input_pipelines.dataset import Dataset
-from input_pipelines.errors import DataError, InstanceIdsError, UnreadableError
+from input_pipelines.errors import AMBIGUOUS, DataError, InstanceIdsError, UnreadableError
 from input_pipelines.example import Example, Record
 from input_pipelines.formats import registry
 from input_pipelines.formats.competition import Contest, Reading
@@ -53,16 +53,20 @@ def recognise(path: str, chosen: str | None = None) -> tuple[str, str]:
             if not contest.errors:
                 raise formats.no_labels(contest, "labels")
             name, error = next(iter(contest.errors.items()))
+            if any(x.name == "classification folders" for x in contest.readings):
+                advice = "To learn the folders' names as classes, set data.format=folders."
+                error = DataError(f"{error} {advice}", file=error.file)
             error.problem = name.split()[0]
             raise error
         reading = next(x for x in contest.readings if 2 * x.weight >= best.weight)
         problem, name = reading.name.split()
-        if not reading.label_files:  # Raises if labels lie beside the class folders.
+        is_doubtful = any(issue.kind == AMBIGUOUS for issue in reading.dataset.problems)
+        if reading.name == "classification table" and _holds_texts(reading) and not is_doubtful:
+            problem = "text"
+        if problem == "classification":  # Raises unless the classes are beyond doubt.
             contest.accounted(dataclasses.replace(reading, name=name), chosen is not None)
         if problem in ("detection", "segmentation") and _has_outlines(contest, tables, reading):
             problem = "instances"
-        if problem == "classification" and name == "table" and _holds_texts(reading):
-            problem = "text"
         return problem, _REASONS[problem].format(reading.dataset.format)
 
 

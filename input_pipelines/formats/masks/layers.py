@@ -90,8 +90,11 @@ def find(root: Path, matches: Mapping[Path, Match]) -> Layers | None:
     several = any(len(masks) > 1 for masks in by_image.values())
     rests = [match.rest for match in matches.values()]
     are_objects = several and all(x is None or re.search(r"\d+\W*$", x) for x in rests)
-    # `batch1` and `batch2` are no classes.
-    kinds = names if several else {re.sub(r"\d+", "", name) for name in names}
+    # With a mask each, `batch1` and `batch2` are no classes, nor is a folder for each of images.
+    by_folder = collections.defaultdict[Path, set[str]](set)
+    for image, masks in by_image.items():
+        by_folder[image.parent].update(re.sub(r"\d+", "", name) for name, _ in masks)
+    kinds = names if several else max(by_folder.values(), key=len, default=set())
     repeats = any(len(dict(masks)) < len(masks) for masks in by_image.values())
     are_classes = "" not in names and len(kinds) > 1 and not repeats
     are_parts = repeats and all(_FURTHER_MASK.fullmatch(x or "") for x in rests)
@@ -101,7 +104,7 @@ def find(root: Path, matches: Mapping[Path, Match]) -> Layers | None:
         areas = zip(found.pixels, found.inner, strict=True)
         if sum(inner > 0.5 * pixels for pixels, inner in areas) > 2:
             return None
-    if "" in names or len(names) < 2:
+    if "" in names or len(names) < 2 or not (are_classes or max(map(len, by_folder.values())) > 1):
         by_image = {image: [("", x) for _, x in masks] for image, masks in by_image.items()}  # type: ignore[assignment]
     return Layers(by_image, are_objects)
 

@@ -12,12 +12,12 @@ from PIL import Image
 
 from input_pipelines.dataset import UNSPLIT, Dataset
 from input_pipelines.disk import files, listing
-from input_pipelines.errors import NO_IMAGE, DataError, DataIssue, InstanceIdsError
+from input_pipelines.errors import AMBIGUOUS, NO_IMAGE, DataError, DataIssue, InstanceIdsError
 from input_pipelines.example import IGNORE
 from input_pipelines.formats import labelled, split_names
 from input_pipelines.formats.masks import layers, mask_files
 from input_pipelines.formats.masks.survey import Pair, dataset_of, survey
-from input_pipelines.formats.pairing import ImageIndex, folder_of
+from input_pipelines.formats.pairing import UNUSED_IMAGES, ImageIndex, folder_of
 
 _ENDING = files.IMAGE_ENDING.pattern
 # The image's suffix marks the end of its path, so paths may hold spaces.
@@ -77,6 +77,10 @@ def read_folders(
     pairs, issues = find_pairs(root)
     if not pairs:
         return None
+    spare = [Path(issue.file) for issue in issues if issue.kind == UNUSED_IMAGES]
+    if other := mask_files.folder_of_masks(spare, len(pairs) / 4):
+        doubt = f"{other} holds masks too, beside {pairs[0].mask.parent}. Remove one folder."
+        issues += (DataIssue(str(other), AMBIGUOUS, doubt),)
     return dataset_of(root, "paired folders", pairs, survey(root, pairs, names), issues)
 
 

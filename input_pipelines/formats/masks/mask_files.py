@@ -138,6 +138,19 @@ def _looking_like_masks(found: Sequence[Path]) -> list[Path]:
     return sorted(mask for pairs, _ in masks for mask, _ in pairs)
 
 
+def folder_of_masks(paths: Sequence[Path], least: float) -> Path | None:
+    """A folder with at `least` so many of `paths`, of which a sample is black and white."""
+    by_folder = collections.defaultdict(list)
+    for path in paths:
+        by_folder[path.parent].append(path)
+    for folder, alike in by_folder.items():
+        sample = alike[:: len(alike) // _SAMPLED + 1]
+        with contextlib.suppress(DataError):
+            if len(alike) >= max(least, 2) and all(_levels(path) == 2 for path in sample):
+                return folder
+    return None
+
+
 def _levels(file: Path) -> int:
     """How many values a file has if it is flat like a mask, or else 0."""
     if file.suffix.lower() in _LOSSY:

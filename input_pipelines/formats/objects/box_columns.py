@@ -16,7 +16,7 @@ _TITLES = {
     "cx": "x(c|cent(er|re)|mid)|(c|cent(er|re))x",
     "cy": "y(c|cent(er|re)|mid)|(c|cent(er|re))y",
     **{"x": "x", "y": "y", "w": "w|width", "h": "h|height"},
-    "class": "(class|label|category|type|object|tag)(es|s|name)?|name|species",
+    "class": "(?!image|file)\\w*(class|label|category|type|tag)(es|s|name)?|object|name|species",
     "class id": "(class|label|category)(id|index|idx|no)",
 }
 #: The ways to write a box, with the titles that name each.
@@ -80,13 +80,14 @@ def by_values(numbers: np.ndarray, sizes: np.ndarray) -> list[Columns]:
     heights. Several readings mean that the table is ambiguous.
     """
     count, is_text = numbers.shape[1], np.isnan(numbers).any(0)
+    is_size = (numbers[..., None] == sizes[:, None]).all(0).any(-1) & (len(numbers) > 1)
     misfits = {}
     for start in range(count - 3):
         box = tuple(range(start, start + 4))
-        rest = [column for column in range(count) if column not in box]
+        rest = [column for column in range(count) if column not in box and not is_size[column]]
         label = next((column for column in rest if is_text[column]), rest[0] if rest else None)
         is_class = label is None or is_text[label] or not (numbers[:, label] % 1).any()
-        if is_text[list(box)].any() or not is_class:
+        if is_text[list(box)].any() or is_size[list(box)].sum() > 1 or not is_class:
             continue
         for form in FORMS:
             boxes = corners(in_pixels(numbers[:, box], form, sizes), form)

@@ -32,7 +32,10 @@ def read(path: Path, masks: bool = False) -> Dataset | None:
         return None
     found = files.find_files(root, files.IMAGE_SUFFIXES)
     index = ImageIndex(root, found, lists)
-    lists = [x for x in lists if _may_hold_boxes(x, index)]
+    samples = [x for file in lists if (x := image_lists.sample(file, index)) and _may_hold_boxes(x)]
+    # Untitled tables with different columns are side notes on another kind of labels.
+    widths = {len(table.titles) for table in samples if not any(table.titles)}
+    lists = [table.file for table in samples if len(widths) < 2 or any(table.titles)]
     texts = [x for x in files.find_files(path, [".txt"]) if index.knows(x.stem)]
     if lists or not any(map(_starts_with_a_box, texts[:20])):
         texts = []
@@ -50,15 +53,12 @@ def _starts_with_a_box(file: Path) -> bool:
     return bool(match) and not re.search(r"\s-?[\d.]+\s", f"{match and match[1]} ")
 
 
-def _may_hold_boxes(file: Path, index: ImageIndex) -> bool:
-    table = image_lists.read_table(file, index, sample=True)
-    if table is None:
-        return False
+def _may_hold_boxes(table: Table) -> bool:
     if any(table.titles):
         return box_columns.by_titles(_with_box_unpacked(table).titles) is not None
-    numbers = _numbers(table.rows)
+    numbers = _numbers(table.rows).reshape(len(table.rows), len(table.titles))
     coordinates = ~np.isnan(numbers).all(0) & ~np.isin(numbers, (0, 1)).all(0)
-    return bool(coordinates.sum() >= 4 and len(table.titles) <= 6)
+    return bool(coordinates.sum() >= 4 and len(table.titles) <= 7)
 
 
 def _numbers(rows: Sequence[Row]) -> np.ndarray:
@@ -120,10 +120,6 @@ def _collect(index: ImageIndex, lists: list[Path], texts: list[Path]) -> Collect
         return None
 
     untitled = [table for table in tables if not any(table.titles)]
-    if len({len(table.titles) for table in untitled}) > 1:
-        other = next(x for x in untitled if len(x.titles) != len(untitled[0].titles))
-        message = f"{untitled[0].file} and {other.file} list boxes in different columns."
-        raise DataError(f"{message} {_HEADER}", file=other.file)
     inferred = _inferred(untitled, size_of, collector) if untitled else None
     for table in tables:
         for row in table.rows:
@@ -132,7 +128,7 @@ def _collect(index: ImageIndex, lists: list[Path], texts: list[Path]) -> Collect
                 if row.image.is_relative_to(index.root)
                 else row.image
             )
-            split = row.split or folder_of(index.root, row.image).split or UNSPLIT
+            split = row.split or UNSPLIT
             new = ImageAnnotation(name.as_posix(), row.image, size_of(row.image), [split])
             if (owner := by_image.setdefault(row.image, (new, table.file))[1]) != table.file:
                 message = f"{row.image} is listed twice, in {owner} and {table.file}."
@@ -193,7 +189,8 @@ def _add(
     collector: Collector, table: Table, columns: Columns, owners: list[ImageAnnotation], root: Path
 ) -> None:
     """`owners` has the annotation of each row. A row without a box only names its image."""
-    file, values = table.file, _numbers(table.rows)[:, list(columns.box)]
+    file, numbers = table.file, _numbers(table.rows)
+    values = numbers[:, list(columns.box)]
     _require_plain_numbers(table, columns)
     sizes = np.array([owner.size or (1, 1) for owner in owners])
     scaled = box_columns.in_pixels(np.nan_to_num(values), columns.form, sizes)
@@ -213,6 +210,12 @@ def _add(
             item = ObjectAnnotation(files.class_name(name, file), box)
             collector.add(owner, item, file, row.place)
     used = {*columns.box, columns.label}
+    words = [
+        x for n, x in enumerate(table.titles) if n not in used and np.isnan(numbers[:, n]).all()
+    ]
+    if columns.label is None and words:
+        advice = f"If `{words[0]}` holds their classes, title it `class`."
+        collector.note(file, "Tables whose boxes all get the class `object`", advice)
     collector.skipped_fields.update(
         title or f"column {n + 2}" for n, title in enumerate(table.titles) if n not in used
     )

@@ -13,8 +13,8 @@ from input_pipelines.disk import files
 from input_pipelines.disk.tables import cells
 from input_pipelines.errors import DataError, DataIssue
 from input_pipelines.formats import foreign, split_names
-from input_pipelines.formats.image_lists import LINE
-from input_pipelines.formats.pairing import ImageIndex
+from input_pipelines.formats.image_lists import LINE, NO_LABELS
+from input_pipelines.formats.pairing import ImageIndex, folder_of
 from input_pipelines.formats.text import tables
 from input_pipelines.formats.text.records import TextRecord, alphabet, dataset_of, tidy
 
@@ -42,7 +42,9 @@ def read(path: Path, char_map: str | None = None) -> Dataset | None:
                 DataIssue(str(listing), "Skipped lists without texts", "Nothing to do.")
             )
         elif found := _listed(listing, root, char_map):
-            splits[(listing != path and split_names.of_labels(root, listing)) or UNSPLIT] += found
+            own = listing != path and split_names.of_labels(root, listing)
+            for record in found:
+                splits[own or folder_of(root, record.path).split or UNSPLIT].append(record)
             kind = "SEE" if _is_see_format(listing) else kind
         else:
             files.forget(listing)
@@ -68,7 +70,7 @@ def _unlisted(path: Path, splits: Mapping[str, Sequence[TextRecord]]) -> list[Da
 
 
 def _listed(listing: Path, root: Path, char_map: str | None) -> list[TextRecord]:
-    if listing.name.startswith("digitStruct"):  # SVHN's boxes, one digit per row.
+    if NO_LABELS.search(listing.name):
         return []
     if not re.search(_ENDING.encode(), files.head(listing), re.I):
         return []

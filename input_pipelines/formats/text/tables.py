@@ -64,4 +64,6 @@ def _picked(
         if len(used) != 1:
             message = f"{listing} has several columns. Give that of the texts the title `text`."
             raise DataError(message, file=listing)
-    return [(number, row[image], row[used[0]]) for number, row in table] if used else []
+    if not used or all(_is_image(row[used[0]]) for _, row in table):  # Masks, or sources' URLs.
+        return []
+    return [(number, row[image], row[used[0]]) for number, row in table]

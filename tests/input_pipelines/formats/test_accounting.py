@@ -264,3 +264,79 @@ def test_names_that_differ_in_form_or_spacing_are_one_class(tmp_path):
     put(tmp_path / "folders", {f"{name}/a.png": None for name in (*forms[:2], "tea")})
     assert names(read("centernet", tmp_path / "voc")) == forms[:1]
     assert names(read("classification", tmp_path / "folders")) == [forms[0], "tea"]
+
+
+def classes_in(*patterns):
+    return {
+        f"{x.format(name)}/{name}{n}.png": None for x in patterns for name in "ab" for n in range(3)
+    }
+
+
+@pytest.mark.parametrize(
+    ("files", "expected"),
+    [
+        (
+            classes_in("training_set/training_set/{}", "test_set/test_set/{}"),
+            {"train": 6, "test": 6},
+        ),
+        (
+            classes_in("leaves/train/{}", "leaves/valid/{}") | each("test/test/{}.png"),
+            {"train": 6, "val": 6},
+        ),
+        (classes_in("train/{}") | each("test/unknown/{}.png"), {"train": 6}),
+        (classes_in("flowers/{}") | each("test/{}.png"), {"all": 6}),
+        (classes_in("{}") | {"LICENSE.txt": "By:\na/a0.png CC-BY by Ann"}, {"all": 6}),
+        (
+            classes_in("{}") | {"a.csv": "file,split\na/a0.png,train\nb/b0.png,val"},
+            {"train": 1, "val": 1},
+        ),
+        (
+            classes_in("train/{}")
+            | each("test/{}.png")
+            | {"sample_submission.csv": "file,x\n0.png,a"},
+            {"train": 6},
+        ),
+        (
+            classes_in("{}")
+            | {"train.csv": ",File,Label,ClassName\n0,a/a0.png,0,a\n1,b/b0.png,1,b"},
+            {"train": 2},
+        ),
+        (
+            classes_in("train/{}", "val/{}")
+            | {"a.csv": "path,label\ntrain/a/a0.png,a\nval/b/b0.png,b"},
+            {"train": 1, "val": 1},
+        ),
+    ],
+)
+def test_class_folders_as_public_sets_have_them(files, expected, tmp_path):
+    problem, dataset = bare(put(tmp_path, files))
+    assert (problem, names(dataset), sizes(dataset)) == ("classification", ["a", "b"], expected)
+
+
+@pytest.mark.parametrize(
+    ("files", "message"),
+    [
+        (classes_in("10253/{}", "10254/{}"), "10253, 10254 in .* each hold a, b"),
+        (classes_in("{}") | {"a.csv": "file,author\na/a0.png,Ann\nb/b0.png,Ann"}, "`author`"),
+        (each("{}.png") | {"a.csv": "file,tags\n0.png,haze\n1.png,haze road"}, "several classes"),
+        (each("{}.png") | {"a.csv": "cat,5,6,0.png,60,40\ncat,7,8,1.png,60,40"}, "no header"),
+        (
+            each("images/{}.png") | each("mask/{}.png", blob()) | each("manual/{}_1.png", blob(3)),
+            "manual holds masks too",
+        ),
+    ],
+)
+def test_what_could_be_read_in_two_ways_stops_the_run(files, message, tmp_path):
+    with pytest.raises(DataError, match=message):
+        bare(put(tmp_path, files))
+
+
+def test_a_splits_own_folder_of_masks_is_no_class(tmp_path):
+    for split in ("Training", "Validation"):
+        put(tmp_path, each(f"Task1_{split}_Input/{split}{{}}.png"))
+        put(tmp_path, each(f"Task1_{split}_GroundTruth/{split}{{}}_segmentation.png", blob()))
+    dataset = bare(tmp_path)[1]
+    assert (names(dataset), sizes(dataset)) == (
+        ["background", "foreground"],
+        {"train": 4, "val": 4},
+    )
