@@ -29,7 +29,7 @@ BLOCK = re.compile(r"^```(sh|python)\n(.*?)^```", re.DOTALL | re.MULTILINE)
 OTHER_PROGRAMS = ("make", "pip", "sbatch")
 HAS_ONNX = importlib.util.find_spec("jax2onnx") is not None
 # Nothing on these pages uses the run that it starts, so the step is traced and not compiled.
-ONLY_TRACED = {*BUILT_IN, "clusters", "config", "data", "predict"} - {"ggcnn"}
+ONLY_TRACED = {*BUILT_IN, "architecture", "clusters", "config", "data", "predict"} - {"ggcnn"}
 EXAMPLE_TASKS = {"model.width": 4, "train.steps": 2, "log.tensorboard": False, "log.report": False}
 
 
@@ -96,24 +96,21 @@ DIRS = {
 @pytest.fixture(scope="module")
 def given(tiny_run, tmp_path_factory):
     """`GIVEN`, with the runs."""
-    data, overrides = tmp_path_factory.mktemp("docs") / "data", jobs.tiny_overrides("centernet")
-    run = foveal.train(
-        "centernet",
-        data.with_name("run"),
-        overrides=overrides | {"data.path": GIVEN["my_data"](data)},
-    )["workdir"]
-    runs = {
-        "my_data": run,
-        "centernet-my_data": run,
-        "centernet-scenes": tiny_run("centernet"),
-        "see-scenes": tiny_run("see"),
+
+    @functools.cache
+    def on_my_data():
+        root, overrides = tmp_path_factory.mktemp("docs"), jobs.tiny_overrides("centernet")
+        overrides = overrides | {"data.path": str(GIVEN["my_data"](root / "data"))}
+        train.run_training(loading.load_recipe("centernet"), overrides, str(root / "run"))
+        return root / "run"
+
+    return GIVEN | {
+        "runs/my_data": lambda path: shutil.copytree(on_my_data(), path),
+        "runs/centernet-my_data": lambda path: shutil.copytree(on_my_data(), path),
+        "runs/centernet-scenes": lambda path: shutil.copytree(tiny_run("centernet"), path),
+        "runs/see-scenes": lambda path: shutil.copytree(tiny_run("see"), path),
+        "model.safetensors": lambda path: foveal.export(on_my_data(), path, format="weights"),
     }
-    copies = {f"runs/{name}": functools.partial(shutil.copytree, x) for name, x in runs.items()}
-    return (
-        GIVEN
-        | copies
-        | {"model.safetensors": functools.partial(foveal.export, run, format="weights")}
-    )
 
 
 def provide_inputs(text, given):
@@ -129,22 +126,27 @@ def provide_inputs(text, given):
 
 @pytest.fixture
 def tiny(tmp_path, monkeypatch):
-    """In an empty folder, where every config is its default path with a tiny network."""
+    """In an empty folder, where every config has a tiny network.
 
-    def read_settings(recipe, overrides, command=None):
+    What is only traced or described takes the default path. Training shares other tests' programs.
+    """
+
+    def read_settings(recipe, overrides, command=None, paths=()):
         task = recipe.values["task"]
-        path = next((x for x in jobs.default_paths() if jobs.config_of(x) == task), task)
+        path = next((x for x in paths if jobs.config_of(x) == task), task)
         is_example = task not in BUILT_IN or recipe.values["model.name"] == "plain"
         small = EXAMPLE_TASKS if is_example else jobs.tiny_overrides(path)
         values = small | overrides
         if "data.path" in overrides and task == "see":  # It reads lines, and needs no crops.
-            del values["model.crop_size"]
+            values.pop("model.crop_size")
         if "train.epochs" in overrides:
             values |= {"train.steps": None, "train.epochs": 0.001, "data.image_size": 32}
         return loading.read_settings(recipe, values, command)
 
-    for module in (train, check_data, describe_config):
-        monkeypatch.setattr(module, "read_settings", read_settings)
+    monkeypatch.setattr(train, "read_settings", read_settings)
+    for module in (check_data, describe_config):
+        by_default = functools.partial(read_settings, paths=jobs.default_paths())
+        monkeypatch.setattr(module, "read_settings", by_default)
     monkeypatch.setattr(selection, "_choose_detector", lambda *_: ("centernet", ""))
     monkeypatch.setattr(sys, "path", list(sys.path))
     monkeypatch.chdir(tmp_path)
@@ -189,7 +191,9 @@ def run_snippet(code, page, scope, given):
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if BLOCK.search(page.read_text())], ids=lambda page: page.stem
 )
-def test_a_pages_commands_and_snippets_run(page, given, monkeypatch):
+def test_a_pages_commands_and_snippets_run(page, given, tiny_run, monkeypatch):
+    if page.stem == "see":  # It starts from this run, which must really train.
+        tiny_run("see")
     if page.stem in ONLY_TRACED:
         monkeypatch.setattr(api, "run_training", trace_only)
     DIRS.get(page.stem, GIVEN["my_data"])(Path("DIR"))

@@ -13,7 +13,7 @@ from input_pipelines.disk import files
 from input_pipelines.errors import AMBIGUOUS, BACKGROUND, DataError, DataIssue
 from input_pipelines.example import Record
 from input_pipelines.formats import foreign, image_lists, near_misses
-from input_pipelines.formats.leftovers import Folder
+from input_pipelines.formats.leftovers import Inventory
 from input_pipelines.formats.pairing import UNPAIRED
 
 Reader = Callable[[Path], Dataset | None]
@@ -23,7 +23,7 @@ _SAMPLED, _NAMED = 8, 3
 
 
 @dataclasses.dataclass
-class Reading:
+class Candidate:
     """What the reader of the format `name` made of a folder."""
 
     name: str
@@ -67,16 +67,16 @@ class Contest:
     """The readers' attempts on the set at `path`, in the order of preference."""
 
     path: Path
-    readings: list[Reading] = dataclasses.field(default_factory=list)
+    readings: list[Candidate] = dataclasses.field(default_factory=list)
     errors: dict[str, DataError] = dataclasses.field(default_factory=dict)
     #: The readers whose errors do not count if another one reads the same files.
     yielding: Collection[str] = ()
     _tried: list[str] = dataclasses.field(default_factory=list)
 
     @functools.cached_property
-    def folder(self) -> Folder:
+    def folder(self) -> Inventory:
         """Without any files if `path` is a file, which then is all the labels."""
-        return Folder(self.path)
+        return Inventory(self.path)
 
     def run(self, readers: Mapping[str, Reader]) -> bool:
         """Tries the readers until one leaves nothing like a label over. Returns whether one did."""
@@ -89,12 +89,12 @@ class Contest:
                 self.errors[name] = (error.file and foreign.refusal_of(Path(error.file))) or error
                 continue
             if dataset:
-                self.readings.append(reading := Reading(name, dataset, read))
+                self.readings.append(reading := Candidate(name, dataset, read))
                 if reading.weight and not (reading.records and self._stray_labels(reading)):
                     return True
         return False
 
-    def best(self) -> Reading | None:
+    def best(self) -> Candidate | None:
         """None if there is no reading, or if a reader that failed may have had the real labels."""
         # Any masks pass for maps of instances, so those must explain far more than real objects do.
         weights = [x.weight / (4 if x.name == "instance_maps" else 1) for x in self.readings]
@@ -109,19 +109,19 @@ class Contest:
                     return None
         return best
 
-    def errors_beside(self, reading: Reading) -> list[DataError]:
+    def errors_beside(self, reading: Candidate) -> list[DataError]:
         """The other readers' errors about files that `reading` does not explain."""
         return [x for x in self.errors.values() if x.file not in (None, *reading.label_files)]
 
-    def leftovers(self, reading: Reading) -> list[Path]:
+    def leftovers(self, reading: Candidate) -> list[Path]:
         labels = (reading.label_files - reading.unpaired) | reading.split_lists
         return self.folder.without(labels | reading.records.keys())
 
-    def _stray_labels(self, reading: Reading) -> list[Path]:
+    def _stray_labels(self, reading: Candidate) -> list[Path]:
         unreported = (x for x in self.leftovers(reading) if str(x) not in reading.unpaired)
         return self.folder.like_labels(unreported)
 
-    def accounted(self, winner: Reading, was_named: bool) -> Dataset:
+    def accounted(self, winner: Candidate, was_named: bool) -> Dataset:
         """The winner's set with its `unused` files. Raises if those make it a guess.
 
         With `was_named`, the user chose its format, and so labels in others stop nothing.
@@ -152,14 +152,14 @@ class Contest:
         unused = self.folder.by_kind(self.leftovers(winner)) if self.path.is_dir() else ()
         return dataclasses.replace(winner.dataset.with_issues(issues), unused=unused)
 
-    def _with_listed_splits(self, winner: Reading) -> Reading:
+    def _with_listed_splits(self, winner: Candidate) -> Candidate:
         if list(winner.dataset.splits) == [UNSPLIT]:
             lists = [x for x in self.leftovers(winner) if x.suffix.lower() in (".txt", ".lst")]
             with files.recording() as winner.split_lists:
                 winner.dataset = image_lists.with_listed_splits(winner.dataset, lists)
         return winner
 
-    def _require_no_guess(self, winner: Reading, stray: Sequence[Path]) -> None:
+    def _require_no_guess(self, winner: Candidate, stray: Sequence[Path]) -> None:
         choose = (
             f"To read it as {winner.dataset.format} all the same, set data.format={winner.name}."
         )
@@ -201,12 +201,12 @@ def _by_kind(paths: Sequence[Path]) -> list[list[Path]]:
     return sorted(kinds.values(), key=len)[:_SAMPLED]
 
 
-def _conflict(winner: Reading, rival: Reading) -> str | None:
+def _conflict(winner: Candidate, rival: Candidate) -> str | None:
     """Why `rival` is no mere conversion of the winner's objects, if both list objects."""
     if not all(hasattr(next(iter(x.records.values()), None), "table") for x in (winner, rival)):
         return None
 
-    def count(reading: Reading, images: Iterable[str]) -> int:
+    def count(reading: Candidate, images: Iterable[str]) -> int:
         return sum(len(getattr(reading.records[image], "objects", ())) for image in images)
 
     extra = [image for image in rival.labelled - winner.labelled if os.path.exists(image)]
@@ -223,7 +223,7 @@ def _conflict(winner: Reading, rival: Reading) -> str | None:
     return None
 
 
-def _require_one_set(reading: Reading) -> None:
+def _require_one_set(reading: Candidate) -> None:
     """Refuses two folders that hold the same images in one split, with different labels."""
     splits = {id(x): name for name, split in reading.dataset.splits.items() for x in split}
     first: dict[tuple[str, str], str] = {}

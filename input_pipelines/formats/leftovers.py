@@ -18,7 +18,7 @@ _IMAGE_NAME = re.compile(rf"[^\"'<>/\\\s,;]+(?:{files.IMAGE_ENDING.pattern})", r
 _MAX_OPENED = 500  # Files whose start is read, to see whether they list images.
 
 
-class Folder:
+class Inventory:
     """All the files under a set's folder, by their absolute paths."""
 
     def __init__(self, root: Path) -> None:

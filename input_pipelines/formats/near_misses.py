@@ -9,7 +9,7 @@ from typing import Any
 
 from input_pipelines.disk import files
 from input_pipelines.errors import DataError
-from input_pipelines.formats.leftovers import Folder
+from input_pipelines.formats.leftovers import Inventory
 
 # For each JSON format, its keys, and those of the first entry under some of them.
 _JSON_KEYS: dict[str, dict[str, tuple[str, ...]]] = {
@@ -23,7 +23,7 @@ _JSON_KEYS: dict[str, dict[str, tuple[str, ...]]] = {
 _MAX_PARSED, _MAX_BYTES, _SHOWN_KINDS = 5, 2**27, 6
 
 
-def describe(folder: Folder) -> str:
+def describe(folder: Inventory) -> str:
     """What the folder holds, and the files that come nearest to being labels."""
     kinds = sorted(folder.by_kind(folder.files.values()), key=lambda x: -x.files)[:_SHOWN_KINDS]
     if not kinds:
@@ -32,7 +32,7 @@ def describe(folder: Folder) -> str:
     return f"It holds {holds}. {nearest(folder, list(folder.files.values()))}".strip()
 
 
-def nearest(folder: Folder, paths: Sequence[Path]) -> str:
+def nearest(folder: Inventory, paths: Sequence[Path]) -> str:
     """A sentence on why the likeliest label files among `paths` are not read, or nothing."""
     documents = [x for x in paths if x.suffix.lower() == ".json"][:_MAX_PARSED]
     misses = collections.defaultdict(list)

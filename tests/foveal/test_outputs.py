@@ -110,6 +110,7 @@ def test_prelabels_are_data_only_where_they_are_named(format, tiny_run, data, tm
     flags = f"--labels={format}", "--threshold=0"
     jobs.predict(tiny_run("centernet"), data / "images", root / "found", *flags)
     assert contents("centernet", root) == before
-    assert f"pre-labels in {root / 'found'}" in " ".join(cases.read("centernet", root).notes)
+    unused = {x.example: x.kind for x in cases.read("centernet", root).unused}
+    assert "pre-labels" in unused[str(root / "found")]
     assert len(cases.examples(cases.read("centernet", root / "found"))) == 6
     assert len(json.loads((root / "found/predictions.json").read_text())) == 6

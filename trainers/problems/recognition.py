@@ -9,7 +9,7 @@ from input_pipelines.dataset import Dataset
 from input_pipelines.errors import AMBIGUOUS, DataError, InstanceIdsError, UnreadableError
 from input_pipelines.example import Example, Record
 from input_pipelines.formats import registry
-from input_pipelines.formats.competition import Contest, Reading
+from input_pipelines.formats.competition import Candidate, Contest
 from input_pipelines.splitting.roles import training_split
 
 # With fewer images per class on average, a table's labels are taken for texts.
@@ -79,7 +79,7 @@ def readable_examples(records: Sequence[Record], count: int) -> list[Example]:
     return examples
 
 
-def _holds_texts(reading: Reading) -> bool:
+def _holds_texts(reading: Candidate) -> bool:
     dataset = reading.dataset
     names = {category.name for category in dataset.classes}
     folders = {part for image in reading.records for part in image.split("/")[:-1]}
@@ -91,13 +91,13 @@ def _holds_texts(reading: Reading) -> bool:
 
 
 def _has_outlines(
-    contest: Contest, tables: Mapping[str, Mapping[str, formats.Reader]], reading: Reading
+    contest: Contest, tables: Mapping[str, Mapping[str, formats.Reader]], reading: Candidate
 ) -> bool:
     """Whether the same format also gives most objects a mask that is no mere rectangle."""
     reader, outlined = tables["instances"].get(reading.name.split()[1]), None
     with contextlib.suppress(DataError):  # Boxes without outlines.
         outlined = reader and reader(contest.path)
-    if not isinstance(outlined, Dataset) or 2 * Reading("", outlined, set()).size < reading.size:
+    if not isinstance(outlined, Dataset) or 2 * Candidate("", outlined, set()).size < reading.size:
         return False
     examples = readable_examples(outlined.split(training_split(outlined)), 16)
     shaped = [mask.mean() < _MAX_FILL for x in examples for mask in x.instances or ()]

@@ -23,7 +23,7 @@ _KEYS = re.compile(rb'"(from_name|original_width|annotation_id|was_cancelled)"\s
 _LABEL_KEYS = ("rectanglelabels", "polygonlabels", "ellipselabels", "labels")
 
 
-class Task(NamedTuple):
+class AnnotatedTask(NamedTuple):
     image: str  # Its path or URL.
     regions: list[dict[str, Any]]  # The values of each result, with its image's size.
     annotations: int  # Of which `regions` are one.
@@ -34,7 +34,7 @@ def exports_at(path: Path) -> list[Path]:
     return [x for x in found if x.suffix.lower() == ".json" and _KEYS.search(files.head(x))]
 
 
-def tasks(file: Path) -> Iterator[Task]:
+def tasks(file: Path) -> Iterator[AnnotatedTask]:
     """Those that someone has annotated: by their ground truth, or else their last annotation."""
     document = files.read_json(file)
     with parsing(file, "Label Studio"):
@@ -49,10 +49,10 @@ def tasks(file: Path) -> Iterator[Task]:
                 regions = [x for listed in lists for x in listed if isinstance(x, dict)]
                 choice = task.get("choice")
                 choices = choice["choices"] if isinstance(choice, dict) else [choice]
-                yield Task(image, regions + ([{"choices": choices}] if choice else []), 1)
+                yield AnnotatedTask(image, regions + ([{"choices": choices}] if choice else []), 1)
             elif done := [x for x in task.get("annotations", ()) if not x.get("was_cancelled")]:
                 chosen = next((x for x in done if x.get("ground_truth")), done[-1])
-                yield Task(image, _regions(chosen["result"]), len(done))
+                yield AnnotatedTask(image, _regions(chosen["result"]), len(done))
 
 
 def _regions(results: list[dict[str, Any]]) -> list[dict[str, Any]]:
