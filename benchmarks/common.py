@@ -6,7 +6,8 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from trainers.config.loading import load_recipe, read_settings
+from trainers.config.files import load_file
+from trainers.config.loading import read_config
 from trainers.config.values import Values
 from trainers.data_splits import training_data
 from trainers.distributed import backend
@@ -15,10 +16,10 @@ from trainers.experiment import Experiment
 ROOT = Path(__file__).parents[1]
 
 
-def make_plan(config: str, overrides: Values) -> Experiment:
-    settings = read_settings(load_recipe(config), overrides)
-    backend.prepare(settings.values)
-    return Experiment.make(settings, training_data(settings))
+def make_plan(name: str, overrides: Values) -> Experiment:
+    config = read_config(load_file(name), overrides)
+    backend.prepare(config)
+    return Experiment.make(config, training_data(config))
 
 
 def launch(config: str, workdir: Path, overrides: Values, *more: str) -> subprocess.Popen[str]:

@@ -27,7 +27,8 @@ from input_pipelines.example import Example, Objects
 from input_pipelines.formats import registry
 from input_pipelines.formats.labelled import Labels
 from input_pipelines.transforms import warps
-from trainers.config.loading import load_recipe, read_settings
+from trainers.config.files import load_file
+from trainers.config.loading import read_config
 from trainers.data_splits import training_data
 from trainers.saved_run import SavedRun
 from trainers.scoring_data import split_to_score
@@ -49,7 +50,7 @@ def spoilt(objects: Objects, how: str, rng: np.random.Generator) -> Objects:
 
 
 def labels(data: str, workdir: str) -> None:
-    dataset = training_data(read_settings(load_recipe("centernet"), {"data.path": data}))[-1]
+    dataset = training_data(read_config(load_file("centernet"), {"data.path": data}))[-1]
     rng, copy = np.random.default_rng(0), Path(f"{workdir}-data")
     chosen = rng.choice([x.name for x in dataset.splits["train"]], _SPOILT, replace=False).tolist()
     ways = dict(zip(chosen, itertools.cycle(("removed", "moved", "shrunk")), strict=False))

@@ -14,6 +14,7 @@ import foveal
 from foveal.exporting.agreement import Agreement, agreements
 from foveal.exporting.export_model import named_outputs
 from input_pipelines.loader import stack
+from trainers.inference.reading import reader_of
 from trainers.saved_run import SavedRun
 
 RUNNER = """
@@ -30,7 +31,7 @@ def compared(workdir: str, source: str, python: str, scratch: Path) -> list[Agre
     contract = foveal.export(workdir, scratch / "model.onnx", format="onnx", input=source)
     assert contract["decoded"]
     run = SavedRun.open(workdir, "export")
-    batch = stack([run.task.views(run.task.read_input(source, Path(source)))[0].sample])
+    batch = stack([run.task.views(reader_of(run.task).read(source, Path(source)))[0].sample])
     inputs: dict[str, Any] = {name: batch[name] for name in contract["inputs"]}
     np.savez(scratch / "inputs.npz", **inputs)
     subprocess.run([python, "-I", "-c", RUNNER], cwd=scratch, check=True)

@@ -17,7 +17,8 @@ import tempfile
 from pathlib import Path
 
 import foveal
-from trainers.config.loading import load_recipe, read_settings
+from trainers.config.files import load_file
+from trainers.config.loading import read_config
 from trainers.data_sources import open_data
 
 TOOLS = {
@@ -30,7 +31,7 @@ IMPORTERS = Path(__file__).parent / "peers/importers.py"
 
 def written(folder: Path) -> dict[str, int]:
     """The objects of each class, by Foveal's own reader."""
-    dataset = open_data(read_settings(load_recipe("centernet"), {"data.path": str(folder)}))
+    dataset = open_data(read_config(load_file("centernet"), {"data.path": str(folder)}))
     records = (record for split in dataset.splits.values() for record in split)
     labels = (label for record in records for label in record.load().objects.labels)
     return collections.Counter(dataset.classes[label].name for label in labels)

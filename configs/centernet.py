@@ -1,117 +1,287 @@
 """Object detection with CenterNet. See docs/centernet.md.
 
 python main.py --config=configs/centernet.py[:PRESET] [--config.data.path=DIR]
-"""
 
-import functools
-from collections.abc import Callable
+With data, a run takes the recipe `cpu` or `accelerator`, and without, `generated`. Naming another
+network takes that network's recipe: see `FAMILIES`. A `Measured` value is computed from the data.
+"""
 
 from ml_collections import ConfigDict
 
-from configs.base import default_config
+from configs.base import Families, Measured, default_config
+from trainers.methods.backbones import all_blocks
+from trainers.methods.measurements import (
+    batch_for,
+    by_object_side,
+    size_by_pixels,
+    size_for_objects,
+    steps_for,
+)
+
+COMMON = {
+    "optimizer.name": "adamw",
+    "optimizer.weight_decay": 0.01,
+    "optimizer.clip_norm": 35.0,
+    "optimizer.average_decay": 0.98,  # Of the EMA that is scored and predicts.
+    "schedule.name": "cosine",  # Down to 0, after a linear warm-up over a twentieth of the run.
+    "augment.zoom": (0.8, 1.25),
+    "augment.shift": 0.05,
+    "augment.flip": 0.5,
+    "augment.colour": 0.25,
+}
+# A focal loss on the heatmap and a loss on the predicted IoU, both at weight 1, and GIoU on the
+# boxes of the first and the refining pass.
+DISTANCES = COMMON | {"model.boxes": "distances", "loss.giou_weight": 5.0}
+DINOV2 = DISTANCES | {
+    "model.name": "dinov2_small",
+    "model.pretrained": True,
+    "optimizer.backbone_rate": 0.05,  # Factors on the rate of those blocks that are not frozen.
+    "optimizer.layer_decay": 0.8,
+    "augment.zoom": (0.75, 1.33),
+    "augment.aspect": 1.25,
+    "augment.mosaic": 0.5,
+    "test.flip": True,
+}
+ON_ACCELERATOR = {
+    "train.batch_size": Measured(batch_for, per_device=16, one_more_per=400),
+    # 100 epochs, but from 30,000 to a million images, and never under 30 epochs.
+    "train.steps": Measured(steps_for, images=30_000, epochs=100, max_images=1e6, min_epochs=30),
+}
+RECIPES = {
+    "generated": {
+        **DISTANCES,
+        "model.name": "resnet18_narrow",
+        "model.widths": (48, 64),
+        "model.head_width": 48,
+        "data.image_size": (128, 128),
+        "train.batch_size": 8,
+        "train.steps": 1800,
+        "optimizer.learning_rate": 5e-3,
+    },
+    "cpu": {
+        **DINOV2,
+        "model.frozen_blocks": all_blocks,
+        "train.view_repeats": 7,
+        "model.widths": Measured(by_object_side, under=18, small=(32, 48, 64), large=(48, 64)),
+        "model.head_width": 48,
+        "data.image_size": Measured(size_for_objects, tokens=(384, 1024), object_side=24),
+        "train.batch_size": 4,
+        # 614 megapixels of input, or 21 epochs if that is more, up to 105,000 images.
+        "train.steps": Measured(steps_for, megapixels=614.4, epochs=21, max_images=105_000),
+        "optimizer.learning_rate": 2e-3,
+    },
+    "accelerator": {
+        **DINOV2,
+        **ON_ACCELERATOR,
+        "model.frozen_blocks": 0,
+        "model.widths": Measured(by_object_side, under=18, small=(48, 96, 192), large=(96, 192)),
+        "model.head_width": 96,
+        "data.image_size": Measured(size_for_objects, tokens=(1024, 2560), object_side=24),
+        "optimizer.learning_rate": 1e-3,
+    },
+}
+
+# The paper's head: a focal loss on the heatmap at weight 1, and L1 on sizes and offsets.
+SIZES = COMMON | {"model.boxes": "sizes", "loss.size_weight": 0.1, "loss.offset_weight": 1.0}
+RESNET = SIZES | {
+    "model.name": "resnet18",
+    "model.pretrained": True,
+    "model.neck": (128, 64, 64),
+    "optimizer.backbone_rate": 0.05,  # These two hold if a transformer is named in its place.
+    "optimizer.layer_decay": 0.8,
+}
+RECIPES["paper_generated"] = SIZES | {
+    "model.name": "resnet18",
+    "model.width": 16,
+    "model.neck": (32, 32, 32),
+    "model.head_width": 32,
+    "data.image_size": (128, 128),
+    "train.batch_size": 8,
+    "train.steps": 1800,
+    "optimizer.learning_rate": 5e-3,
+}
+RECIPES["paper_cpu"] = RESNET | {
+    "model.head_width": 32,
+    "optimizer.freeze": ("backbone/stem", "backbone/stage1_*"),
+    "model.frozen_blocks": all_blocks,
+    "train.view_repeats": 7,
+    "data.image_size": Measured(size_by_pixels, pixels=256 * 320),
+    "train.batch_size": 4,
+    "train.steps": Measured(steps_for, images=3600, epochs=8, max_images=40_000),
+    "optimizer.learning_rate": 1e-3,
+}
+RECIPES["paper_accelerator"] = {
+    **RESNET,
+    **ON_ACCELERATOR,
+    "model.head_width": 64,
+    "data.image_size": Measured(size_by_pixels, pixels=512 * 512),
+    "optimizer.learning_rate": 5e-4,
+}
+RECIPES |= {
+    "dla_accelerator": {
+        **RECIPES["paper_accelerator"],
+        "model.name": "dla34",
+        "model.deformable": True,
+        "model.head_width": 256,
+    },
+    "hourglass_generated": {
+        **RECIPES["paper_generated"],
+        "model.name": "hourglass104",
+        "model.width": 32,
+    },
+    "hourglass_cpu": {
+        **RECIPES["paper_cpu"],
+        "model.name": "hourglass104",
+        "model.pretrained": False,
+        "model.width": 32,
+    },
+    "hourglass_accelerator": {
+        **RECIPES["paper_accelerator"],
+        "model.name": "hourglass104",
+        "model.pretrained": False,
+        "model.head_width": 256,
+    },
+    "dinov2_generated": {
+        **RECIPES["cpu"],
+        "model.pretrained": False,
+        "data.image_size": (128, 128),
+        "train.steps": 1800,
+    },
+}
+
+#: The first row that fits your settings, and has a recipe for this machine, picks it.
+FAMILIES: Families = [
+    ({"model.name": "hourglass104"}, "hourglass"),
+    ({"model.name": "dla*"}, "dla"),
+    ({"model.boxes": "sizes"}, "paper"),
+    ({"model.name": "dinov2_*"}, "dinov2"),
+    ({"model.name": "dinov2_*"}, ""),
+    ({"model.name": "resnet18_narrow"}, ""),
+    ({"model.pretrained": False, "data.path": "*"}, "paper"),
+    ({"model.boxes": "distances"}, ""),
+    ({"model.name": "*"}, "paper"),
+    ({"model.pretrained": True}, "dinov2"),
+]
+
+# What the authors' and MindSpore's recipes share. `train.group_size` is their batch per device.
+PUBLISHED = SIZES | {
+    "preset.data": "COCO 2017: train2017, val2017 and annotations from cocodataset.org, or "
+    "tfds://coco/2017",
+    "preset.classes": 80,
+    "preset.images": 118_287,
+    "data.image_size": (512, 512),
+    "data.max_objects": 128,
+    "model.size_prior": 0,
+    "train.matmul_precision": None,
+    "optimizer.name": "adam",
+    "optimizer.weight_decay": 0,
+    "optimizer.clip_norm": None,
+    "optimizer.average_decay": 0,
+    "schedule.name": "multistep",
+    "schedule.unit": "epochs",
+    "schedule.warmup_steps": 0,
+    "augment.original": True,
+    "augment.colour": 0.4,
+    "eval.score": "ap50",
+    "test.max_detections": 100,
+    "test.keep_resolution": True,
+}
+MINDSPORE = PUBLISHED | {
+    "seed": 317,
+    "model.mean": (0.47026115, 0.44719302, 0.40789654),
+    "model.std": (0.27809835, 0.27408164, 0.28863828),
+    "optimizer.epsilon": 1e-7,
+    "optimizer.uncorrected_epsilon": True,
+    "schedule.warmup_steps": 2000,
+    "loss.round_radius_up": True,
+    "loss.l1_per_object": True,
+    "test.nms": "soft",
+}
+PLAIN_NECK = {
+    "model.width": 64,
+    "model.neck": (256, 128, 64),
+    "model.skips": False,
+    "model.head_width": 64,
+}
+MINDSPORE_RESNET = {
+    **MINDSPORE,
+    **PLAIN_NECK,
+    "train.epochs": 330,
+    "train.batch_size": 256,
+    "train.group_size": 32,
+    "optimizer.learning_rate": 4.8e-4,
+    "schedule.milestones": (290, 320),
+}
+_SCORE = "The published score is {}. Foveal has not reproduced it."
+PRESETS = {
+    "coco_hourglass": {
+        **MINDSPORE,
+        "description": _SCORE.format("AP 0.415"),
+        "model.name": "hourglass104",
+        "model.width": 256,
+        "model.head_width": 256,
+        "model.mindspore_wiring": True,
+        "train.epochs": 130,
+        "train.batch_size": 96,
+        "train.group_size": 12,
+        "optimizer.learning_rate": 2.4e-4,
+        "schedule.milestones": (105, 125),
+    },
+    "coco_resnet101": {
+        **MINDSPORE_RESNET,
+        "description": _SCORE.format("AP 0.345"),
+        "model.name": "resnet101",
+    },
+    "coco_resnet50": {
+        **MINDSPORE_RESNET,
+        "description": _SCORE.format("AP 0.302"),
+        "model.name": "resnet50",
+    },
+    "coco_resnet18": {
+        **MINDSPORE_RESNET,
+        "description": _SCORE.format(
+            "AP 0.302 for this recipe on ResNet-50, and none for ResNet-18"
+        ),
+        "model.name": "resnet18",
+    },
+    "coco_dla34": {
+        **PUBLISHED,
+        "description": _SCORE.format("AP 0.374"),
+        "model.name": "dla34",
+        "model.width": 64,
+        "model.pretrained": True,
+        "model.deformable": True,
+        "model.head_width": 256,
+        "train.epochs": 230,
+        "train.batch_size": 128,
+        "train.group_size": 16,
+        "optimizer.learning_rate": 5e-4,
+        "schedule.milestones": (180, 210),
+    },
+    "voc_resnet18": {
+        **PUBLISHED,
+        **PLAIN_NECK,
+        "description": _SCORE.format("11-point AP 0.726"),
+        "preset.data": "Pascal VOC: a VOCdevkit folder with 2007 trainval and test and "
+        "2012 trainval",
+        "preset.classes": 20,
+        "preset.images": 16_551,
+        "data.image_size": (384, 384),
+        "data.max_objects": 50,
+        "data.train_split": "trainval",
+        "model.name": "resnet18",
+        "model.pretrained": True,
+        "model.deformable": True,
+        "train.epochs": 70,
+        "train.batch_size": 32,
+        "train.group_size": 32,
+        "optimizer.learning_rate": 1.25e-4,
+        "schedule.milestones": (45, 60),
+        "test.keep_resolution": False,
+        "test.flip": True,
+    },
+}
 
 
 def get_config(preset: str | None = None) -> ConfigDict:
-    config = default_config("centernet")
-    config.optimizer.update(weight_decay=0.01, clip_norm=35.0, average_decay=0.98, freeze=None)
-    if preset:
-        PRESETS[preset](config)
-    return config
-
-
-def _published(
-    config: ConfigDict,
-    score: str,
-    devices: int,
-    batch_size: int,
-    rate: float,
-    epochs: int,
-    drops: tuple[int, ...],
-) -> None:
-    """What the authors' and MindSpore's recipes share, on COCO."""
-    config.description = f"The published score is {score}. Foveal has not reproduced it."
-    config.preset.update(
-        data="COCO 2017: train2017, val2017 and annotations from cocodataset.org, or tfds://coco/2017",
-        classes=80,
-        images=118_287,
-    )
-    config.data.update(image_size=(512, 512), max_objects=128)
-    config.model.update(name="resnet18", boxes="sizes", size_prior=0)
-    config.train.update(epochs=epochs, batch_size=batch_size, group_size=batch_size // devices)
-    config.optimizer.update(
-        name="adam", learning_rate=rate, weight_decay=0, clip_norm=None, average_decay=0, freeze=()
-    )
-    config.schedule.update(name="multistep", unit="epochs", milestones=drops, warmup_steps=0)
-    config.augment.update(original=True, zoom=(0.8, 1.25), colour=0.4)
-    config.eval.score = None
-    config.test.update(max_detections=100, keep_resolution=True, flip=False)
-
-
-def _mindspore(config: ConfigDict) -> None:
-    config.seed = 317
-    config.model.update(
-        pretrained=False,
-        mean=(0.47026115, 0.44719302, 0.40789654),
-        std=(0.27809835, 0.27408164, 0.28863828),
-    )
-    config.optimizer.update(epsilon=1e-7, uncorrected_epsilon=True)
-    config.schedule.warmup_steps = 2000
-    config.loss.update(round_radius_up=True, l1_per_object=True)
-    config.test.nms = "soft"
-
-
-def _coco_hourglass(config: ConfigDict) -> None:
-    _published(
-        config, "AP 0.415", devices=8, batch_size=96, rate=2.4e-4, epochs=130, drops=(105, 125)
-    )
-    _mindspore(config)
-    config.model.update(name="hourglass104", width=256, head_width=256, mindspore_wiring=True)
-
-
-def _coco_resnet(name: str, score: str, config: ConfigDict) -> None:
-    _published(config, score, devices=8, batch_size=256, rate=4.8e-4, epochs=330, drops=(290, 320))
-    _mindspore(config)
-    config.model.update(
-        name=name, width=64, neck=(256, 128, 64), skips=False, deformable=False, head_width=64
-    )
-
-
-def _coco_dla34(config: ConfigDict) -> None:
-    _published(
-        config, "AP 0.374", devices=8, batch_size=128, rate=5e-4, epochs=230, drops=(180, 210)
-    )
-    config.model.update(name="dla34", width=64, pretrained=True, deformable=True, head_width=256)
-
-
-def _voc_resnet18(config: ConfigDict) -> None:
-    _published(
-        config,
-        "11-point AP 0.726",
-        devices=1,
-        batch_size=32,
-        rate=1.25e-4,
-        epochs=70,
-        drops=(45, 60),
-    )
-    config.preset.update(
-        data="Pascal VOC: a VOCdevkit folder with 2007 trainval and test and 2012 trainval",
-        classes=20,
-        images=16_551,
-    )
-    config.data.update(image_size=(384, 384), max_objects=50, train_split="trainval")
-    config.model.update(
-        width=64, pretrained=True, neck=(256, 128, 64), skips=False, deformable=True, head_width=64
-    )
-    config.test.update(keep_resolution=False, flip=True)
-
-
-PRESETS: dict[str, Callable[[ConfigDict], None]] = {
-    "coco_hourglass": _coco_hourglass,
-    "coco_resnet101": functools.partial(_coco_resnet, "resnet101", "AP 0.345"),
-    "coco_resnet50": functools.partial(_coco_resnet, "resnet50", "AP 0.302"),
-    "coco_resnet18": functools.partial(
-        _coco_resnet, "resnet18", "AP 0.302 for this recipe on ResNet-50, and none for ResNet-18"
-    ),
-    "coco_dla34": _coco_dla34,
-    "voc_resnet18": _voc_resnet18,
-}
+    return default_config("centernet", RECIPES, FAMILIES, PRESETS, preset)

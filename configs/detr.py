@@ -1,38 +1,174 @@
 """Object detection with DETR. See docs/detr.md.
 
 python main.py --config=configs/detr.py[:PRESET] [--config.data.path=DIR]
-"""
 
-from collections.abc import Callable
+With data, a run takes the recipe `cpu` or `accelerator`, and without, `generated`. Naming another
+network takes that network's recipe: see `FAMILIES`. A `Measured` value is computed from the data.
+"""
 
 from ml_collections import ConfigDict
 
-from configs.base import default_config
+from configs.base import Families, Measured, default_config
+from trainers.methods.backbones import all_blocks
+from trainers.methods.detr_keys import canvas_for, queries_for
+from trainers.methods.measurements import batch_for, steps_for
+
+COMMON = {
+    "optimizer.name": "adamw",
+    "optimizer.weight_decay": 1e-4,
+    "optimizer.clip_norm": 0.1,
+    "optimizer.average_decay": 0.98,
+    "schedule.name": "cosine",  # Down to 0, after a linear warm-up over a twentieth of the run.
+    "loss.class_weight": 1.0,
+    "loss.l1_weight": 5.0,
+    "loss.giou_weight": 2.0,
+    "loss.no_object_weight": 0.1,
+    "data.whole_cells": True,
+    "augment.zoom": (0.8, 1.25),
+    "augment.shift": 0.05,
+    "augment.flip": 0.5,
+    "augment.colour": 0.25,
+}
+SMALL_NETWORK = {
+    "model.name": "resnet18",
+    "model.pretrained": False,
+    "model.stride": 16,
+    "model.token_width": 64,
+    "model.heads": 4,
+    "model.feedforward": 128,
+    "model.encoder_layers": 1,
+    "model.decoder_layers": 3,
+    "model.queries": Measured(queries_for, least=16),
+}
+COCO_DETECTOR = COMMON | {
+    "model.name": "resnet50",
+    "model.pretrained": True,
+    # As published: a few large images per device would give poor batch statistics.
+    "optimizer.freeze": ("backbone/stem", "backbone/stage1_*", "backbone/*/norm"),
+    "optimizer.convolution_rate": 0.1,
+    "optimizer.class_head_rate": 20.0,
+    "optimizer.learning_rate": 7e-5,
+    "optimizer.backbone_rate": 0.05,  # Factors on the rate of a transformer's unfrozen blocks.
+    "optimizer.layer_decay": 0.8,
+}
+ON_ACCELERATOR = {
+    "train.batch_size": Measured(batch_for, per_device=16, one_more_per=400),
+    # 100 epochs, but from 30,000 to a million images, and never under 30 epochs.
+    "train.steps": Measured(steps_for, images=30_000, epochs=100, max_images=1e6, min_epochs=30),
+}
+# A CPU run's work is 3,800 steps of the decoder on one image. In megapixels of input, with the
+# decoder as an overhead, that depends on whether the backbone's gradient is needed too.
+BACKBONE_FROZEN = Measured(
+    steps_for, megapixels=536.5, overhead=0.1412, epochs=8, max_images=40_000
+)
+BACKBONE_TRAINS = Measured(steps_for, megapixels=74.5, overhead=0.0196, epochs=8, max_images=40_000)
+RECIPES = {
+    "generated": {
+        **COMMON,
+        **SMALL_NETWORK,
+        "model.width": 16,
+        "data.image_size": (128, 128),
+        "train.matmul_precision": "float32",
+        "train.batch_size": 16,
+        "train.steps": 2000,
+        "optimizer.learning_rate": 1e-3,
+    },
+    "cpu": {
+        **COCO_DETECTOR,
+        "model.frozen": "backbone",  # A frozen encoder hides what COCO calls background.
+        "train.view_repeats": 6,
+        "data.image_size": Measured(canvas_for, pixels=(480 * 640, 608 * 800), object_side=48),
+        "train.batch_size": 4,
+        "train.steps": BACKBONE_FROZEN,
+    },
+    "accelerator": {
+        **COCO_DETECTOR,
+        **ON_ACCELERATOR,
+        "model.dropout": 0.1,
+        "data.by_orientation": True,
+        "data.image_size": Measured(canvas_for, pixels=(800 * 1088, 800 * 1088), object_side=48),
+    },
+    # For `predict --config=detr`, which trains nothing.
+    "published": {
+        **COCO_DETECTOR,
+        "model.pretrained_part": "detector",
+        "model.width": 64,
+        "model.queries": 100,
+        "data.image_size": (800, 1333),
+        "data.by_orientation": True,
+        "data.whole_cells": False,
+        "data.max_objects": 100,
+        "train.precision": "float32",
+        "eval.batch_size": 1,
+        "test.max_detections": 100,
+    },
+}
+RECIPES |= {
+    "scratch_cpu": {
+        **RECIPES["cpu"],
+        **SMALL_NETWORK,
+        "train.steps": BACKBONE_TRAINS,
+        "optimizer.learning_rate": 3e-4,
+    },
+    "scratch_accelerator": {
+        **RECIPES["accelerator"],
+        "model.pretrained": False,
+        "optimizer.learning_rate": 3e-4,
+    },
+    # Another backbone's weights, under a new transformer.
+    "backbone_cpu": {**RECIPES["cpu"], "optimizer.learning_rate": 1e-4},
+    "backbone_accelerator": {**RECIPES["accelerator"], "optimizer.learning_rate": 1e-4},
+    "dinov2_cpu": {
+        **RECIPES["cpu"],
+        "model.name": "dinov2_small",
+        "model.frozen_blocks": all_blocks,
+        "train.view_repeats": 4,
+        "train.steps": BACKBONE_TRAINS,
+        "optimizer.learning_rate": 1e-4,
+    },
+    "coco_generated": {**RECIPES["cpu"], "data.image_size": (128, 128), "train.steps": 2000},
+}
+
+#: The first row that fits your settings, and has a recipe for this machine, picks it.
+FAMILIES: Families = [
+    ({"model.pretrained": False}, "scratch"),
+    ({"model.pretrained": True}, "coco"),
+    ({"model.name": "resnet50"}, ""),
+    ({"model.name": "dinov2_*"}, "dinov2"),
+    ({"model.name": "*"}, "backbone"),
+]
+
+PRESETS = {
+    # The authors' recipe for 16 GPUs, from an ImageNet backbone.
+    "coco": {
+        **COCO_DETECTOR,
+        "description": "The published AP is 0.420, after 500 epochs. Foveal has not run this.",
+        "preset.data": "COCO 2017: train2017, val2017 and annotations from cocodataset.org",
+        "preset.classes": 80,
+        "preset.images": 118_287,
+        "data.image_size": (800, 1333),
+        "data.by_orientation": True,
+        "data.whole_cells": False,
+        "data.max_objects": 100,
+        "model.pretrained_part": "backbone",
+        "model.dropout": 0.1,
+        "train.epochs": 300,
+        "train.batch_size": 64,
+        "optimizer.learning_rate": 1e-4,
+        "optimizer.no_decay": (),
+        "optimizer.average_decay": 0,
+        "schedule.name": "multistep",
+        "schedule.unit": "epochs",
+        "schedule.milestones": (200,),
+        "schedule.warmup_steps": 0,
+        "augment.zoom": (0.6, 1.0),
+        "augment.shift": 0.2,
+        "augment.colour": 0,
+        "loss.iou_targets": False,
+        "test.max_detections": 100,
+    },
+}
 
 
 def get_config(preset: str | None = None) -> ConfigDict:
-    config = default_config("detr")
-    config.optimizer.update(weight_decay=1e-4, average_decay=0.98, freeze=None)
-    if preset:
-        PRESETS[preset](config)
-    return config
-
-
-def _coco(config: ConfigDict) -> None:
-    """The authors' recipe for 16 GPUs, from an ImageNet backbone."""
-    config.description = "The published AP is 0.420, after 500 epochs. Foveal has not run this."
-    data = "COCO 2017: train2017, val2017 and annotations from cocodataset.org"
-    config.preset.update(data=data, classes=80, images=118_287)
-    config.data.update(image_size=(800, 1333), by_orientation=True, whole_cells=False)
-    config.data.max_objects = 100
-    config.model.update(name="resnet50", pretrained=True, pretrained_part="backbone")
-    config.model.update(frozen="nothing", dropout=0.1)
-    config.train.update(epochs=300, batch_size=64)
-    config.optimizer.update(learning_rate=1e-4, clip_norm=0.1, no_decay=(), average_decay=0)
-    config.schedule.update(name="multistep", unit="epochs", milestones=(200,), warmup_steps=0)
-    config.augment.update(zoom=(0.6, 1.0), shift=0.2, colour=0)
-    config.loss.iou_targets = False
-    config.test.max_detections = 100
-
-
-PRESETS: dict[str, Callable[[ConfigDict], None]] = {"coco": _coco}
+    return default_config("detr", RECIPES, FAMILIES, PRESETS, preset)

@@ -1,57 +1,136 @@
 """Grasp detection with GG-CNN. See docs/ggcnn.md.
 
 python main.py --config=configs/ggcnn.py[:PRESET] [--config.data.path=DIR]
-"""
 
-from collections.abc import Callable
+With data, a run takes the recipe `cpu` or `accelerator`, and without, `generated`. Naming another
+network takes that network's recipe: see `FAMILIES`. A `Measured` value is computed from the data.
+"""
 
 from ml_collections import ConfigDict
 
-from configs.base import default_config
+from configs.base import Families, Measured, default_config
+from trainers.methods.backbones import all_blocks
+from trainers.methods.ggcnn import crop_for, short_side_for
+from trainers.methods.measurements import batch_for, steps_for
+
+COMMON = {
+    "model.name": "ggcnn2",
+    "optimizer.name": "adamw",
+    "optimizer.clip_norm": 5.0,
+    "optimizer.average_decay": 0.98,
+    "schedule.name": "cosine",  # Down to 0, after a linear warm-up over a twentieth of the run.
+    "loss.name": "masked",
+    "augment.rotate": "any",
+    "augment.zoom": (0.8, 1.25),
+    "augment.shift": 0.3,
+    "augment.flip": 0.5,
+    "augment.depth_noise": 0.003,
+}
+SMALL_CROPS = COMMON | {
+    "data.short_side": Measured(short_side_for, most=320),
+    "data.image_size": Measured(crop_for, openings=1.6),
+    "train.batch_size": 8,
+    "optimizer.learning_rate": 3e-3,
+}
+ON_ACCELERATOR = {
+    "train.batch_size": Measured(batch_for, per_device=16, one_more_per=400),
+    # 100 epochs, but from 30,000 to a million images, and never under 30 epochs.
+    "train.steps": Measured(steps_for, images=30_000, epochs=100, max_images=1e6, min_epochs=30),
+}
+RECIPES = {
+    "generated": {**SMALL_CROPS, "train.steps": 1200},
+    "cpu": {
+        **SMALL_CROPS,
+        "train.steps": Measured(steps_for, images=6000, epochs=20, max_images=60_000),
+    },
+    "accelerator": {
+        **COMMON,
+        **ON_ACCELERATOR,
+        "data.short_side": Measured(short_side_for, most=480),
+        "data.image_size": Measured(crop_for, openings=3),
+        "optimizer.learning_rate": 2e-3,
+    },
+}
+DINOV2 = {
+    "model.name": "ggcnn3",
+    "model.backbone": "dinov2_small",
+    "model.pretrained": True,
+    "optimizer.backbone_rate": 0.05,  # Factors on the rate of a transformer's unfrozen blocks.
+    "optimizer.layer_decay": 0.8,
+}
+RECIPES |= {
+    "dinov2_cpu": {
+        **RECIPES["cpu"],
+        **DINOV2,
+        "model.frozen_blocks": all_blocks,
+        "train.view_repeats": 4,
+    },
+    "dinov2_accelerator": RECIPES["accelerator"] | DINOV2,
+}
+
+#: The first row that fits your settings, and has a recipe for this machine, picks it.
+FAMILIES: Families = [({"model.backbone": "dinov2_*"}, "dinov2")]
+
+PUBLISHED = COMMON | {
+    "description": "The original's recipe, for which it reports no score.",
+    "preset.classes": 0,
+    "data.image_size": (300, 300),
+    "data.split": 0.9,
+    "data.split_by": "image",
+    "model.name": "ggcnn",
+    "model.max_opening": 150,
+    "model.remove_table": False,
+    "model.depth_gain": 1.0,
+    "train.epochs": 50,
+    "train.steps_per_epoch": 1000,
+    "train.batch_size": 8,
+    "optimizer.name": "adam",
+    "optimizer.learning_rate": 1e-3,
+    "optimizer.clip_norm": None,
+    "optimizer.average_decay": 0,
+    "schedule.name": "exponential",
+    "schedule.unit": "epochs",
+    "schedule.every": 1,
+    "schedule.factor": 0.95,
+    "schedule.warmup_steps": 0,
+    "eval.batch_size": 10,
+    "eval.max_batches": 25,
+    "augment.rotate": "quarter",
+    "augment.zoom": (1, 2),
+    "augment.shift": 0,
+    "augment.flip": 0,
+    "augment.depth_noise": 0,
+    "loss.name": "squared",
+    "test.blur": 2,
+    "test.peak_distance": 20,
+}
+PRESETS = {
+    "cornell": {
+        **PUBLISHED,
+        "description": "The published score is 0.73, on crops. Foveal has not reproduced it.",
+        "preset.data": "the Cornell Grasping Dataset: its folders 01 to 10, with point clouds or "
+        "depth TIFFs",
+        "preset.images": 796,
+        "data.scale": 1,
+    },
+    "jacquard": {
+        **PUBLISHED,
+        "preset.data": "Jacquard, from jacquard.liris.cnrs.fr",
+        "preset.images": 49_000,
+        "data.short_side": 300,
+    },
+    "graspnet": {
+        **PUBLISHED,
+        "preset.data": "GraspNet-1Billion with its rectangle labels, from graspnet.net",
+        "preset.images": 25_600,
+        "data.image_size": (480, 480),
+        "data.channels": "rgbd",
+        "data.scale": 1,
+        "train.steps_per_epoch": 800,
+        "train.batch_size": 32,
+    },
+}
 
 
 def get_config(preset: str | None = None) -> ConfigDict:
-    config = default_config("ggcnn")
-    config.optimizer.update(clip_norm=5.0, average_decay=0.98)
-    if preset:
-        PRESETS[preset](config)
-    return config
-
-
-def _published(config: ConfigDict, data: str, images: int) -> None:
-    config.description = "The original's recipe, for which it reports no score."
-    config.preset.update(data=data, classes=0, images=images)
-    config.data.update(image_size=(300, 300), split=0.9, split_by="image")
-    config.model.update(name="ggcnn", max_opening=150, remove_table=False, depth_gain=1.0)
-    config.train.update(epochs=50, steps_per_epoch=1000, batch_size=8)
-    config.optimizer.update(name="adam", learning_rate=1e-3, clip_norm=None, average_decay=0)
-    config.schedule.update(name="exponential", unit="epochs", every=1, factor=0.95, warmup_steps=0)
-    config.eval.update(batch_size=10, max_batches=25)
-    config.augment.update(rotate="quarter", zoom=(1, 2), shift=0, flip=0, depth_noise=0)
-    config.loss.name = "squared"
-    config.test.update(blur=2, peak_distance=20)
-
-
-def _cornell(config: ConfigDict) -> None:
-    data = "the Cornell Grasping Dataset: its folders 01 to 10, with point clouds or depth TIFFs"
-    _published(config, data, images=796)
-    config.description = "The published score is 0.73, on crops. Foveal has not reproduced it."
-    config.data.scale = 1
-
-
-def _jacquard(config: ConfigDict) -> None:
-    _published(config, "Jacquard, from jacquard.liris.cnrs.fr", images=49_000)
-    config.data.short_side = 300
-
-
-def _graspnet(config: ConfigDict) -> None:
-    _published(config, "GraspNet-1Billion with its rectangle labels, from graspnet.net", 25_600)
-    config.data.update(image_size=(480, 480), channels="rgbd", scale=1)
-    config.train.update(steps_per_epoch=800, batch_size=32)
-
-
-PRESETS: dict[str, Callable[[ConfigDict], None]] = {
-    "cornell": _cornell,
-    "jacquard": _jacquard,
-    "graspnet": _graspnet,
-}
+    return default_config("ggcnn", RECIPES, FAMILIES, PRESETS, preset)

@@ -1,68 +1,183 @@
 """Reading text with SEE or with CTC. See docs/see.md.
 
 python main.py --config=configs/see.py[:PRESET] [--config.data.path=DIR]
-"""
 
-from collections.abc import Callable
+With data, a run takes the recipe `cpu` or `accelerator`, and without, `generated`. Naming another
+network takes that network's recipe: see `FAMILIES`. A `Measured` value is computed from the data.
+"""
 
 from ml_collections import ConfigDict
 
-from configs.base import default_config
+from configs.base import Families, Measured, default_config
+from trainers.methods.measurements import size_by_pixels, steps_for
+from trainers.methods.see_data import if_rendered, part_of_run, rendered_steps
+from trainers.methods.see_networks import line_size, tenth_of_run, word_crop
+
+COMMON = {
+    "optimizer.name": "adamw",
+    "optimizer.weight_decay": 0.02,
+    "optimizer.clip_norm": 10.0,
+    "optimizer.average_decay": 0.98,
+    "schedule.name": "cosine",  # Down to 0, after a linear warm-up over a twentieth of the run.
+}
+GENERATED = COMMON | {
+    "train.batch_size": 32,
+    "train.steps": 2000,
+    "curriculum.steps": Measured(part_of_run, parts=3),
+    "optimizer.learning_rate": 4e-3,
+}
+CPU = COMMON | {
+    "train.batch_size": 32,
+    "train.steps": Measured(steps_for, images=210_000),
+    "optimizer.learning_rate": 4e-3,
+    "augment.colour": 0.3,
+}
+ACCELERATOR = CPU | {
+    "train.batch_size": 128,
+    "train.steps": Measured(steps_for, images=1_024_000, epochs=10),
+    "optimizer.learning_rate": 2e-3,
+}
+
+# Reads a cropped line whole, under the CTC loss. A small set begins on rendered lines.
+CTC = {
+    "data.image_size": Measured(line_size, height=32),
+    "model.width": 32,
+    "augment.warp": 0.15,
+    "augment.blur": 0.3,
+    "curriculum.steps": Measured(rendered_steps, parts=12),
+    "curriculum.share": Measured(if_rendered, value=0.3),
+    "curriculum.stop_when_settled": Measured(if_rendered, value=False),
+}
+# Counts and finds the words, and reads each under the CTC loss.
+SMALL_SEE = {
+    "data.image_size": Measured(size_by_pixels, pixels=96 * 128),
+    "model.width": 32,
+    "model.crop_size": Measured(word_crop, height=16),
+    "model.start": (0.25, 0.7),
+    "eval.every": tenth_of_run,  # Often, for the animation.
+}
+# The paper's networks, under a cross-entropy for each character.
+PAPER = {
+    "model.published": True,
+    "model.spread": True,
+    "model.start": (0.5, 0.8),
+    "optimizer.learning_rate": 3e-4,
+    "eval.every": tenth_of_run,
+}
+FORMS = {
+    "numbers": {**PAPER, "data.image_size": (200, 200), "model.crop_size": (50, 50)},
+    "words": {
+        **PAPER,
+        "data.image_size": (64, 200),
+        "model.crop_size": (50, 50),
+        "model.start": (0.9, 0.2),
+    },
+    "signs": {
+        **PAPER,
+        "data.image_size": (150, 600),
+        "model.crop_size": (75, 100),
+        "model.backbone": "resnet18",
+    },
+}
+FORMS["dinov2"] = FORMS["signs"] | {
+    "model.backbone": "dinov2_small",
+    "model.pretrained": True,
+    "optimizer.backbone_rate": 0.05,  # Factors on the rate of a transformer's unfrozen blocks.
+    "optimizer.layer_decay": 0.8,
+}
+RECIPES = {
+    "generated": GENERATED | SMALL_SEE,
+    "cpu": CPU | SMALL_SEE,
+    "accelerator": {
+        **ACCELERATOR,
+        **SMALL_SEE,
+        "data.image_size": Measured(size_by_pixels, pixels=192 * 192),
+    },
+    "ctc_generated": GENERATED | CTC,
+    "ctc_cpu": CPU | CTC,
+    "ctc_accelerator": {**ACCELERATOR, **CTC, "model.width": 64},
+}
+for form, network in FORMS.items():
+    RECIPES[f"{form}_generated"] = GENERATED | network
+    RECIPES[f"{form}_cpu"] = CPU | network
+    RECIPES[f"{form}_accelerator"] = ACCELERATOR | network
+
+# Unless you name them, `model.name` and `model.form` follow from the images' shapes.
+#: The first row that fits your settings, and has a recipe for this machine, picks it.
+FAMILIES: Families = [
+    ({"model.name": "ctc"}, "ctc"),
+    ({"model.backbone": "dinov2_*", "data.path": "*"}, "dinov2"),
+    ({"model.form": "signs"}, "signs"),
+    ({"model.form": "words"}, "words"),
+    ({"model.published": True}, "numbers"),
+]
+
+# With the rate that its author advises, as the scripts' default does not converge.
+PUBLISHED = {
+    "model.name": "see",
+    "model.start": (0.9, 0.9),
+    "model.spread": False,
+    "train.epochs": 20,
+    "train.batch_size": 32,
+    "train.matmul_precision": None,
+    "optimizer.name": "adam",
+    "optimizer.learning_rate": 1e-4,
+    "optimizer.weight_decay": 5e-4,
+    "optimizer.no_decay": (),
+    "optimizer.clip_norm": 2,
+    "schedule.name": "constant",
+    "schedule.warmup_steps": 0,
+    "eval.fast_every": 1000,
+    "eval.fast_batches": 200,
+    "curriculum.tolerance": 0.1,
+    "loss.direction": 0,
+    "loss.height": 0,
+    "loss.outside": 0,
+}
+PRESETS = {
+    "svhn": {
+        **FORMS["numbers"],
+        **PUBLISHED,
+        "description": "The paper's accuracy is 0.952. Foveal has not reproduced it.",
+        "preset.data": "SVHN's full numbers, from ufldl.stanford.edu",
+        "preset.classes": 10,
+        "preset.images": 33_402,
+        "model.form": "numbers",
+        "loss.sum_over": "regions",
+    },
+    "fsns": {
+        **FORMS["signs"],
+        **PUBLISHED,
+        "description": "The paper's sequence accuracy is 0.780. Foveal has not reproduced it.",
+        "preset.data": "the FSNS TFRecords of tensorflow/models",
+        "preset.classes": 133,
+        "preset.images": 1_044_868,
+        "data.max_regions": 6,
+        "data.max_length": 21,
+        "data.drop_overlong": True,
+        "data.levels_by_words": (2, 3, 4, 5, 6),
+        "model.form": "signs",
+        "model.backbone": "resnet152",
+        "loss.sum_over": "positions",
+        "loss.region_weights": (1, 1.25, 2, 1.25),
+        "loss.direction": 1,
+        "loss.height": 1,
+        "loss.area_by_accuracy": 2,
+    },
+    "words": {
+        **FORMS["words"],
+        **PUBLISHED,
+        "description": "The original's recipe, for which it reports no score.",
+        "preset.data": "cropped words, such as Oxford's Synthetic Word Dataset",
+        "preset.classes": 51,
+        "preset.images": 100_000,
+        "data.max_regions": 23,
+        "model.form": "words",
+        "curriculum.tolerance": 1.0,
+        "loss.direction": 1,
+    },
+}
 
 
 def get_config(preset: str | None = None) -> ConfigDict:
-    config = default_config("see")
-    config.optimizer.update(weight_decay=0.02, clip_norm=10.0, average_decay=0.98)
-    if preset:
-        PRESETS[preset](config)
-    return config
-
-
-def _published(config: ConfigDict, form: str, data: str, classes: int, images: int) -> None:
-    """With the rate that its author advises, as the scripts' default does not converge."""
-    config.preset.update(data=data, classes=classes, images=images)
-    config.model.update(name="see", form=form, published=True, start=(0.9, 0.9), spread=False)
-    config.model.keep_rotation = 0.5
-    config.train.update(epochs=20, batch_size=32)
-    config.optimizer.update(
-        name="adam",
-        learning_rate=1e-4,
-        weight_decay=5e-4,
-        no_decay=(),
-        clip_norm=2,
-        average_decay=0,
-    )
-    config.schedule.update(name="constant", warmup_steps=0)
-    config.eval.update(fast_every=1000, fast_batches=200)
-    config.curriculum.tolerance = 0.1
-    config.augment.update(warp=0, blur=0, colour=0)
-    config.loss.update(direction=0, height=0, outside=0)
-
-
-def _svhn(config: ConfigDict) -> None:
-    _published(config, "numbers", "SVHN's full numbers, from ufldl.stanford.edu", 10, 33_402)
-    config.description = "The paper's accuracy is 0.952. Foveal has not reproduced it."
-    config.data.image_size = (200, 200)
-    config.loss.sum_over = "regions"
-
-
-def _fsns(config: ConfigDict) -> None:
-    _published(config, "signs", "the FSNS TFRecords of tensorflow/models", 133, 1_044_868)
-    config.description = "The paper's sequence accuracy is 0.780. Foveal has not reproduced it."
-    config.data.update(image_size=(150, 600), max_regions=6, max_length=21, drop_overlong=True)
-    config.data.levels_by_words = (2, 3, 4, 5, 6)
-    config.loss.update(sum_over="positions", region_weights=(1, 1.25, 2, 1.25))
-    config.loss.update(direction=1, height=1, area_by_accuracy=2)
-
-
-def _words(config: ConfigDict) -> None:
-    _published(
-        config, "words", "cropped words, such as Oxford's Synthetic Word Dataset", 51, 100_000
-    )
-    config.description = "The original's recipe, for which it reports no score."
-    config.data.update(image_size=(64, 200), max_regions=23)
-    config.curriculum.tolerance = 1.0
-    config.loss.direction = 1
-
-
-PRESETS: dict[str, Callable[[ConfigDict], None]] = {"svhn": _svhn, "fsns": _fsns, "words": _words}
+    return default_config("see", RECIPES, FAMILIES, PRESETS, preset)

@@ -12,6 +12,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from ml_collections import ConfigDict
 
+from foveal.building import Method
 from foveal.commands import (
     check_data,
     compare_runs,
@@ -39,7 +40,7 @@ from input_pipelines.predictions import (
     Text,
 )
 from models.errors import ModelError
-from trainers.config.loading import load_recipe
+from trainers.config.files import load_file
 from trainers.distributed import hosts
 from trainers.errors import ConfigError, Interrupted, RunError
 from trainers.reporting.callbacks import Callback, Event
@@ -57,6 +58,7 @@ __all__ = [
     "Grasps",
     "Instances",
     "Interrupted",
+    "Method",
     "ModelError",
     "Prediction",
     "Predictor",
@@ -64,6 +66,7 @@ __all__ = [
     "RunError",
     "Segmentation",
     "Text",
+    "build",
     "check",
     "compare",
     "convert",
@@ -80,13 +83,13 @@ __all__ = [
 ]
 
 Location = str | os.PathLike[str]
-Config: TypeAlias = Location | ConfigDict
+ConfigSource: TypeAlias = Location | ConfigDict
 Data: TypeAlias = Location | Sequence[Location]
 Overrides = Mapping[str, Any] | None
 
 
 def train(
-    config: Config | Data | None = None,
+    config: ConfigSource | Data | None = None,
     workdir: Location | None = None,
     *,
     overrides: Overrides = None,
@@ -114,21 +117,21 @@ def train(
     if config is None:
         if workdir is None or problem is not None or resume_from is not None:
             raise ConfigError("train needs a data folder or a --config, or else just a --workdir.")
-        recipe, values = resume.recipe_of(_plain(workdir), values)
+        file = resume.file_of(_plain(workdir))
     elif from_folder.is_data(data := _plain(config)):
         values = from_folder.with_data(data, values)
         workdir = workdir or from_folder.default_workdir(values)
         sources = _plain(resume_from), values.get("model.init_from")
         earlier = from_folder.earlier_run(_plain(workdir), restart, *sources)
-        recipe = from_folder.recipe_for(problem, values, earlier, cluster)
+        file = from_folder.file_for(problem, values, earlier, cluster)
     else:
-        recipe = _recipe(config, problem)
+        file = _file(config, problem)
     places = _plain(workdir), restart, _plain(resume_from)
-    return run_training(recipe, values, *places, cluster, [*callbacks, Report()])
+    return run_training(file, values, *places, cluster, [*callbacks, Report()])
 
 
 def check(
-    config: Config | Data,
+    config: ConfigSource | Data,
     *,
     overrides: Overrides = None,
     output: Location | None = None,
@@ -140,22 +143,27 @@ def check(
         if from_folder.is_data(data := _plain(config)):
             values = from_folder.with_data(data, _values(overrides))
             return check_data.check_folder(problem, values, _plain(output))
-        return check_data.check(_recipe(config, problem), _values(overrides), _plain(output))
+        return check_data.check(_file(config, problem), _values(overrides), _plain(output))
 
 
-def describe(config: Config, *, overrides: Overrides = None) -> dict[str, Any]:
+def describe(config: ConfigSource, *, overrides: Overrides = None) -> dict[str, Any]:
     """Returns what `describe --json` prints."""
-    return describe_config.describe(_recipe(config), _values(overrides))
+    return describe_config.describe(_file(config), _values(overrides))
 
 
-def fetch(config: Config, *, overrides: Overrides = None) -> None:
+def build(config: ConfigSource, overrides: Overrides = None) -> Method:
+    """The config's method as pure functions, for a loop of your own. It writes no run folder."""
+    return Method(describe_config.dry_run(_file(config), _values(overrides), tune_process=False))
+
+
+def fetch(config: ConfigSource, *, overrides: Overrides = None) -> None:
     """Downloads the pretrained weights, for a machine that is offline later."""
-    describe_config.fetch(_recipe(config), _values(overrides))
+    describe_config.fetch(_file(config), _values(overrides))
 
 
-def pack(config: Config, output: Location, *, overrides: Overrides = None) -> None:
+def pack(config: ConfigSource, output: Location, *, overrides: Overrides = None) -> None:
     """Writes the data as a few large files, into the new folder `output`."""
-    pack_data.pack(_recipe(config), _values(overrides), _plain(output))
+    pack_data.pack(_file(config), _values(overrides), _plain(output))
 
 
 def convert(
@@ -177,7 +185,7 @@ def convert(
 def eval(
     workdir: Location | None = None,
     *,
-    config: Config | None = None,
+    config: ConfigSource | None = None,
     checkpoint: str | int | None = None,
     split: str | None = None,
     overrides: Overrides = None,
@@ -201,7 +209,7 @@ def predict(
     input: Location | None = None,
     output: Location | None = None,
     *,
-    config: Config | None = None,
+    config: ConfigSource | None = None,
     checkpoint: str | int | None = None,
     threshold: float | None = None,
     labels: str | None = None,
@@ -234,9 +242,11 @@ def review(
     return review_run.review(_open("eval", workdir, None, checkpoint, overrides), split)
 
 
-def pretrained(config: Config, *, overrides: Overrides = None) -> Predictor:
+def pretrained(config: ConfigSource, *, overrides: Overrides = None) -> Predictor:
     """A method's published model, such as that of `detr`, ready to call without any training."""
-    return Predictor(SavedRun.published(_recipe(config), "predict", _values(overrides), guest=True))
+    return Predictor(
+        SavedRun.published(_file(config), "predict", _values(overrides), tune_process=False)
+    )
 
 
 def load(
@@ -244,7 +254,9 @@ def load(
 ) -> Predictor:
     """The model of a run or a weights file, ready to call. It needs no training data."""
     return Predictor(
-        SavedRun.open(_plain(workdir), "predict", checkpoint, _values(overrides), guest=True)
+        SavedRun.open(
+            _plain(workdir), "predict", checkpoint, _values(overrides), tune_process=False
+        )
     )
 
 
@@ -283,7 +295,7 @@ def compare(
 def _open(
     command: str,
     workdir: Location | None,
-    config: Config | None,
+    config: ConfigSource | None,
     checkpoint: str | int | None,
     overrides: Overrides,
     cluster: hosts.Cluster | None = None,
@@ -294,13 +306,13 @@ def _open(
         raise ConfigError(
             f"{command} takes a run's --workdir and --checkpoint, or else a --config."
         )
-    return SavedRun.published(_recipe(config), command, _values(overrides), cluster)
+    return SavedRun.published(_file(config), command, _values(overrides), cluster)
 
 
-def _recipe(config: Config | Data, problem: str | None = None) -> Any:
+def _file(config: ConfigSource | Data, problem: str | None = None) -> Any:
     if problem is not None:
         raise ConfigError("--problem is for a folder without a config, as a config has its own.")
-    return load_recipe(_plain(config))
+    return load_file(_plain(config))
 
 
 def _values(overrides: Overrides) -> dict[str, Any]:

@@ -5,7 +5,7 @@ import functools
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 from PIL import Image
@@ -15,13 +15,21 @@ from foveal.predicting.predict_files import require_threshold
 from input_pipelines.disk import videos
 from input_pipelines.errors import DataError
 from input_pipelines.example import Example
-from input_pipelines.predictions import Result
+from input_pipelines.predictions import Prediction, Result
 from trainers.inference.batching import Inference, prefetch_map
+from trainers.inference.findings import default_threshold
+from trainers.inference.reading import reader_of
 from trainers.reporting import console
 from trainers.saved_run import SavedRun
 
-#: An image file, a Pillow image, or an array as `Task.input_from` describes it.
+#: An image file, a Pillow image, or an array as `ImageReader.from_memory` describes it.
 Input = str | os.PathLike[str] | Image.Image | np.ndarray | dict[str, np.ndarray]
+
+
+@runtime_checkable
+class HasResults(Protocol):
+    def result(self, prediction: Any, threshold: float | None) -> Result:
+        """The prediction as a predictor returns it, without what is under the threshold."""
 
 
 class _Item(NamedTuple):
@@ -37,8 +45,9 @@ class Predictor:
         self.classes: list[str] = run.task.class_names
         self.step: int = run.step
         #: The least score that is kept, unless a call gives another. None keeps everything.
-        self.threshold: float | None = run.task.default_threshold
+        self.threshold: float | None = default_threshold(run.task)
         self._task, self._weights = run.task, run.mesh.local().put_state(run.weights())
+        self._reader = reader_of(run.task)
         self._inference = functools.cache(
             lambda size: Inference(run.task, run.mesh, size, with_losses=False)
         )
@@ -101,7 +110,7 @@ class Predictor:
         elif _is_one_image(inputs):
             # The caller may reuse its array for the next frame.
             pixels = inputs.copy() if isinstance(inputs, np.ndarray) else inputs
-            yield _Item(functools.partial(self._task.input_from, f"Input {number}", pixels))
+            yield _Item(functools.partial(self._reader.from_memory, f"Input {number}", pixels))
         else:
             for index, item in enumerate(inputs):
                 if isinstance(item, list | tuple):
@@ -111,21 +120,25 @@ class Predictor:
     def _items_at(self, name: str) -> Iterator[_Item]:
         path = Path(name).expanduser()
         if path.is_dir() or input_files.is_pattern(path):
-            for file in input_files.find(self._task, path).files.values():
+            for file in input_files.find(self._reader, path).files.values():
                 yield from self._items_at(str(file))
         elif not videos.is_video(path):
-            yield _Item(functools.partial(self._task.read_input, name, path), name)
+            yield _Item(functools.partial(self._reader.read, name, path), name)
         else:
             try:
                 for frame, (pixels, _) in enumerate(videos.VideoReader(path)):
-                    yield _Item(functools.partial(self._task.input_from, name, pixels), name, frame)
+                    yield _Item(
+                        functools.partial(self._reader.from_memory, name, pixels), name, frame
+                    )
             except DataError as error:
                 yield _Item(functools.partial(_raise, error), name)
 
     def _result(
         self, item: _Item, example: Example, prediction: Any, threshold: float | None
     ) -> Result:
-        result = self._task.result(prediction, threshold)
+        result: Result = Prediction(prediction)
+        if isinstance(self._task, HasResults):
+            result = self._task.result(prediction, threshold)
         result.file, result.frame = item.file, item.frame
         result._draw = functools.partial(self._task.draw, example, prediction, threshold)
         result._draw_other = functools.partial(self._task.draw, example)

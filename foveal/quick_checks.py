@@ -1,4 +1,7 @@
-"""Mistyped keys and paths, found before the seconds that importing JAX takes."""
+"""Mistyped keys and paths, found before the seconds that importing JAX takes.
+
+A key is declared beside the JAX code that reads it, so this module goes by an index of their names.
+"""
 
 import argparse
 import json

@@ -19,7 +19,7 @@ from input_pipelines.disk import videos
 from input_pipelines.synthetic import grasp_scenes
 from tests.support import cases, folders, jobs
 from trainers import train
-from trainers.config import loading
+from trainers.config import files, loading
 from trainers.methods import BUILT_IN, selection
 from trainers.reporting import overview
 
@@ -101,7 +101,7 @@ def given(tiny_run, tmp_path_factory):
     def on_my_data():
         root, overrides = tmp_path_factory.mktemp("docs"), jobs.tiny_overrides("centernet")
         overrides = overrides | {"data.path": str(GIVEN["my_data"](root / "data"))}
-        train.run_training(loading.load_recipe("centernet"), overrides, str(root / "run"))
+        train.run_training(files.load_file("centernet"), overrides, str(root / "run"))
         return root / "run"
 
     return GIVEN | {
@@ -131,22 +131,23 @@ def tiny(tmp_path, monkeypatch):
     What is only traced or described takes the default path. Training shares other tests' programs.
     """
 
-    def read_settings(recipe, overrides, command=None, paths=()):
-        task = recipe.values["task"]
+    def read_config(recipe, overrides, command=None, paths=()):
+        task = recipe.assigned["task"]
         path = next((x for x in paths if jobs.config_of(x) == task), task)
-        is_example = task not in BUILT_IN or recipe.values["model.name"] == "plain"
+        backbone = (recipe.assigned | overrides).get("model.name")
+        is_example = task not in BUILT_IN or backbone in ("plain", "resnet_stem")
         small = EXAMPLE_TASKS if is_example else jobs.tiny_overrides(path)
         values = small | overrides
         if "data.path" in overrides and task == "see":  # It reads lines, and needs no crops.
             values.pop("model.crop_size")
         if "train.epochs" in overrides:
             values |= {"train.steps": None, "train.epochs": 0.001, "data.image_size": 32}
-        return loading.read_settings(recipe, values, command)
+        return loading.read_config(recipe, values, command)
 
-    monkeypatch.setattr(train, "read_settings", read_settings)
+    monkeypatch.setattr(train, "read_config", read_config)
     for module in (check_data, describe_config):
-        by_default = functools.partial(read_settings, paths=jobs.default_paths())
-        monkeypatch.setattr(module, "read_settings", by_default)
+        by_default = functools.partial(read_config, paths=jobs.default_paths())
+        monkeypatch.setattr(module, "read_config", by_default)
     monkeypatch.setattr(selection, "_choose_detector", lambda *_: ("centernet", ""))
     monkeypatch.setattr(sys, "path", list(sys.path))
     monkeypatch.chdir(tmp_path)
@@ -184,7 +185,7 @@ def run_snippet(code, page, scope, given):
     else:
         exec(code, scope)
     if config := scope.get("config") or scope.pop("get_config", lambda: None)():
-        describe_config.dry_run(loading.load_recipe(config), {})
+        describe_config.dry_run(files.load_file(config), {})
 
 
 @pytest.mark.usefixtures("tiny")
@@ -208,4 +209,4 @@ def test_a_pages_commands_and_snippets_run(page, given, tiny_run, monkeypatch):
 
 @pytest.mark.parametrize("task", BUILT_IN)
 def test_describe_counts_the_flops_of_each_untouched_config(task):
-    assert overview.forward_flops(describe_config.dry_run(loading.load_recipe(task), {})) > 1e6
+    assert overview.forward_flops(describe_config.dry_run(files.load_file(task), {})) > 1e6

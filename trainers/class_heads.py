@@ -1,6 +1,5 @@
 """Carrying the class-specific rows of a network over to other classes, matched by name."""
 
-import copy
 import dataclasses
 from collections.abc import Sequence
 
@@ -18,9 +17,8 @@ def by_name(experiment: Experiment, tensors: Tensors, names: Sequence[str]) -> T
     Rows of classes that `names` lacks are NaN. A tensor has such rows if it grows with the number
     of classes; rows for no class, such as the background's, are taken to come first.
     """
-    task, wider = experiment.task, copy.copy(experiment.task)
-    wider.classes, wider.class_names = (*task.classes, Category("", -1)), [*task.class_names, ""]
-    vars(wider).pop("model", None)
+    task = experiment.task
+    wider = type(task)(task.config, (*task.classes, Category("", -1)))
     grown = jax.eval_shape(
         dataclasses.replace(experiment, task=wider).random_weights, jax.random.key(0)
     )
@@ -36,7 +34,7 @@ def by_name(experiment: Experiment, tensors: Tensors, names: Sequence[str]) -> T
         )
         if np.count_nonzero(growth) != 1 or not fits.all():
             continue
-        axis, inner = int(growth.argmax()), task.values_per_class
+        axis, inner = int(growth.argmax()), task.fine_tuning.values_per_class
         extra = own[name].shape[axis] // growth[axis] - len(task.classes)
         order = np.array(
             [*range(extra), *(rows.get(x, -1 - extra) + extra for x in task.class_names)]

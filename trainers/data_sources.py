@@ -6,7 +6,7 @@ from input_pipelines import combining
 from input_pipelines.dataset import Dataset
 from input_pipelines.disk.files import tidy_name
 from input_pipelines.formats import tfds
-from trainers.config.settings import Settings
+from trainers.config.config import Config
 from trainers.config.spelling import did_you_mean
 from trainers.config.values import data_paths
 from trainers.distributed import hosts
@@ -14,29 +14,30 @@ from trainers.errors import ConfigError
 from trainers.methods import find_task
 
 
-def open_data(settings: Settings) -> Dataset:
+def open_data(config: Config) -> Dataset:
     """The folders of `open_folders` as one set."""
-    return combining.merged(open_folders(settings))
+    return combining.merged(open_folders(config))
 
 
-def open_folders(settings: Settings) -> list[Dataset]:
+def open_folders(config: Config) -> list[Dataset]:
     """A set for each entry of `data.path`, all with the same classes; or the generated one."""
-    for path in data_paths(settings.values):
+    for path in data_paths(config):
         if path.startswith(tfds.SCHEME):  # One host downloads and prepares it for all.
             hosts.on_primary(functools.partial(tfds.locate, path.removeprefix(tfds.SCHEME)))
-    folders = _opened(settings)
-    return _renamed(folders, settings) if settings["data.rename"] else folders
+    folders = _opened(config)
+    return _renamed(folders, config) if config["data.rename"] else folders
 
 
-def _opened(settings: Settings) -> list[Dataset]:
-    kind, paths, folders = find_task(settings["task"]), settings["data.path"], []
+def _opened(config: Config) -> list[Dataset]:
+    kind, paths, folders = find_task(config["task"]), config["data.path"], []
     if not isinstance(paths, tuple):
-        return [kind.open_data(settings)]
+        return [kind.open_data(config)]
     try:
-        for settings.values["data.path"] in paths:  # A task reads one path at a time.
-            folders.append(kind.open_data(settings))
+        for path in paths:  # A task reads one path at a time.
+            config.set_value("data.path", path)
+            folders.append(kind.open_data(config))
     finally:
-        settings.values["data.path"] = paths
+        config.set_value("data.path", paths)
     if levelled := next((x for x in folders if x.easier), None):
         raise ConfigError(
             f"{levelled.source} has several levels, so it must be the only data.path."
@@ -44,14 +45,14 @@ def _opened(settings: Settings) -> list[Dataset]:
     return combining.with_all_classes(folders)
 
 
-def _renamed(folders: list[Dataset], settings: Settings) -> list[Dataset]:
-    names = {tidy_name(old): new and tidy_name(new) for old, new in settings["data.rename"]}
+def _renamed(folders: list[Dataset], config: Config) -> list[Dataset]:
+    names = {tidy_name(old): new and tidy_name(new) for old, new in config["data.rename"]}
     known = [category.name for category in folders[0].classes]
     source = " + ".join(folder.source for folder in folders)
     # A run's names also serve for other folders, which need not have them all.
-    is_new_run = bool(settings.keys) and not settings.saved
+    is_new_run = "data.rename" in config.given and not config.saved
     unknown = [name for name in names if name not in known]
-    if unknown and (is_new_run or "data.rename" in settings.overrides):
+    if unknown and (is_new_run or "data.rename" in config.flags):
         message = f"data.rename: {source} has no class {unknown[0]!r}."
         raise ConfigError(message + did_you_mean(unknown[0], known))
     folders = [combining.renamed(folder, names) for folder in folders]

@@ -3,7 +3,7 @@
 import dataclasses
 import itertools
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Protocol, runtime_checkable
 
 from input_pipelines import combining, value_range
 from input_pipelines.dataset import Dataset
@@ -14,11 +14,21 @@ from input_pipelines.errors import DataError
 from input_pipelines.splitting import roles
 from input_pipelines.splitting.history import SeenImages, StoredSplit
 from input_pipelines.splitting.roles import SplitRule
-from trainers.config.settings import Settings
+from trainers.config.config import Config
 from trainers.data_sources import open_folders
 from trainers.data_validation import validated
 from trainers.errors import ConfigError
 from trainers.methods import find_task
+
+
+@runtime_checkable
+class ShapesLevels(Protocol):
+    """A task with a say in its curriculum's levels. Each has `train`, and perhaps `val`."""
+
+    def fit_levels(self, config: Config, levels: list[Dataset]) -> list[Dataset]:
+        """Gives the levels the same classes."""
+
+    def prepend_synthetic_level(self, config: Config, levels: list[Dataset]) -> list[Dataset]: ...
 
 
 class History(NamedTuple):
@@ -28,51 +38,60 @@ class History(NamedTuple):
     seen: SeenImages | None = None  # By the model that a new run starts from.
 
 
-def training_data(settings: Settings, history: History | None = None) -> list[Dataset]:
+def training_data(config: Config, history: History | None = None) -> list[Dataset]:
     """The curriculum's levels, usually one. Each has `train`, and perhaps `val`."""
-    if settings["preset.data"] and settings["data.path"] is None:
+    if config["preset.data"] and config["data.path"] is None:
         raise ConfigError(
-            f"This preset trains on {settings['preset.data']}. "
+            f"This preset trains on {config['preset.data']}. "
             "Name their folder with --config.data.path=DIR."
         )
-    levels = levels_up_to(open_folders(settings), settings, history)
-    return find_task(settings["task"]).with_filler(settings, levels)
+    return with_synthetic_level(config, levels_up_to(open_folders(config), config, history))
+
+
+def with_synthetic_level(config: Config, levels: list[Dataset]) -> list[Dataset]:
+    task = find_task(config["task"])
+    return (
+        task.prepend_synthetic_level(config, levels) if isinstance(task, ShapesLevels) else levels
+    )
 
 
 def levels_up_to(
-    folders: Sequence[Dataset], settings: Settings, history: History | None = None
+    folders: Sequence[Dataset], config: Config, history: History | None = None
 ) -> list[Dataset]:
     """The curriculum levels that end with `folders`: scanned, divided and scaled."""
     split, seen = history or History()
-    paths = settings["curriculum.paths"]
-    others = [other for path in paths for other in open_folders(settings.with_data(path))]
+    paths = config["curriculum.paths"]
+    configs = (config.replace({"data.path": path, "data.format": None}) for path in paths)
+    others = [folder for other in configs for folder in open_folders(other)]
     easier = [*(level for other in others for level in (*other.easier, other)), *folders[0].easier]
-    divided = _divided(easier, folders, settings)
+    divided = _divided(easier, folders, config)
     levels = [*divided[: len(easier)], combining.merged(divided[len(easier) :])]
-    if settings["eval.enabled"] and split and (stored := StoredSplit.of_levels(split, len(levels))):
+    if config["eval.enabled"] and split and (stored := StoredSplit.of_levels(split, len(levels))):
         levels = [x.applied_to(level) for x, level in zip(stored, levels, strict=True)]
-    if settings["eval.enabled"] and seen:
+    if config["eval.enabled"] and seen:
         levels = [without_seen(level, "val", seen) for level in levels]
     if empty := next((level for level in levels if not level.splits["train"]), None):
         raise DataError(f"Nothing in {empty.source} can train: every image or its copy validates.")
-    _suggest_value_range(settings, levels)
-    levels = [scaled(level, settings) for level in levels]
-    return find_task(settings["task"]).levels(settings, levels)
+    _suggest_value_range(config, levels)
+    levels = [scaled(level, config) for level in levels]
+    if isinstance(task := find_task(config["task"]), ShapesLevels):
+        return task.fit_levels(config, levels)
+    return [level.with_classes(levels[-1].classes) for level in levels]
 
 
-def split_rule(settings: Settings) -> SplitRule:
+def split_rule(config: Config) -> SplitRule:
     keys = ("data.train_split", "data.val_split", "data.val_share", "eval.enabled")
-    return SplitRule(*(settings[key] for key in keys))
+    return SplitRule(*(config[key] for key in keys))
 
 
 def _divided(
-    easier: Sequence[Dataset], folders: Sequence[Dataset], settings: Settings
+    easier: Sequence[Dataset], folders: Sequence[Dataset], config: Config
 ) -> list[Dataset]:
-    rule = split_rule(settings)
+    rule = split_rule(config)
     usual = rule._replace(train_split=None, val_split=None)
     chosen = [*roles.own_splits(easier, usual), *roles.own_splits(folders, rule)]
-    chosen = [validated(folder, settings) for folder in chosen]
-    _refuse_unused_keys(chosen, settings)
+    chosen = [validated(folder, config) for folder in chosen]
+    _refuse_unused_keys(chosen, config)
     # Naming one split for both roles asks for the training score.
     scores_training = any(x.origins["train"] == x.origins.get("val") for x in chosen)
     real = [folder for folder in chosen if folder.is_scanned]
@@ -86,30 +105,28 @@ def _with_val(folder: Dataset) -> Dataset:
     return dataclasses.replace(folder, splits={"train": (), "val": (), **folder.splits})
 
 
-def _refuse_unused_keys(folders: Sequence[Dataset], settings: Settings) -> None:
+def _refuse_unused_keys(folders: Sequence[Dataset], config: Config) -> None:
     unsplit = [folder for folder in folders if "val" not in folder.splits]
-    if "data.path" not in settings.overrides or "data.val_share" in settings.overrides:
+    if "data.path" not in config.flags or "data.val_share" in config.flags:
         if not unsplit:
-            settings.refuse(
-                ("data.val_share",), f"the split {folders[-1].origins['val']} validates"
-            )
+            config.refuse(("data.val_share",), f"the split {folders[-1].origins['val']} validates")
         elif all(folder.hold_out for folder in unsplit):
-            settings.refuse(("data.val_share",), "these data have a rule of their own for that")
-    if pattern := settings["data.group"]:
+            config.refuse(("data.val_share",), "these data have a rule of their own for that")
+    if pattern := config["data.group"]:
         splits = (split for x in folders if x.is_scanned for split in x.splits.values())
         if not any(stats_of(record).group for split in splits for record in split):
             first = folders[-1].splits["train"][0].name
             raise ConfigError(f"data.group={pattern} matches no image's path, such as {first}.")
 
 
-def all_splits(folders: Sequence[Dataset], settings: Settings) -> Dataset:
+def all_splits(folders: Sequence[Dataset], config: Config) -> Dataset:
     """Validated folders as one set with every split that they have.
 
     If only some have a split to validate on, the others are divided as training divides them.
     """
     unsplit = [folder for folder in folders if not folder.held_out()]
     if len(unsplit) < len(folders):
-        rule = split_rule(settings)._replace(train_split=None, val_split=None, validate=True)
+        rule = split_rule(config)._replace(train_split=None, val_split=None, validate=True)
         folders = [
             x if x.held_out() else roles.separated(roles.own_splits([x], rule), rule)[0]
             for x in folders
@@ -137,30 +154,22 @@ def without_seen(dataset: Dataset, split: str, seen: SeenImages) -> Dataset:
     )
 
 
-def _suggest_value_range(settings: Settings, levels: Sequence[Dataset]) -> None:
+def _suggest_value_range(config: Config, levels: Sequence[Dataset]) -> None:
     """Fits it to the training images. A saved run keeps its own, or its lack of one."""
-    if settings["data.value_range"] is not None:
+    if config["data.value_range"] is not None or "data.value_range" in config.kept:
         return
-    if "data.value_range" in settings.saved:
-        ranges = settings.saved.get("data.value_ranges")
-        chosen = settings.saved["data.value_range"]
-    else:
-        fitted = value_range.fit(x for y in levels if y.is_scanned for x in y.splits["train"])
-        ranges = tuple((sample_type, *pair) for sample_type, pair in fitted.items())
-        chosen = next(iter(fitted.values()), None)
-    if chosen:
-        settings.suggest("data.value_range", chosen)
-    if ranges:
-        settings.suggest("data.value_ranges", ranges)
+    if fitted := value_range.fit(x for y in levels if y.is_scanned for x in y.splits["train"]):
+        config.suggest("data.value_range", next(iter(fitted.values())))
+        config.suggest("data.value_ranges", [(kind, *pair) for kind, pair in fitted.items()])
 
 
-def scaled(dataset: Dataset, settings: Settings) -> Dataset:
-    """The set with its images of over 8 bits scaled as the settings say."""
+def scaled(dataset: Dataset, config: Config) -> Dataset:
+    """The set with its images of over 8 bits scaled as the config says."""
     if not dataset.is_scanned:
         return dataset
-    ranges = bands.ranges_of(settings["data.value_range"], settings["data.value_ranges"])
+    ranges = bands.ranges_of(config["data.value_range"], config["data.value_ranges"])
     result = value_range.scaled(dataset, ranges)
-    if result is dataset and "data.value_range" in settings.overrides:
+    if result is dataset and config.is_changed("data.value_range"):
         note = "data.value_range is for images of over 8 bits, and these have 8."
         return dataclasses.replace(dataset, notes=(*dataset.notes, note))
     return result

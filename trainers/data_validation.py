@@ -3,13 +3,14 @@
 import dataclasses
 from collections.abc import Sequence
 
+from input_pipelines import statistics
 from input_pipelines.dataset import Dataset
 from input_pipelines.disk import scan
 from input_pipelines.disk.scan import ScannedRecord, stats_of
 from input_pipelines.errors import DataError, UnreadableError, distinct
 from input_pipelines.example import Record
 from input_pipelines.splitting.groups import named_group
-from trainers.config.settings import Settings
+from trainers.config.config import Config
 from trainers.distributed import hosts
 from trainers.methods import find_task
 from trainers.reporting import console
@@ -20,16 +21,17 @@ _MAX_SKIPPED, _MAX_SKIPPED_SHARE = 3, 0.1
 _NAMED = 10
 
 
-def scanned(dataset: Dataset, settings: Settings) -> Dataset:
+def scanned(dataset: Dataset, config: Config) -> Dataset:
     """The set with each record's statistics. Only the primary host scans, so all hosts agree."""
     if dataset.is_scanned or dataset.format == "generated":
         return dataset
-    task, pattern = settings["task"], settings["data.group"]
+    task, pattern = config["task"], config["data.group"]
+    label_stats = getattr(find_task(task), "label_stats", statistics.of_any_labels)
 
     def of_split(name: str) -> list[scan.ExampleStats]:
         records, own_name = dataset.splits[name], dataset.origins.get(name, name)
         keys = task, dataset.source, dataset.format, own_name, repr(dataset.classes)
-        found = scan.scan(records, find_task(task).label_stats, *keys)
+        found = scan.scan(records, label_stats, *keys)
         stats = list(console.progress(found, len(records), f"Checking the {own_name} images"))
         if pattern is None:
             return stats
@@ -65,9 +67,9 @@ def refusals(dataset: Dataset, split: str) -> list[DataError]:
     return reasons
 
 
-def validated(dataset: Dataset, settings: Settings) -> Dataset:
+def validated(dataset: Dataset, config: Config) -> Dataset:
     """The scanned set without its unreadable images. Raises `DataError` for what is ambiguous."""
-    if not (dataset := scanned(dataset, settings)).is_scanned:
+    if not (dataset := scanned(dataset, config)).is_scanned:
         return dataset
     if reasons := [reason for split in dataset.splits for reason in refusals(dataset, split)]:
         raise DataError.of(reasons)

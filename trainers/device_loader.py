@@ -19,7 +19,7 @@ _BATCHES_ON_DEVICE = 2
 
 class DeviceLoader:
     def __init__(self, experiment: Experiment, weights: Weights) -> None:
-        """`weights` are host arrays, for the frozen layers whose outputs a run may keep."""
+        """`weights` are host arrays, for the frozen layers of the feature cache."""
         self._experiment = experiment
         self._cache = FeatureCache(experiment, weights) if experiment.caches_features else None
         self._programs: dict[Any, Any] = {}

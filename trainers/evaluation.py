@@ -12,6 +12,7 @@ from trainers.distributed import hosts
 from trainers.distributed.mesh import DeviceMesh
 from trainers.experiment import Experiment
 from trainers.inference.batching import Inference, InferenceOutput, prefetch_map
+from trainers.inference.reading import reader_of
 from trainers.state import Weights
 from trainers.task import Task
 from trainers.visualization import drawing
@@ -47,7 +48,7 @@ class Validator:
     def __init__(
         self, task: Task, records: Sequence[Record], mesh: DeviceMesh, pictures: bool = True
     ) -> None:
-        self._pictured = _PICTURED * (pictures and hosts.is_primary())
+        self._pictured = _PICTURED if pictures and hosts.is_primary() else 0
         self._task = task
         self._records = records
         self._inference = Inference(task, mesh, task.config.eval.batch_size, with_losses=True)
@@ -96,7 +97,7 @@ class Validator:
     def _pictures(self, result: InferenceOutput) -> list[np.ndarray]:
         task, example = self._task, result.example
         predicted = task.draw(example, result.prediction, None)
-        return [task.draw_input(example), task.draw_truth(example), predicted]
+        return [reader_of(task).picture(example), task.draw_truth(example), predicted]
 
 
 class Validators:

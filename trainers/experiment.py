@@ -5,44 +5,53 @@ import dataclasses
 import functools
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from ml_collections import ConfigDict
 
 from input_pipelines import loader
 from input_pipelines.dataset import Dataset, join
-from input_pipelines.loader import Interleaved, Stream
+from input_pipelines.example import Record
+from input_pipelines.loader import Interleaved, Stream, Transform
 from models.layers.ops import tuned_layers
-from trainers.config import checks, derive
-from trainers.config.settings import Settings
-from trainers.config.shared_keys import NO_DECAY
-from trainers.config.values import to_config
+from trainers.config import resolve
+from trainers.config.config import Config
+from trainers.config.measurement import TrainingSet
 from trainers.distributed import backend
 from trainers.distributed.mesh import DeviceMesh
 from trainers.errors import ConfigError
 from trainers.methods import find_task
-from trainers.optim import patterns
-from trainers.reporting import console
+from trainers.optim import optimizers, patterns
 from trainers.state import TrainState, Weights
 from trainers.step import TrainStep
 from trainers.task import Task
 
 
-def _convert_schedule(settings: Settings, epoch: int) -> list[str]:
-    """Puts the schedule's times in steps. Returns the keys that match at the saved run's span."""
-    span, saved = settings["schedule.steps"], settings.saved
-    before = derive.schedule_in_steps(settings, epoch, saved.get("schedule.steps") or span)
-    settings.values |= derive.schedule_in_steps(settings, epoch, span)
-    return [key for key in saved if key.startswith("schedule.") and before.get(key) == saved[key]]
+@runtime_checkable
+class HasLevels(Protocol):
+    def at_level(self, seen: Dataset) -> Task:
+        """The task that samples and validates while `seen` is all the data, on one network."""
+
+
+@runtime_checkable
+class TrainsOnParts(Protocol):
+    """A task whose images are cropped before `augment`, or give samples of several shapes."""
+
+    def training_transform(self) -> Transform: ...
+
+    def bucket(self, record: Record) -> int:
+        """A batch holds records of one bucket, whose samples all have the same shapes."""
+
+
+def training_transform(task: Task) -> Transform:
+    return task.training_transform() if isinstance(task, TrainsOnParts) else task.augment()
 
 
 @dataclasses.dataclass(frozen=True)
 class Experiment:
-    settings: Settings
-    config: ConfigDict
+    config: Config
     levels: Sequence[Dataset]
     dataset: Dataset  # All the levels together.
     mesh: DeviceMesh
@@ -51,40 +60,19 @@ class Experiment:
     stretched: Sequence[str]  # Keys that differ from the saved run's only as `schedule.steps` does.
 
     @classmethod
-    def make(cls, settings: Settings, levels: Sequence[Dataset]) -> "Experiment":
-        dataset = join(levels)
-        mesh = DeviceMesh.choose(settings["train.devices"], settings["train.shard_state"])
-        kind, hardware = find_task(settings["task"]), mesh.hardware()
-        kind.suggest(settings, kind.as_trained_on(settings, dataset, hardware), hardware)
-        epoch = sum(len(level.splits["train"]) for level in levels if not level.filler)
-        derive.complete(settings, epoch, len(levels), hardware)
-        stretched = _convert_schedule(settings, epoch)
-        settings.refuse_inapplicable()
-        checks.check_shared(settings, hardware)
-        kind.check(settings)
-        if (warmup := settings["schedule.warmup_steps"]) >= (steps := settings["train.steps"]):
-            console.warn(
-                f"The warm-up takes {warmup:,} steps and the run {steps:,}, so it never trains at "
-                "optimizer.learning_rate. Lower schedule.warmup_steps."
-            )
-        if not settings["preset.data"]:  # A published recipe covers more than one run may use.
-            for name, message in settings.unused.items():
-                if settings.saved.get(name) != settings[name]:  # Else it was said at the start.
-                    console.warn(message)
-        if settings["eval.enabled"] and settings["data.path"] and not dataset.splits["val"]:
-            console.warn(f"No image in {dataset.source} is apart from training, so none is scored.")
-            settings.values["eval.enabled"] = settings.derived["eval.enabled"] = False
-        config = to_config(settings.values)
-        task = kind(config, dataset.classes)
-        experiment = cls(
-            settings, config, levels, dataset, mesh, task, TrainStep(task, config), stretched
-        )
-        experiment._check_patterns()
+    def make(cls, config: Config, levels: Sequence[Dataset]) -> "Experiment":
+        mesh = DeviceMesh.choose(config["train.devices"], config["train.shard_state"])
+        data = TrainingSet.of(levels, mesh.hardware())
+        stretched = resolve.resolve(config, data)
+        task = find_task(config["task"])(config, data.dataset.classes)
+        experiment = cls(config, levels, data.dataset, mesh, task, TrainStep(task), stretched)
+        experiment._check_optimizer()
         return experiment
 
     def task_at(self, level: int) -> Task:
-        is_last = level == len(self.levels) - 1
-        return self.task if is_last else self.task.at_level(join(self.levels[: level + 1]))
+        if level + 1 < len(self.levels) and isinstance(self.task, HasLevels):
+            return self.task.at_level(join(self.levels[: level + 1]))
+        return self.task
 
     def stream_of(self, level: int) -> Interleaved:
         """The batch stream of a curriculum level, whose steps count from the level's start."""
@@ -94,14 +82,10 @@ class Experiment:
         config, task = self.config, self.task_at(level)
         parts = [list(data.splits["train"]) for data in self.levels[: level + 1]]
         buckets = collections.defaultdict(list)
+        bucket_of = task.bucket if isinstance(task, TrainsOnParts) else lambda record: 0
         for record in loader.mixed(parts, config.curriculum.share):
-            buckets[task.bucket(record)].append(record)
-        basics = (
-            task.training_transform(),
-            config.train.batch_size,
-            config.seed,
-            config.data.shuffle,
-        )
+            buckets[bucket_of(record)].append(record)
+        basics = training_transform(task), config.train.batch_size, config.seed, config.data.shuffle
         host = (jax.process_index(), jax.process_count())
         return Interleaved([Stream(buckets[key], *basics, *host) for key in sorted(buckets)])
 
@@ -124,7 +108,7 @@ class Experiment:
     @property
     def best_score(self) -> str:
         """The evaluator's key that picks the best checkpoint of this run."""
-        return self.config.eval.get("score") or self.task.score
+        return self.config.get("eval.score") or self.task.score
 
     @property
     def caches_features(self) -> bool:
@@ -132,13 +116,13 @@ class Experiment:
 
     @functools.cached_property
     def step_batch_shapes(self) -> dict[str, jax.ShapeDtypeStruct]:
-        """A batch as the step gets it: with the frozen layers' outputs, if those are kept."""
+        """A batch as the step gets it: with the frozen layers' outputs, under the feature cache."""
         batch = self.batch_shapes()
         if not self.caches_features:
             return batch
         features = jax.eval_shape(self.step.features, self.state_shapes.weights, batch)
         if not features:
-            raise ConfigError("train.view_repeats needs a network with frozen layers to keep.")
+            raise ConfigError("train.view_repeats needs a network with frozen layers to cache.")
         return batch | features
 
     def random_weights(self, key: jax.Array) -> Weights:
@@ -168,12 +152,15 @@ class Experiment:
         thread.shutdown(wait=False)
         return program
 
-    def _check_patterns(self) -> None:
+    def _check_optimizer(self) -> None:
         params, optimizer = self.state_shapes.weights.params, self.config.optimizer
-        patterns.require_matches("optimizer.freeze", optimizer.freeze, params)
         multiplied = [pattern for pattern, _ in optimizer.rate_multipliers]
-        patterns.require_matches("optimizer.rate_multipliers", multiplied, params)
-        if optimizer.no_decay != NO_DECAY:
-            patterns.require_matches("optimizer.no_decay", optimizer.no_decay, params)
+        by_key = {"freeze": optimizer.freeze, "no_decay": optimizer.no_decay}
+        for name, listed in (by_key | {"rate_multipliers": multiplied}).items():
+            # A recipe's patterns may be for another backbone, so only the user's must match.
+            if self.config.is_changed(f"optimizer.{name}"):
+                patterns.require_matches(f"optimizer.{name}", listed, params)
         if not self.step.trainable(params):
             raise ConfigError("optimizer.freeze leaves nothing to train.")
+        if not self.config.declared["optimizer.options"].unmet(self.config):
+            optimizers.require_usable(optimizer, self.step.trainable(params))

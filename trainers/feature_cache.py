@@ -1,4 +1,4 @@
-"""Training on the kept outputs of frozen layers, which is data echoing (Choi et al., 2019).
+"""The feature cache: training several times on the outputs of frozen layers.
 
 A new batch of augmented views arrives every `train.view_repeats` steps. The steps between draw
 from a window of the latest views, which fits `train.cache_mb`. A draw depends only on the seed and
@@ -39,31 +39,33 @@ class FeatureCache:
     def batches(self, source: Iterator[Sample], steps: range) -> Iterator[Sample]:
         """This host's batches for `steps`, with features. `source` gives the `source_steps`."""
         numbered = zip(self.source_steps(steps), source, strict=True)
-        kept: dict[int, Sample] = {}
+        cached: dict[int, Sample] = {}
         complete: set[int] = set()
         for step in steps:
-            while (newest := step // self._repeats) not in kept:
-                number, kept[number] = next(numbered)
-                kept.pop(number - self._window, None)
+            while (newest := step // self._repeats) not in cached:
+                number, cached[number] = next(numbered)
+                cached.pop(number - self._window, None)
             rng = np.random.default_rng([self._experiment.config.seed, _DRAWS, step])
-            drawn = self._draw(kept, rng) if step % self._repeats else [newest] * self._rows
+            drawn = self._draw(cached, rng) if step % self._repeats else [newest] * self._rows
             for number in set(drawn) - complete:
-                features = self._features(self._weights, self._mesh.put_batch(kept[number]))
-                kept[number] = kept[number] | jax.device_get(features)
+                features = self._features(self._weights, self._mesh.put_batch(cached[number]))
+                cached[number] = cached[number] | jax.device_get(features)
                 complete.add(number)
-            yield loader.stack([{k: x[i] for k, x in kept[n].items()} for i, n in enumerate(drawn)])
+            yield loader.stack(
+                [{k: x[i] for k, x in cached[n].items()} for i, n in enumerate(drawn)]
+            )
 
     @property
     def _rows(self) -> int:
         return self._experiment.config.train.batch_size // jax.process_count()
 
-    def _draw(self, kept: dict[int, Sample], rng: np.random.Generator) -> list[int]:
-        """A kept batch for each row. Row i comes from row i, so no view changes hosts."""
+    def _draw(self, cached: dict[int, Sample], rng: np.random.Generator) -> list[int]:
+        """A cached batch for each row. Row i comes from row i, so no view changes hosts."""
         names = self._experiment.task.input_names
-        shapes = {number: [batch[name].shape for name in names] for number, batch in kept.items()}
-        bucket = shapes[int(rng.choice(list(kept)))]
+        shapes = {number: [batch[name].shape for name in names] for number, batch in cached.items()}
+        bucket = shapes[int(rng.choice(list(cached)))]
         drawn = rng.choice(
-            [n for n in kept if shapes[n] == bucket], (jax.process_count(), self._rows)
+            [n for n in cached if shapes[n] == bucket], (jax.process_count(), self._rows)
         )
         return drawn[jax.process_index()].tolist()
 
@@ -74,7 +76,7 @@ def batch_bytes(experiment: Experiment) -> int:
 
 
 def window(experiment: Experiment) -> int:
-    """How many batches of views are kept."""
+    """How many batches of views the cache holds."""
     train, span = experiment.config.train, experiment.config.schedule.steps
     fitting = train.cache_mb * 2**20 / batch_bytes(experiment)
     return max(1, int(min(fitting, _MAX_SHARE_OF_RUN * span / train.view_repeats)))

@@ -1,20 +1,21 @@
 """The state that a run starts from: random, pretrained, another run's weights, or a checkpoint."""
 
-import functools
 import math
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
 
 import jax
 import numpy as np
 
 from trainers import class_heads
-from trainers.config.settings import Settings
+from trainers.config.config import Config
 from trainers.distributed import backend
 from trainers.errors import ConfigError
 from trainers.experiment import Experiment
 from trainers.optim import patterns
 from trainers.reporting import console
+from trainers.runs import migration
 from trainers.runs.checkpoint import Checkpoint
 from trainers.runs.weights_file import locate_model
 from trainers.state import Tensors, TrainState, Weights, by_name, inference_weights
@@ -22,6 +23,18 @@ from trainers.state import Tensors, TrainState, Weights, by_name, inference_weig
 
 def fresh_state(experiment: Experiment) -> TrainState:
     """The `TrainState` of step 0, as NumPy arrays."""
+    return jax.device_get(
+        _jit_once(experiment, experiment.step.first_state)(first_weights(experiment))
+    )
+
+
+def _jit_once(experiment: Experiment, function: Callable[..., Any]) -> Callable[..., Any]:
+    options = backend.compiler_options(experiment.config.train, runs_once=True)
+    return jax.jit(function, compiler_options=options)
+
+
+def first_weights(experiment: Experiment, key: jax.Array | None = None) -> Weights:
+    """Pretrained or taken from another run as far as the config says, and else random."""
     # Weights from elsewhere are read first, so that a bad source fails early.
     pretrained, (taken, heads) = _pretrained(experiment), _from_other_run(experiment)
     loaded = pretrained | taken
@@ -30,21 +43,19 @@ def fresh_state(experiment: Experiment) -> TrainState:
         weights = experiment.random_weights(key)
         return {n: x for n, x in (weights.params | weights.batch_stats).items() if n not in loaded}
 
-    options = backend.compiler_options(experiment.config.train, runs_once=True)
-    once = functools.partial(jax.jit, compiler_options=options)
-    # This generator compiles several times faster than the default one.
-    key = jax.random.key(experiment.config.seed, impl="unsafe_rbg")
-    tensors = jax.device_get(once(draw)(key)) | loaded
+    if key is None:  # This generator compiles several times faster than the default one.
+        key = jax.random.key(experiment.config.seed, impl="unsafe_rbg")
+    tensors = jax.device_get(_jit_once(experiment, draw)(key)) | loaded
     tensors |= {name: np.where(np.isnan(x), tensors[name], x) for name, x in heads.items()}
     parts = ({name: tensors[name] for name in part} for part in experiment.state_shapes.weights)
-    return jax.device_get(once(experiment.step.first_state)(Weights(*parts)))
+    return Weights(*parts)
 
 
-def inherit_settings(settings: Settings) -> None:
+def inherit_network(config: Config) -> None:
     """Shapes the network like that of the run in `model.init_from`, if there is one."""
-    source = settings["model.init_from"]
+    source = config["model.init_from"]
     if source and (record := locate_model(source)[1]):
-        settings.inherit(record.values)
+        config.inherit(record.values)
 
 
 def restored_state(experiment: Experiment, checkpoint: Checkpoint) -> TrainState:
@@ -52,8 +63,7 @@ def restored_state(experiment: Experiment, checkpoint: Checkpoint) -> TrainState
     saved, wanted = checkpoint.arrays(), by_name(experiment.state_shapes)
     misfits = [n for n in wanted if n not in saved or saved[n].shape != wanted[n].shape]
     spare = [name for name in saved if name not in wanted]
-    if experiment.state_shapes.average:  # Format 1 has an EMA of the frozen tensors too.
-        spare = [name for name in spare if not name.startswith("average/")]
+    spare = [name for name in spare if not migration.is_obsolete_array(name, wanted)]
     if misfits := misfits + spare:
         raise ConfigError(
             f"{checkpoint.path} is for another network or optimizer: {_listed(misfits, 4)} differ. "
@@ -72,7 +82,7 @@ def _shapes(experiment: Experiment) -> dict[str, tuple[int, ...]]:
 def _pretrained(experiment: Experiment) -> Tensors:
     if not experiment.config.model.pretrained:
         return {}
-    tensors, shapes = dict(experiment.task.pretrained()), _shapes(experiment)
+    tensors, shapes = dict(experiment.task.fine_tuning.pretrained()), _shapes(experiment)
     modules = {re.sub(r"(^.*backbone|^[^/]*)/.*", r"\1", name) for name in tensors}
     # A transformer's adapter is new, although it lies within the backbone.
     absent = [name for name in shapes if name not in tensors and "/adapter/" not in name]

@@ -255,7 +255,7 @@ class Loop:
             if saves:
                 self._save(stopping=True)
                 self._checkpoints.wait()
-            saved = f"Step {self.progress.step} is saved. " * (saves and self.progress.step > 0)
+            saved = f"Step {self.progress.step} is saved. " if saves and self.progress.step else ""
             remedy = "Restore the file, and the" if isinstance(error, DataError) else "The"
             raise RunError(f"{error} {saved}{remedy} same command resumes.") from error
 

@@ -1,7 +1,6 @@
 """Turning a device's out-of-memory error into the remedies that apply to the run."""
 
 import contextlib
-import copy
 import math
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
@@ -51,20 +50,21 @@ def for_training(experiment: "Experiment", begun: bool) -> str:
     if devices > 1 and not train.shard_state:
         resumed.append("--config.train.shard_state=True")
     smaller = math.ceil(share / train.accumulate / 2) * devices * train.accumulate
-    afresh = [f"--config.train.batch_size={smaller}"] * (1 < smaller < train.batch_size)
-    afresh.append("a smaller data.image_size")
+    afresh = ["a smaller data.image_size"]
+    if 1 < smaller < train.batch_size:
+        afresh.insert(0, f"--config.train.batch_size={smaller}")
     if not begun:
         return f"Try {', or '.join(resumed + afresh)}."
-    first = f"It resumes with {', or '.join(resumed)}. " * bool(resumed)
+    first = f"It resumes with {', or '.join(resumed)}. " if resumed else ""
     return f"{first}With --restart, it can have {', or '.join(afresh)}."
 
 
 def _takes_remat(experiment: "Experiment") -> bool:
-    settings = copy.copy(experiment.settings)
-    settings.values = settings.values | {"train.remat": True}
-    settings.overrides, settings.unused = {"train.remat": True}, {}
+    config = experiment.config.replace({"train.remat": True})
+    config.given = {"train.remat": True}
+    config.recipe_values = {}
     try:
-        type(experiment.task).check(settings)
+        type(experiment.task).check(config)
     except ConfigError:
         return False
     return True

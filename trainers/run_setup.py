@@ -8,14 +8,14 @@ import jax
 from input_pipelines.disk import fingerprint
 from input_pipelines.splitting.history import SeenImages
 from trainers import memory_advice
-from trainers.config.loading import Recipe
-from trainers.config.settings import Settings
+from trainers.config.config import Config
+from trainers.config.files import ConfigFile
 from trainers.data_splits import History, training_data
 from trainers.distributed import hosts
 from trainers.errors import ConfigError
 from trainers.evaluation import operating_point
 from trainers.experiment import Experiment
-from trainers.initialization import fresh_state, inherit_settings, restored_state
+from trainers.initialization import fresh_state, inherit_network, restored_state
 from trainers.loop import Loop
 from trainers.optim.loss_scale import LossScale
 from trainers.reporting import console, display, metrics_log, overview
@@ -31,13 +31,13 @@ class RunSetup:
 
     def __init__(
         self,
-        recipe: Recipe,
-        settings: Settings,
+        file: ConfigFile,
+        config: Config,
         folder: RunFolder,
         restart: bool,
         resume_from: str | None,
     ) -> None:
-        self._recipe, self._folder = recipe, folder
+        self._file, self._folder = file, folder
         existing = hosts.on_primary(folder.record)
         self._set_aside = restart and existing is not None
         # A run that never got to save or log, for lack of memory say, has nothing to protect.
@@ -47,31 +47,31 @@ class RunSetup:
         self._origin = self._find_origin()
         saved = self._own or (self._origin and self._origin.folder.record())
         if saved:
-            settings.resume(saved.values, saved.about["derived"])
+            config.resume(saved.values, saved.about["sources"])
         else:
-            inherit_settings(settings)
+            inherit_network(config)
         self._saved = saved
-        self._history = hosts.on_primary(lambda: self._read_history(settings))
-        self.experiment = Experiment.make(settings, training_data(settings, self._history))
+        self._history = hosts.on_primary(lambda: self._read_history(config))
+        self.experiment = Experiment.make(config, training_data(config, self._history))
         self._fingerprint = hosts.on_primary(lambda: fingerprint.take(self.experiment.levels))
         if saved:
             resume.announce_changes(self.experiment, folder if self._own else None)
         if self._own:
             resume.require_same_data(folder, self._own, self.experiment, self._fingerprint)
 
-    def _read_history(self, settings: Settings) -> History:
+    def _read_history(self, config: Config) -> History:
         if self._own and not self._origin:
             return History(split=self._folder.read_fingerprint())
         if self._origin:
-            keys = (
-                x for x in settings.keys.values() if x.name.startswith("data.") and not x.resume
+            fixed = (
+                k for k, key in config.declared.items() if k.startswith("data.") and not key.resume
             )
-            alike = all(settings[x.name] in (None, settings.saved[x.name]) for x in keys)
+            alike = all(config[name] in (None, config.saved.get(name)) for name in fixed)
             split = self._origin.folder.read_fingerprint()
             # With this entry, images that the origin lacks count as new, and not as left out.
             split.setdefault(fingerprint.LEFT_OUT, [])
             return History(split if alike else None, self._origin.folder.seen_images())
-        if source := settings["model.init_from"]:
+        if source := config["model.init_from"]:
             folder, _, model = weights_file.locate_model(source)
             return History(seen=weights_file.seen_by(folder, model))
         return History()
@@ -136,17 +136,10 @@ class RunSetup:
         if self._set_aside:
             console.say(f"The old run is now in {folder.set_aside()}.")
         folder.create()
-        derived = set(experiment.settings.derived).union(
-            self._own.about["derived"] if self._own else ()
-        )
-        about = {
-            "derived": sorted(derived),
-            "resumed_from": self._resume_from,
-            **provenance.environment(),
-        }
-        folder.write_record(
-            RunRecord(experiment.settings.values, experiment.dataset.classes, about)
-        )
+        derived = experiment.config.derived.union(self._own.about["derived"] if self._own else ())
+        about: dict[str, Any] = {"derived": sorted(derived), "sources": experiment.config.sources}
+        about |= {"resumed_from": self._resume_from, **provenance.environment()}
+        folder.write_record(RunRecord(dict(experiment.config), experiment.dataset.classes, about))
         folder.summary.unlink(missing_ok=True)
         if not (self._own and folder.seen.exists()):
             seen = SeenImages.of(experiment.levels)
@@ -155,7 +148,7 @@ class RunSetup:
         storage.write(folder.parameters, overview.parameter_table(experiment))
         task = experiment.task
         parts = task, task.model, getattr(task.model, "backbone", task)
-        provenance.copy_source(folder, step, self._recipe.file, *map(type, parts))
+        provenance.copy_source(folder, step, self._file.path, *map(type, parts))
         if experiment.config.log.graph:
             storage.write(folder.graph, experiment.lower().as_text())
         if self._origin:

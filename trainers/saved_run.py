@@ -2,13 +2,15 @@
 
 import dataclasses
 from collections.abc import Collection, Sequence
+from typing import Protocol, runtime_checkable
 
 from input_pipelines.dataset import Category
 from input_pipelines.example import Record
 from input_pipelines.splitting.history import SeenImages
-from trainers.config.loading import Recipe, read_settings
-from trainers.config.settings import Settings
-from trainers.config.values import Values, to_config
+from trainers.config.config import Config
+from trainers.config.files import ConfigFile, recipes_of
+from trainers.config.loading import read_config
+from trainers.config.values import Values
 from trainers.distributed import backend, hosts
 from trainers.distributed.mesh import DeviceMesh
 from trainers.errors import ConfigError
@@ -23,9 +25,15 @@ from trainers.task import Task
 _FORGOTTEN = {"train.devices": None, "train.compile_cache": True, "train.epochs": None}
 
 
+@runtime_checkable
+class HasLimits(Protocol):
+    def limits_for(self, records: Sequence[Record]) -> dict[str, int]:
+        """The least values of test-time limits with which these records can be scored in full."""
+
+
 @dataclasses.dataclass(frozen=True)
 class SavedRun:
-    settings: Settings
+    config: Config
     task: Task
     checkpoint: SavedModel | None  # None for a published model.
     mesh: DeviceMesh
@@ -40,7 +48,7 @@ class SavedRun:
         checkpoint: str | int | None = None,
         overrides: Values | None = None,
         cluster: hosts.Cluster | None = None,
-        guest: bool = False,
+        tune_process: bool = True,
     ) -> "SavedRun":
         """Takes the `overrides` that `command` does: `eval`, `predict` or `export`."""
         folder, record, chosen = locate_model(workdir, checkpoint)
@@ -48,51 +56,53 @@ class SavedRun:
             raise ConfigError(
                 f"{chosen.path} lies outside its run folder, whose config.json it needs."
             )
-        recipe = Recipe(workdir, record.values | _FORGOTTEN)
-        settings = read_settings(recipe, overrides or {}, command)
-        settings.saved = record.values
-        settings.suggest_size(record.values["data.image_size"])
-        run = cls._build(settings, record.classes, chosen, cluster, guest)
+        values = record.values | _FORGOTTEN
+        config = read_config(ConfigFile.of_run(values), overrides or {}, command)
+        config.resume(values, record.about["sources"])
+        run = cls._build(config, record.classes, chosen, cluster, tune_process)
         run.task.tuned_threshold = chosen.operating_point().get("threshold")
         return dataclasses.replace(run, folder=folder, derived=record.about.get("derived", ()))
 
     @classmethod
     def published(
         cls,
-        recipe: Recipe,
+        file: ConfigFile,
         command: str,
         overrides: Values | None = None,
         cluster: hosts.Cluster | None = None,
-        guest: bool = False,
+        tune_process: bool = True,
     ) -> "SavedRun":
         """A method's published model as it is, with the classes that it was trained on."""
-        settings = read_settings(recipe, overrides or {}, command)
-        classes = find_task(settings["task"]).published(settings)
-        return cls._build(settings, classes, None, cluster, guest)
+        config = read_config(file, overrides or {}, command)
+        classes = getattr(find_task(config["task"]), "published_classes", None)
+        if classes is None:
+            raise ConfigError(f"{config['task']} must be trained first. Pass a run's --workdir.")
+        config.use_recipe(recipes_of(config["task"]).usual["published"])
+        return cls._build(config, classes, None, cluster, tune_process)
 
     @classmethod
     def _build(
         cls,
-        settings: Settings,
+        config: Config,
         classes: Sequence[Category],
         chosen: SavedModel | None,
         cluster: hosts.Cluster | None,
-        guest: bool,
+        tune_process: bool,
     ) -> "SavedRun":
-        kind = find_task(settings["task"])
-        settings.refuse_inapplicable()
-        kind.check(settings)
-        backend.prepare(settings.values, guest)
+        kind = find_task(config["task"])
+        config.drop_inapplicable()
+        kind.check(config)
+        backend.prepare(config, tune_process)
         (cluster or hosts.Cluster()).join()
-        mesh = DeviceMesh.choose(settings["train.devices"])
-        if settings["train.matmul_precision"] not in (None, "float32"):
+        mesh = DeviceMesh.choose(config["train.devices"])
+        if config["train.matmul_precision"] not in (None, "float32"):
             # The machine that trained chose it, and this one may be slow at it.
-            fastest = settings.overrides.get("train.precision") or mesh.hardware().matmul_precision
-            settings.values["train.matmul_precision"] = settings.overrides.get(
-                "train.matmul_precision", fastest
+            fastest = config.flags.get("train.precision") or mesh.hardware().matmul_precision
+            config.set_value(
+                "train.matmul_precision", config.flags.get("train.matmul_precision") or fastest
             )
-        task = kind(to_config(settings.values), classes)
-        return cls(settings, task, chosen, mesh)
+        task = kind(config, classes)
+        return cls(config, task, chosen, mesh)
 
     @property
     def step(self) -> int:
@@ -105,23 +115,23 @@ class SavedRun:
     def weights(self) -> Weights:
         if self.checkpoint:
             return inference_weights(self.checkpoint.arrays())
-        tensors = dict(self.task.pretrained())
+        tensors = dict(self.task.fine_tuning.pretrained())
         stats = {n: tensors.pop(n) for n in list(tensors) if n.endswith(("/mean", "/var"))}
         return Weights(tensors, stats)
 
     def with_values(self, changes: Values) -> "SavedRun":
         """The same model under other test-time settings."""
-        task = type(self.task)(to_config(self.settings.values | changes), self.task.classes)
+        task = type(self.task)(self.config.replace(changes), self.task.classes)
         task.tuned_threshold = self.task.tuned_threshold
         return dataclasses.replace(self, task=task)
 
     def with_room_for(self, records: Sequence[Record]) -> "SavedRun":
         """The model with the limits that Foveal chose raised to what scoring `records` needs."""
-        chosen = set(self.derived) - self.settings.overrides.keys()
-        needed = self.task.limits_for(records)
-        raised = {key: x for key, x in needed.items() if key in chosen and x > self.settings[key]}
+        chosen = set(self.derived) - self.config.flags.keys()
+        needed = self.task.limits_for(records) if isinstance(self.task, HasLimits) else {}
+        raised = {key: x for key, x in needed.items() if key in chosen and x > self.config[key]}
         for key, value in raised.items():
-            console.say(f"{key} is raised from {self.settings[key]} to {value} for these images.")
+            console.say(f"{key} is raised from {self.config[key]} to {value} for these images.")
         return self.with_values(raised) if raised else self
 
     def seen_images(self) -> SeenImages | None:

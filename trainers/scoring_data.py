@@ -19,12 +19,12 @@ def split_to_score(run: SavedRun, split: str | None) -> tuple[Dataset, str]:
 
     It has the run's classes. Unless it is a training split, the model has seen none of it.
     """
-    settings = run.settings
-    if "data.path" in settings.overrides:  # Another folder may be in another format.
-        settings.values["data.format"] = settings.overrides.get("data.format")
-    if run.folder is None and settings["data.path"] is None:
+    config = run.config
+    if "data.path" in config.flags:  # Another folder may be in another format.
+        config.set_value("data.format", config.flags.get("data.format"))
+    if run.folder is None and config["data.path"] is None:
         raise ConfigError("Name the data to score on with --config.data.path=DIR.")
-    own_data = run.folder is not None and settings["data.path"] == settings.recipe["data.path"]
+    own_data = run.folder is not None and config["data.path"] == config.saved["data.path"]
     split = split and canonical_split(split)
     scores_training = bool(split and split.startswith("train"))
     if own_data:
@@ -35,16 +35,16 @@ def split_to_score(run: SavedRun, split: str | None) -> tuple[Dataset, str]:
 
 
 def _validates_on_training_split(run: SavedRun) -> bool:
-    train, val = run.settings["data.train_split"], run.settings["data.val_split"]
+    train, val = run.config["data.train_split"], run.config["data.val_split"]
     return val is not None and canonical_split(val) in ("train", UNSPLIT, train)
 
 
 def _own_split(run: SavedRun, split: str | None) -> tuple[Dataset, str]:
     """`train` and `val` are the images that had those roles in the run."""
     assert run.folder is not None
-    folders = open_folders(run.settings)
+    folders = open_folders(run.config)
     history = data_splits.History(split=run.folder.read_fingerprint())
-    own = join(data_splits.levels_up_to(folders, run.settings, history))
+    own = join(data_splits.levels_up_to(folders, run.config, history))
     names = {role: name for role, name in own.origins.items() if name != UNSPLIT}
     roles = {name: role for role, name in names.items()}
     role = roles.get(split or "", split or "val")
@@ -58,7 +58,7 @@ def _own_split(run: SavedRun, split: str | None) -> tuple[Dataset, str]:
 
 def _other_split(run: SavedRun, split: str | None) -> tuple[Dataset, str]:
     """Without a name, each folder gives its validation split, or else all its images."""
-    folders = open_folders(run.settings)
+    folders = open_folders(run.config)
     if split == "train" and not any("train" in folder.splits for folder in folders):
         folders = [
             dataclasses.replace(x, splits={split: x.split(training_split(x))}) for x in folders
@@ -75,7 +75,7 @@ def _other_split(run: SavedRun, split: str | None) -> tuple[Dataset, str]:
         named = (x._replace(name=x.name.lower().replace("_", " ")) for x in dataset.classes)
         dataset = dataclasses.replace(dataset, classes=tuple(named))
     only = dataclasses.replace(dataset, splits={split: dataset.split(split)})
-    return data_splits.scaled(validated(only, run.settings), run.settings), split
+    return data_splits.scaled(validated(only, run.config), run.config), split
 
 
 def _unseen(run: SavedRun, dataset: Dataset, split: str) -> Dataset:

@@ -1,7 +1,5 @@
 """The train step: a pure function from a state and a batch to the next state and its metrics."""
 
-import copy
-import functools
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeVar
@@ -11,7 +9,6 @@ import jax.numpy as jnp
 import optax
 from flax import traverse_util
 from jax.typing import ArrayLike
-from ml_collections import ConfigDict
 
 from models.layers.feature_cache import FEATURES
 from trainers.optim import patterns
@@ -42,19 +39,19 @@ class Gradients(NamedTuple):
 
 
 class TrainStep:
-    def __init__(self, task: Task, config: ConfigDict) -> None:
+    def __init__(self, task: Task) -> None:
         self._task = task
-        self._config = config
+        self._config = config = task.config
         self._schedule = make_schedule(config)
         self._frozen = (*config.optimizer.freeze, *task.frozen_patterns())
-        self._optimizer = copy.deepcopy(config.optimizer)
-        self._optimizer.rate_multipliers += tuple(task.layer_rates())
+        self._optimizer = dict(config.optimizer)
+        self._optimizer["rate_multipliers"] += tuple(task.fine_tuning.layer_rates())
 
     def trainable(self, tensors: Tensors) -> Tensors:
         return {n: x for n, x in tensors.items() if not patterns.matches(n, self._frozen)}
 
     def features(self, weights: Weights, batch: Batch) -> Batch:
-        """The outputs of frozen layers that the network marks for keeping, as batch entries."""
+        """What the network marks for the feature cache, as batch entries."""
         inputs = self._task.inputs(batch)
         _, marked = self._task.model.apply(weights.variables(), *inputs, mutable=[FEATURES])
         return traverse_util.flatten_dict(marked, sep="/")
@@ -65,7 +62,7 @@ class TrainStep:
             step=jnp.zeros((), jnp.int32),
             weights=weights,
             optimizer=make_optimizer(optimizer, params, rate=0.0).init(params),
-            average=Weights(*map(self.trainable, weights)) if optimizer.average_decay else None,
+            average=Weights(*map(self.trainable, weights)) if optimizer["average_decay"] else None,
             loss_scale=LossScale.create(self._config.train.loss_scale),
         )
 
@@ -126,12 +123,13 @@ class TrainStep:
         (grads, batch_stats), terms = _scan(add_part, start, (split, jax.random.split(key, parts)))
         return Gradients(grads, jax.tree.map(jnp.mean, terms), batch_stats)
 
-    def _gradients(
-        self, weights: Weights, scale: LossScale, batch: Batch, key: jax.Array
-    ) -> Gradients:
+    def losses(
+        self, params: Tensors, weights: Weights, batch: Batch, key: jax.Array
+    ) -> tuple[dict[str, jax.Array], Tensors]:
+        """The loss terms and the new batch statistics, with `params` in place among `weights`."""
         frozen = weights.batch_stats.keys() - self.trainable(weights.batch_stats).keys()
 
-        def forward(params: Tensors, batch: Batch, key: jax.Array) -> tuple[Any, Tensors]:
+        def forward(batch: Batch, key: jax.Array) -> tuple[Any, Tensors]:
             model_key, loss_key = jax.random.split(key)
             variables = weights._replace(params=weights.params | params).variables()
             variables |= nested({n: x for n, x in batch.items() if n.startswith(f"{FEATURES}/")})
@@ -144,12 +142,14 @@ class TrainStep:
             )
             return self._task.losses(outputs, batch, loss_key), Weights.of(changed).batch_stats
 
+        terms, stats = _mean_over_groups(forward, batch, key, self._config.train.group_size)
+        return terms, stats | {name: weights.batch_stats[name] for name in frozen}
+
+    def _gradients(
+        self, weights: Weights, scale: LossScale, batch: Batch, key: jax.Array
+    ) -> Gradients:
         def scaled_loss(params: Tensors) -> tuple[jax.Array, Any]:
-            group_size = self._config.train.group_size
-            terms, stats = _mean_over_groups(
-                functools.partial(forward, params), batch, key, group_size
-            )
-            stats |= {name: weights.batch_stats[name] for name in frozen}
+            terms, stats = self.losses(params, weights, batch, key)
             return scale.value * sum(terms.values()), (terms, stats)
 
         grads, extras = jax.grad(scaled_loss, has_aux=True)(self.trainable(weights.params))

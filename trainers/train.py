@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from trainers import memory_advice
-from trainers.config.loading import Recipe, read_settings
-from trainers.config.settings import Settings
+from trainers.config.config import Config
+from trainers.config.files import ConfigFile
+from trainers.config.loading import read_config
 from trainers.config.values import Values, data_paths
 from trainers.distributed import backend, hosts
 from trainers.errors import Interrupted, RunError
@@ -22,7 +23,7 @@ from trainers.runs.storage import WriteError
 
 
 def run_training(
-    recipe: Recipe,
+    file: ConfigFile,
     overrides: Values,
     workdir: str | None = None,
     restart: bool = False,
@@ -32,22 +33,21 @@ def run_training(
 ) -> dict[str, Any]:
     """Trains or resumes, and returns the summary. Raises `Interrupted` after saving on request."""
     started = time.monotonic()
-    settings = read_settings(recipe, overrides)
-    backend.prepare(settings.values)
+    config = read_config(file, overrides)
+    backend.prepare(config)
     (cluster or hosts.Cluster()).join()
-    folder = RunFolder(workdir or default_workdir(recipe, settings))
+    folder = RunFolder(workdir or default_workdir(file, config))
     with contextlib.ExitStack() as stack:
         stack.callback(folder.lock.release)
         hosts.on_primary(folder.claim)
-        console.say(f"Reading {' and '.join(data_paths(settings.values)) or 'generated data'}.")
-        setup = RunSetup(recipe, settings, folder, restart, resume_from)
+        console.say(f"Reading {' and '.join(data_paths(config)) or 'generated data'}.")
+        setup = RunSetup(file, config, folder, restart, resume_from)
         if summary := setup.earlier_summary():
             advice = "To go on, raise --config.train.steps."
             if reason := summary["ended_early"]:
                 advice = f"{reason} To go on, start a run with --config.model.init_from={folder}."
             console.say(f"The run in {folder} is finished. {advice}")
             return summary | {"workdir": str(folder), "finished": True}
-        config = setup.experiment.config
         save_minutes = config.checkpoint.every_minutes
         interrupts = Interrupts(
             setup.experiment.mesh, config.train.max_minutes, save_minutes, started
@@ -74,10 +74,10 @@ def run_training(
         return summary | {"workdir": str(folder), "finished": True}
 
 
-def default_workdir(recipe: Recipe, settings: Settings) -> str:
-    paths = data_paths(settings.values) or ("scenes",)
+def default_workdir(file: ConfigFile, config: Config) -> str:
+    paths = data_paths(config) or ("scenes",)
     data = "-".join(path.partition("://")[2] or Path(path).name for path in paths)
-    return "runs/" + re.sub(r"[^\w.-]+", "_", f"{recipe.name}-{data}")
+    return "runs/" + re.sub(r"[^\w.-]+", "_", f"{file.name}-{data}")
 
 
 @contextlib.contextmanager

@@ -2,7 +2,7 @@
 
 import collections
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
@@ -14,14 +14,15 @@ from input_pipelines.errors import DataError, DataIssue, UnreadableError, distin
 from input_pipelines.loader import transformed
 from input_pipelines.splitting import roles
 from trainers import data_advice, data_splits, data_validation
-from trainers.config.loading import Recipe, read_settings
-from trainers.config.settings import Settings
+from trainers.config.config import Config
+from trainers.config.files import ConfigFile
+from trainers.config.loading import read_config
 from trainers.config.values import Values, data_paths
 from trainers.data_sources import open_folders
 from trainers.distributed import backend
 from trainers.errors import ConfigError
 from trainers.evaluation import evenly_spaced
-from trainers.experiment import Experiment
+from trainers.experiment import Experiment, training_transform
 from trainers.methods import find_task
 from trainers.reporting import console, data_summary
 from trainers.runs import storage
@@ -32,30 +33,36 @@ STOPS, IN_CONFIG = "Stops training", "A fault of the config, and not of the data
 _SHEET = (3, 4)  # Rows and columns.
 
 
-def check(recipe: Recipe, overrides: Values, output: str | None = None) -> dict[str, Any]:
+@runtime_checkable
+class JudgesData(Protocol):
+    def data_issues(self, source: str, stats: Sequence[ExampleStats]) -> list[DataIssue]:
+        """What `check` should say of the training images, given the config."""
+
+
+def check(file: ConfigFile, overrides: Values, output: str | None = None) -> dict[str, Any]:
     """Prints what the data hold and what is wrong, and draws training samples into `output`."""
-    settings = read_settings(recipe, overrides)
-    if settings["data.path"] is None:
+    config = read_config(file, overrides)
+    if config["data.path"] is None:
         raise ConfigError("Name the data to check with --config.data.path=DIR.")
-    sheet = output or f"{default_workdir(recipe, settings)}-check.png"
+    sheet = output or f"{default_workdir(file, config)}-check.png"
     storage.require_free(sheet)
-    backend.prepare(settings.values)
-    kind = find_task(settings["task"])
-    result = _empty_result(kind.problem, settings["task"])
+    backend.prepare(config)
+    kind = find_task(config["task"])
+    result = _empty_result(kind.problem, config["task"])
     problems: list[DataIssue] = []
     try:
-        folders = [data_validation.scanned(x, settings) for x in open_folders(settings)]
-        problems += _faults(folders, settings)
+        folders = [data_validation.scanned(x, config) for x in open_folders(config)]
+        problems += _faults(folders, config)
         stopped = any(problem.kind == STOPS for problem in problems)
         readable = list(map(data_validation.readable, folders))
-        dataset = merged(readable) if stopped else data_splits.all_splits(readable, settings)
+        dataset = merged(readable) if stopped else data_splits.all_splits(readable, config)
         counted = summary(dataset.problems)
         result["notes"] = [note for note in dataset.notes if note not in counted]
         result |= _contents(dataset)
         problems += data_advice.alike_classes(dataset) + data_advice.identical_images(dataset)
         if not stopped:
-            levels = data_splits.levels_up_to(readable, settings)
-            experiment = Experiment.make(settings, kind.with_filler(settings, levels))
+            levels = data_splits.levels_up_to(readable, config)
+            experiment = Experiment.make(config, data_splits.with_synthetic_level(config, levels))
             problems = _with_training_issues(problems, experiment)
             said = {*dataset.notes, *summary(experiment.dataset.problems)}
             for note in (x for x in experiment.dataset.notes if x not in said):
@@ -64,20 +71,20 @@ def check(recipe: Recipe, overrides: Values, output: str | None = None) -> dict[
             _draw_samples(experiment, sheet)
             result["contact_sheet"] = sheet
     except ConfigError as error:
-        problems.append(DataIssue(str(recipe.file or recipe.name), IN_CONFIG, str(error)))
+        problems.append(DataIssue(str(file.path or file.name), IN_CONFIG, str(error)))
     except DataError as error:
-        problems += _stops(error, data_paths(settings.values)[0])
+        problems += _stops(error, data_paths(config)[0])
     return _conclude(result, problems)
 
 
 def check_folder(problem: str | None, overrides: Values, output: str | None) -> dict[str, Any]:
     """`check` with the config that `train DIR` would choose."""
     try:
-        recipe = from_folder.recipe_for(problem, overrides)
+        file = from_folder.file_for(problem, overrides)
     except DataError as error:
         undecided = _empty_result(problem or error.problem, None)
         return _conclude(undecided, _stops(error, data_paths(overrides)[0]))
-    return check(recipe, overrides, output)
+    return check(file, overrides, output)
 
 
 def _empty_result(problem: str | None, method: str | None) -> dict[str, Any]:
@@ -100,10 +107,10 @@ def _conclude(result: dict[str, Any], problems: list[DataIssue]) -> dict[str, An
     return result | {"problems": listed}
 
 
-def _faults(folders: Sequence[Dataset], settings: Settings) -> list[DataIssue]:
+def _faults(folders: Sequence[Dataset], config: Config) -> list[DataIssue]:
     """What the readers and the scan found wrong with scanned folders."""
     faults: list[DataIssue] = []
-    used = roles.own_splits(folders, data_splits.split_rule(settings)._replace(validate=True))
+    used = roles.own_splits(folders, data_splits.split_rule(config)._replace(validate=True))
     for folder, chosen in zip(folders, used, strict=True):
         errors = distinct(x for y in folder.splits.values() for x in data_validation.errors_in(y))
         unreadable = (error for error in errors if isinstance(error, UnreadableError))
@@ -150,17 +157,18 @@ def _with_training_issues(problems: list[DataIssue], experiment: Experiment) -> 
     explained = {issue.file for issue in left_out}
     kept = [x for x in problems if x.kind not in data_advice.IDENTICAL or x.file not in explained]
     stats = list(map(stats_of, level.splits["train"]))
-    return [*kept, *left_out, *experiment.task.data_issues(level.source, stats)]
+    if isinstance(experiment.task, JudgesData):
+        return [*kept, *left_out, *experiment.task.data_issues(level.source, stats)]
+    return [*kept, *left_out]
 
 
 def _draw_samples(experiment: Experiment, file: str) -> None:
     records, (rows, columns) = experiment.levels[-1].splits["train"], _SHEET
-    augment = experiment.task.training_transform()
+    augment = training_transform(experiment.task)
     chosen = evenly_spaced(records, rows * columns)
+    draw = getattr(experiment.task, "draw_sample", lambda sample: sample["image"])
     pictures = [
-        experiment.task.draw_sample(
-            transformed(augment, chosen, n % len(chosen), np.random.default_rng(n))
-        )
+        draw(transformed(augment, chosen, n % len(chosen), np.random.default_rng(n)))
         for n in range(rows * columns)
     ]
     page = drawing.grid([pictures[row::rows] for row in range(rows)], [""] * columns)

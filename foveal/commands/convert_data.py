@@ -7,7 +7,8 @@ from typing import Any
 
 from input_pipelines.errors import DataError
 from input_pipelines.formats import conversion, registry
-from trainers.config.loading import load_recipe, read_settings
+from trainers.config.files import load_file
+from trainers.config.loading import read_config
 from trainers.config.values import Values, data_paths
 from trainers.data_sources import open_folders
 from trainers.data_splits import all_splits
@@ -29,10 +30,10 @@ def convert(format: str, output: str, problem: str | None, overrides: Values) ->
             f"convert writes boxes, outlines and masks, and these data are for {found}."
         )
     to_masks = registry.WRITERS[format].takes_masks
-    recipe = load_recipe(selection.METHODS["segmentation" if to_masks else found])
-    settings = read_settings(recipe, overrides, "pack")
-    folder = _new_folder(output, data_paths(settings.values))
-    dataset = all_splits([validated(x, settings) for x in open_folders(settings)], settings)
+    file = load_file(selection.METHODS["segmentation" if to_masks else found])
+    config = read_config(file, overrides, "pack")
+    folder = _new_folder(output, data_paths(config))
+    dataset = all_splits([validated(x, config) for x in open_folders(config)], config)
     for note in (*dataset.notes, *data_summary.unused(dataset)):
         console.say(note)
     # Under a hidden name until it is whole, so that a part of it is never taken for the set.

@@ -1,10 +1,12 @@
 """The `eval` command."""
 
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, Protocol, runtime_checkable
 
 from input_pipelines.dataset import ABSENT
+from input_pipelines.example import Example
 from trainers.distributed import hosts
-from trainers.errors import RunError
+from trainers.errors import ConfigError, RunError
 from trainers.evaluation import Validator
 from trainers.inference.batching import InferenceOutput
 from trainers.reporting import console, display
@@ -13,11 +15,21 @@ from trainers.saved_run import SavedRun
 from trainers.scoring_data import split_to_score
 
 
+@runtime_checkable
+class HasCocoResults(Protocol):
+    def results(
+        self, example: Example, prediction: Any, ids: Mapping[int, int]
+    ) -> list[dict[str, Any]]:
+        """Rows of a COCO results file. `ids` has the scored set's category id for each label."""
+
+
 def evaluate(run: SavedRun, split: str | None, results: str | None) -> dict[str, Any]:
     """Returns `step`, `split`, `images` and the scores, named `val/...` on any split.
 
     With `results`, the predictions are also written to that file in COCO's results format.
     """
+    if results and not isinstance(run.task, HasCocoResults):
+        raise ConfigError(f"--results: {run.config.task} has no COCO results format.")
     if results:
         hosts.on_primary(lambda: storage.require_free(results))
     dataset, split = split_to_score(run, split)
@@ -34,7 +46,7 @@ def evaluate(run: SavedRun, split: str | None, results: str | None) -> dict[str,
     rows: list[dict[str, Any]] = []
 
     def collect(result: InferenceOutput) -> None:
-        if results:
+        if results and isinstance(run.task, HasCocoResults):
             rows.extend(run.task.results(result.example, result.prediction, ids))
 
     evaluation = Validator(run.task, records, run.mesh)(run.weights(), observe=collect)

@@ -1,11 +1,10 @@
 """`train DIR` and `check DIR`: from a folder alone to a config."""
 
-import dataclasses
 import os
 import re
 from pathlib import Path
 
-from trainers.config.loading import Recipe, load_recipe
+from trainers.config.files import ConfigFile, load_file
 from trainers.config.values import Values, data_paths
 from trainers.distributed import backend, hosts
 from trainers.errors import ConfigError
@@ -49,21 +48,20 @@ def earlier_run(workdir: str, restart: bool, *sources: str | None) -> RunRecord 
     return locate_model(source)[1] if source else None
 
 
-def recipe_for(
+def file_for(
     problem: str | None,
     overrides: Values,
     earlier: RunRecord | None = None,
     cluster: hosts.Cluster | None = None,
-) -> Recipe:
+) -> ConfigFile:
     """Chooses the config, or takes the `earlier` run's, and says why."""
     if earlier and problem in (None, find_task(earlier.values["task"]).problem):
         task = earlier.values["task"]
         console.say(f"Method:   {task}, as in the earlier run.")
         chosen = {key: x for key, x in earlier.values.items() if key == "model.detector"}
-        recipe = load_recipe(task)
-        return dataclasses.replace(recipe, values=recipe.values | chosen)
+        return load_file(task).with_values(chosen)
     backend.prepare({"train.compile_cache": False})
     (cluster or hosts.Cluster()).join()
     choice = hosts.on_primary(lambda: selection.choose(problem, overrides))
     console.say(choice.reason)
-    return choice.recipe
+    return choice.file

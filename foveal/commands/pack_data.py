@@ -3,7 +3,8 @@
 from pathlib import Path
 
 from input_pipelines.formats import packed
-from trainers.config.loading import Recipe, read_settings
+from trainers.config.files import ConfigFile
+from trainers.config.loading import read_config
 from trainers.config.values import Values
 from trainers.data_sources import open_folders
 from trainers.data_splits import all_splits
@@ -12,14 +13,14 @@ from trainers.errors import ConfigError, RunError
 from trainers.reporting import console
 
 
-def pack(recipe: Recipe, overrides: Values, output: str) -> None:
+def pack(file: ConfigFile, overrides: Values, output: str) -> None:
     """Writes every split of `data.path`, with the labels that the config's task reads."""
-    settings, folder = read_settings(recipe, overrides, "pack"), Path(output).expanduser()
-    if settings["data.path"] is None:
+    config, folder = read_config(file, overrides, "pack"), Path(output).expanduser()
+    if config["data.path"] is None:
         raise ConfigError("Name the data to pack with --config.data.path=DIR.")
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise ConfigError(f"--output: {folder} must be a new or empty folder.")
-    dataset = all_splits([validated(x, settings) for x in open_folders(settings)], settings)
+    dataset = all_splits([validated(x, config) for x in open_folders(config)], config)
     if dataset.easier:
         raise ConfigError(f"{dataset.source} has several levels. Pack each of them by itself.")
     counts = ", ".join(f"{len(records):,} {name}" for name, records in dataset.splits.items())

@@ -1,8 +1,9 @@
 """The `review` command."""
 
 import collections
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
+from evaluators.review.findings import Review
 from foveal.reporting import review_page
 from trainers.errors import ConfigError
 from trainers.inference.batching import Inference, prefetch_map
@@ -14,17 +15,25 @@ from trainers.scoring_data import split_to_score
 _PRINTED_SUSPECTS = 5
 
 
+@runtime_checkable
+class Reviewable(Protocol):
+    def review(self) -> Review:
+        """Gathers what the page shows."""
+
+
 def review(run: SavedRun, split: str | None) -> dict[str, Any]:
     """Writes `review.html` into the run's folder, and returns what `review --json` prints."""
     if run.folder is None:
         raise ConfigError("review writes into a run's folder, so --workdir must be one.")
-    run.task.review()  # A task without one refuses before the data are read.
+    if not isinstance(run.task, Reviewable):
+        raise ConfigError(f"review is for boxes, masks, classes and texts, not {run.config.task}.")
     dataset, split = split_to_score(run, split)
     records = dataset.splits[split]
     console.say(f"Reviewing {run.description} on {split} of {dataset.source}.")
     for note in dict.fromkeys(dataset.notes):
         console.say(note)
     task = run.with_room_for(records).task
+    assert isinstance(task, Reviewable)
     reviewer = task.review()
     inference = Inference(task, run.mesh, task.config.eval.batch_size, with_losses=False)
     outputs = inference(run.weights(), prefetch_map(lambda record: record.load(), records))

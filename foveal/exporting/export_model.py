@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 import jax
 import numpy as np
@@ -17,12 +17,26 @@ from input_pipelines.loader import stack
 from input_pipelines.synthetic import scenes
 from models.layers.ops import portable_layers, tuned_layers
 from trainers.errors import ConfigError, RunError
+from trainers.inference.findings import default_threshold
+from trainers.inference.reading import reader_of
 from trainers.reporting import console
 from trainers.runs import storage
 from trainers.saved_run import SavedRun
 from trainers.task import Task
 
 IN_FLOAT32 = {"train.precision": "float32"}
+_USAGE = "`image` is uint8 RGB, prepared as in validation."
+
+
+@runtime_checkable
+class ExplainsExport(Protocol):
+    def export_usage(self, decoded: bool) -> str:
+        """How to feed an exported model, and to read it. Not `decoded`, it is the bare network."""
+
+
+def exported(task: Task, outputs: Any) -> Any:
+    """The task's `exported` outputs, or else the decoded ones. Their keys become their names."""
+    return getattr(task, "exported", task.decode)(outputs)
 
 
 def export(
@@ -35,14 +49,15 @@ def export(
         raise ConfigError("Export needs a file as its output, and a batch size from 1 up.")
     FORMATS[kind].require()
     storage.require_free(output, f"{output}.json")
-    keys = (x for x in run.settings.keys.values() if "export" not in x.commands)
-    tuned = (key for key in keys if "predict" in key.commands and run.settings.is_given(key.name))
-    if defaults := {key.name: key.default for key in tuned if key.default is not None}:
+    keys = (x for x in run.config.declared.values() if "export" not in x.commands)
+    plain = (x for x in keys if "predict" in x.commands and not callable(x.default))
+    tuned = (x for x in plain if x.default is not None and run.config[x.name] != x.default)
+    if defaults := {key.name: key.default for key in tuned}:
         console.say(f"An exported model leaves out the run's {', '.join(defaults)}.")
         run = run.with_values(defaults)
     task = run.task
     example = (
-        task.read_input(source, Path(source).expanduser())
+        reader_of(task).read(source, Path(source).expanduser())
         if source
         else scenes.blotches(task.config.data.image_size)
     )
@@ -86,11 +101,11 @@ def _checked(
         "inputs": dict(zip(task.input_names, map(_spec, inputs), strict=True)),
         "outputs": {name: _spec(x) for name, x in expected.items()},
         "decoded": decoded,
-        "usage": task.export_usage(decoded),
+        "usage": task.export_usage(decoded) if isinstance(task, ExplainsExport) else _USAGE,
     }
     hints = {
-        "threshold": task.default_threshold,
-        "window": task.config.get("test", {}).get("window"),
+        "threshold": default_threshold(task),
+        "window": task.config.get("test.window"),
     }
     contract |= {name: value for name, value in hints.items() if value is not None}
     with portable_layers():
@@ -113,7 +128,7 @@ def named_outputs(
     def model(*inputs: jax.Array) -> dict[str, Any]:
         fed: Any = batch | dict(zip(task.input_names, inputs, strict=True))
         outputs = task.infer(functools.partial(task.model.apply, variables), fed)
-        leaves = jax.tree.leaves_with_path(task.exported(outputs) if decoded else outputs)
+        leaves = jax.tree.leaves_with_path(exported(task, outputs) if decoded else outputs)
         names = (jax.tree_util.keystr(path, simple=True, separator="_") for path, _ in leaves)
         pairs = zip(names, (x for _, x in leaves), strict=True)
         return {name or "output": x for name, x in pairs if name not in task.input_names}

@@ -19,13 +19,13 @@ def export(run: SavedRun, output: str) -> dict[str, Any]:
             f"--output: {output} is a folder. Name a file, such as model.safetensors."
         )
     assert run.checkpoint is not None
-    keys, values = run.settings.keys, run.settings.values
+    keys, values = run.config.declared, dict(run.config)
     local = [name for name, key in keys.items() if key.path] + ["model.init_from", "data.format"]
     values = values | {name: keys[name].default for name in local}
     values["model.pretrained"] = bool(values["model.pretrained"])
     point = run.checkpoint.operating_point()
     about = {"step": run.step, "operating_point": point, "foveal": foveal.__version__}
-    about["derived"] = sorted(run.derived)
+    about |= {"derived": sorted(run.derived), "sources": run.config.sources}
     record, seen = RunRecord(values, run.task.classes, about), run.seen_images()
     weights_file.write(output, run.weights(), record, seen)
     console.say(f"Wrote {output}. Give it to predict, export or eval as the --workdir.")

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from input_pipelines.disk import files, listing, videos
 from input_pipelines.errors import DataError
-from trainers.task import Task
+from trainers.inference.reading import ImageReader
 
 
 class Inputs(NamedTuple):
@@ -19,7 +19,7 @@ def is_pattern(source: Path) -> bool:
 
 
 @listing.remembered()
-def find(task: Task, source: Path) -> Inputs:
+def find(reader: ImageReader, source: Path) -> Inputs:
     """A folder stands for its images. A glob also takes videos, and the folders that it matches."""
     if source.is_file():
         return Inputs({source.name: source}, [])
@@ -31,12 +31,12 @@ def find(task: Task, source: Path) -> Inputs:
         ]
         loose = {x for x in matches if x.is_file()}
         folders = {x for x in matches if x.is_dir() and not loose}
-        taken = set(task.find_inputs(fixed)) if matches else set()
+        taken = set(reader.find(fixed)) if matches else set()
         found = sorted(x for x in taken if x in loose or folders.intersection(x.parents))
         found += sorted(filter(videos.is_video, loose))
         root, others = fixed, sorted(loose.difference(found))
     elif source.is_dir():
-        root, found = source, task.find_inputs(source)
+        root, found = source, reader.find(source)
         others = files.find_files(source, (*videos.SUFFIXES, ".heic", ".heif", ".dcm", ".pdf"))
     else:
         raise DataError(f"--input: {source} does not exist.")

@@ -6,7 +6,7 @@ import hashlib
 import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 from foveal.predicting import inputs
 from foveal.predicting.tally import Tally
@@ -15,6 +15,7 @@ from input_pipelines.errors import DataError
 from input_pipelines.example import Example
 from trainers.errors import ConfigError, RunError
 from trainers.inference.batching import Inference, InferenceOutput
+from trainers.inference.reading import reader_of
 from trainers.reporting import console
 from trainers.runs import storage
 from trainers.saved_run import SavedRun
@@ -23,6 +24,12 @@ from trainers.visualization import drawing
 _INDEX = "predictions.json"
 _MAX_STEM_BYTES = 200  # File systems allow 255, and the outputs' endings need some.
 Entry = dict[str, Any]
+
+
+@runtime_checkable
+class WritesLabels(Protocol):
+    def prelabels(self, format: str, folder: Path) -> Any:
+        """The writer for `predict --labels`, which has `add` and `finish` as `PreLabels` does."""
 
 
 def require_threshold(threshold: float | None) -> None:
@@ -45,7 +52,7 @@ def predict(
         raise ConfigError(f"--output: {output} is a file, and must be a folder.")
     if folder.resolve() == given.resolve():
         raise ConfigError("--output must differ from --input, or its pictures become inputs.")
-    found, skipped = inputs.find(run.task, given)
+    found, skipped = inputs.find(reader_of(run.task), given)
     job = _PredictJob(run, found, folder, threshold, labels, pictures)
     try:
         job.predict_images()
@@ -75,15 +82,18 @@ class _PredictJob:
         pictures: bool,
     ) -> None:
         self._task, self._files, self._folder = run.task, found, folder
+        self._reader = reader_of(run.task)
         self._threshold, self._pictures = threshold, pictures
         self._stems = _output_stems(list(found))
         drawn = [folder / self._picture(name) for name in found if pictures]
         storage.require_free(folder / _INDEX, *drawn)
-        self._labels = run.task.prelabels(labels, folder) if labels else None
+        self._labels = None
+        if labels and isinstance(run.task, WritesLabels):
+            self._labels = run.task.prelabels(labels, folder)
+        elif labels:
+            raise ConfigError(f"--labels is for boxes and masks, which {run.config.task} has not.")
         self._weights = run.mesh.local().put_state(run.weights())
-        many = run.task.config.get("test", {}).get("window") or any(
-            map(videos.is_video, found.values())
-        )
+        many = run.task.config.get("test.window") or any(map(videos.is_video, found.values()))
         batch_size = run.task.config.eval.batch_size
         batch_size = batch_size if many else min(batch_size, len(found))
         self._inference = Inference(run.task, run.mesh, batch_size, with_losses=False)
@@ -100,7 +110,7 @@ class _PredictJob:
         def readable() -> Iterator[Example]:
             for name in names:
                 with self._noting_errors(name):
-                    yield self._task.read_input(name, self._files[name])
+                    yield self._reader.read(name, self._files[name])
 
         for example, prediction, _ in self._run(readable(), len(names), "Predicting"):
             stem, (height, width) = self._stems[example.name], example.image.shape[:2]
@@ -134,7 +144,7 @@ class _PredictJob:
         def frames() -> Iterator[Example]:
             for number, (pixels, seconds) in enumerate(reader):
                 times.append(seconds)
-                yield self._task.input_from(f"{name}, frame {number}", pixels)
+                yield self._reader.from_memory(f"{name}, frame {number}", pixels)
 
         with contextlib.ExitStack() as stack:
             draft = stack.enter_context(outputs.replacing(self._folder / entry["results"]))

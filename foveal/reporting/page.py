@@ -53,7 +53,7 @@ def _page(event: Event, details: Details, rows: plots.Rows) -> str:
     about = f"{config.model.name} on {source}, at step {steps}. {config.description}"
     total = sum(details.seconds.values())
     times = [(x, console.duration(s), f"{s / total:.0%}") for x, s in details.seconds.items()]
-    settings = [(key, repr(value)) for key, value in experiment.settings.values.items()]
+    settings = [(key, repr(value)) for key, value in config.items()]
     sections = {
         "Scores": _table(list(overall), [overall.values()]) if overall else "",
         "Training": _curves(rows),

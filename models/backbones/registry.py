@@ -2,7 +2,7 @@
 
 import functools
 import importlib.metadata
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import flax.linen as nn
@@ -15,7 +15,7 @@ from models.backbones.stdc import STDC, STDCS
 from models.backbones.unet import UNetEncoder
 from models.errors import ModelError
 from models.pretrained import dinov2, timm
-from models.pretrained.hub import PublishedWeights
+from models.pretrained.hub import Arrays, PublishedWeights
 
 
 class Backbone(NamedTuple):
@@ -25,19 +25,18 @@ class Backbone(NamedTuple):
     options: tuple[str, ...] = ()  # The keyword arguments of `build`.
     width: int = 32  # As published, which is what `weights` need.
     weights: PublishedWeights | None = None
-    early_layers: tuple[str, ...] = ()  # Pretrained, they suit any images and can stay frozen.
     size_multiple: int = 1  # What the sides of its input must divide by.
     blocks: int = 0  # A transformer's. Its frozen ones can be cached.
 
 
 def _resnet(variant: str, vd: bool = False) -> Backbone:
-    wide = ("matmul_dtype",) * (RESNETS[variant][0] is Bottleneck)  # Half its work is in 1x1s.
+    # Half of a bottleneck's work is in 1x1 convolutions.
+    wide = ("matmul_dtype",) if RESNETS[variant][0] is Bottleneck else ()
     return Backbone(
         functools.partial(ResNet, variant, vd=vd),
         options=("remat", "max_stride", "stages", "caffe", *wide),
         width=64,
         weights=None if vd else timm.imagenet(variant),
-        early_layers=("stem", "stage1_*"),
     )
 
 
@@ -58,6 +57,7 @@ def _dinov2(size: str, width: int, blocks: int) -> Backbone:
 
 BUILT_IN: dict[str, Backbone] = {
     **{name: _resnet(name) for name in RESNETS},
+    "resnet18_narrow": _resnet("resnet18")._replace(width=16, weights=None),
     **{f"{name}_vd": _resnet(name, vd=True) for name in ("resnet50", "resnet101")},
     **{name: _dla(name) for name in DLAS},
     **{x: Backbone(functools.partial(STDC, x), options=("remat",), width=64) for x in STDCS},
@@ -70,11 +70,23 @@ _ENTRY_POINTS = "foveal.backbones"
 _REGISTERED: dict[str, Backbone] = {}
 
 
-def register_backbone(name: str, make: Callable[[int], nn.Module]) -> None:
-    """Offers a backbone with maps at strides 4, 8, 16 and 32. `make` takes `model.width`."""
-    if name.startswith(("resnet", "dla", "stdc", "hourglass", "unet")):
-        raise ModelError(f"The backbone's name {name} begins as a built-in one's does.")
-    _REGISTERED[name] = Backbone(make)
+def register_backbone(
+    name: str,
+    make: Callable[[int], nn.Module],
+    strides: Sequence[int] = (4, 8, 16, 32),
+    width: int = 32,
+    weights: str | None = None,
+    convert: Callable[[Arrays], Arrays] = dict,
+) -> None:
+    """Offers a backbone. `make(model.width)` maps standardised images to a map at each stride.
+
+    `weights` is a hub name or a safetensors file of the backbone at this `width`. `convert` turns
+    that file's tensors into the module's, which are named as in `stem/conv/kernel`.
+    """
+    if name in BUILT_IN or name == "hourglass104":
+        raise ModelError(f"{name} is a built-in backbone. Choose another name.")
+    published = PublishedWeights(weights, convert) if weights else None
+    _REGISTERED[name] = Backbone(make, tuple(strides), width=width, weights=published)
 
 
 def find(name: str) -> Backbone:

@@ -4,17 +4,22 @@ import html
 import json
 import os
 import re
+import runpy
+import shutil
 import subprocess
 import sys
 
+import jax
 import numpy as np
 import pytest
+import safetensors.numpy
 
 import foveal
 from docs import make_reference
 from tests.support import folders, jobs
-from trainers.config.loading import load_recipe
+from trainers.config.files import load_file
 from trainers.methods import BUILT_IN, find_task
+from trainers.task import declared_keys
 
 EXAMPLES = jobs.ROOT / "examples"
 NASTY = "<img src=x> $\\oops$"
@@ -67,7 +72,7 @@ def test_a_backbone_of_ones_own(task, key, monkeypatch):
     monkeypatch.syspath_prepend(EXAMPLES)
     import plain_backbone  # noqa: F401
 
-    assert load_recipe(EXAMPLES / "plain_backbone_config.py").values["model.name"] == "plain"
+    assert load_file(EXAMPLES / "plain_backbone_config.py").assigned["model.name"] == "plain"
     params = jobs.experiment(task, {key: "plain"}).state_shapes.weights.params
     assert params["backbone/ConvNorm_0/conv/kernel"].shape == (3, 3, 3, 4)
 
@@ -116,8 +121,76 @@ def test_a_second_detector_learns_and_gets_flips_pictures_and_files(tmp_path, mo
     assert (tmp_path / "out" / entries[1]["picture"]).exists()
 
 
+@pytest.mark.parametrize(
+    "name", ["changed_loss", "own_optimizer", "pretrained_backbone", "own_loop"]
+)
+def test_a_researchers_example_is_short(name):
+    assert len((EXAMPLES / f"{name}.py").read_text().splitlines()) <= 40
+
+
+def test_a_changed_loss_term_keeps_the_recipe(tiny_run, tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(EXAMPLES)
+    import changed_loss  # noqa: F401
+
+    theirs, ours = (dict(jobs.resolved(task)) for task in ("heavy_heatmap", "centernet"))
+    assert theirs == ours | {"task": "heavy_heatmap", "loss.heatmap_weight": 2.0}
+    assert theirs["optimizer.clip_norm"] == 35
+    terms = []
+    for task in ("heavy_heatmap", "centernet"):
+        method = foveal.build(task, jobs.tiny_overrides("centernet"))
+        _, (named, _) = jax.jit(method.loss)(
+            *method.init(), next(method.batches()), jax.random.key(0)
+        )
+        terms.append({name: float(value) for name, value in named.items()})
+    assert terms[0] == pytest.approx(terms[1] | {"heatmap": 2 * terms[1]["heatmap"]}, rel=1e-5)
+
+
+@pytest.mark.parametrize("name", ["signum", "contrib.muon"])
+def test_any_optimizer_learns_and_resumes_exactly(name, tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(EXAMPLES)
+    import own_optimizer  # noqa: F401
+
+    overrides = {"optimizer.name": name, "optimizer.weight_decay": 0.01}
+    jobs.train_toy(tmp_path / "unbroken", overrides)
+    shutil.copytree(tmp_path / "unbroken", tmp_path / "broken")
+    (tmp_path / "broken/summary.json").unlink()
+    shutil.rmtree(tmp_path / "broken/checkpoints/step_20")
+    jobs.train_toy(tmp_path / "broken", overrides)
+    assert jobs.summary(tmp_path / "broken") == jobs.summary(tmp_path / "unbroken")
+    first, *_, last = jobs.log(tmp_path / "unbroken")
+    assert last["train/loss"] < 0.8 * first["train/loss"]
+
+
+def test_a_backbone_of_ones_own_starts_from_its_weights_under_a_free_name(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(EXAMPLES)
+    import pretrained_backbone
+
+    rng, file = np.random.default_rng(0), str(tmp_path / "model.safetensors")
+    tensors = {
+        f"bn1.{x}": rng.random(64) for x in ("weight", "bias", "running_mean", "running_var")
+    }
+    safetensors.numpy.save_file(tensors | {"conv1.weight": rng.random((64, 3, 7, 7))}, file)
+    method = foveal.build("classification", {"model.name": "resnet_stem", "model.pretrained": file})
+    params, state = method.init()
+    np.testing.assert_allclose(params["backbone/first/norm/scale"], tensors["bn1.weight"], 1e-6)
+    assert state.batch_stats["backbone/first/norm/var"][0] == np.float32(
+        tensors["bn1.running_var"][0]
+    )
+    with pytest.raises(foveal.ModelError, match="built-in"):
+        foveal.extend.register_backbone("resnet18", pretrained_backbone.Stem)
+
+
+def test_a_loop_of_ones_own_learns(monkeypatch, capsys):
+    build, tiny = foveal.build, jobs.tiny_overrides("centernet")
+    monkeypatch.setattr(foveal, "build", lambda name, _: build(name, tiny), raising=False)
+    monkeypatch.setattr(sys, "argv", ["own_loop.py", "41"])
+    runpy.run_path(str(EXAMPLES / "own_loop.py"))
+    first, _, last = map(float, re.findall(r"loss (\S+)", capsys.readouterr().out))
+    assert last < first
+
+
 def test_every_key_has_its_sentence():
-    keys = [key for task in BUILT_IN for key in find_task(task).declared_keys().values()]
+    keys = [key for task in BUILT_IN for key in declared_keys(find_task(task)).values()]
     assert all(key.help.endswith(".") and len(key.help) > 8 for key in keys)
 
 
@@ -129,7 +202,7 @@ def test_the_config_reference_is_current():
 
 
 def test_every_key_that_the_docs_name_exists():
-    keys = {key for task in BUILT_IN for key in load_recipe(task).values}
+    keys = {key for task in BUILT_IN for key in declared_keys(find_task(task))}
     sections = "|".join({key.partition(".")[0] for key in keys if "." in key})
     for page in [jobs.ROOT / "README.md", *(jobs.ROOT / "docs").glob("*.md")]:
         named = re.findall(

@@ -82,7 +82,7 @@ def test_the_published_detectors_scores_on_training_images_pick_the_method(
     seen, scores = [], {"ap": ap, "ar": recall, "familiar": familiar}
     monkeypatch.setattr(selection, "_published_scores", lambda x, _: seen.extend(x) or scores)
     choice = selection.choose(None, {"data.path": str(tmp_path)})
-    assert choice.recipe.values["task"] == method
+    assert choice.file.assigned["task"] == method
     assert f"AP {ap:.2f} and recall {recall:.2f} on 3" in choice.reason
     assert all(example.name.startswith("train/") for example in seen)
 

@@ -20,9 +20,12 @@ from tests.support import jobs
 
 HERE = Path(__file__).parent
 SURFACE = HERE / "surface.json"
-RUNS = HERE / "format_1"
 TASKS = ("centernet", "segmentation", "fcis", "ggcnn", "see")
-COPIED_CONFIGS = ("centernet", "segmentation")
+#: The stored runs of each format.
+CASES = {
+    1: TASKS,
+    2: ("centernet+dinov2", "segmentation+dinov2", "classification", "detr", "mask_detr"),
+}
 _OPERATORS = ("__call__", "__getitem__", "__len__")
 
 
@@ -96,21 +99,9 @@ def members(kind):
     return sorted(name for name in names if not name.startswith("_") or name in _OPERATORS)
 
 
-def instance_attributes():
-    """Those that `__init__` sets, and so the class does not show."""
-    config = foveal.extend.packaged_config("centernet")
-    config.train.precision = "float32"
-    task = type("Minimal", (foveal.extend.Task,), {})
-    task.__abstractmethods__ = frozenset()
-    return {
-        "Task": task(config, foveal.extend.numbered(["a"])),
-        "Settings": foveal.extend.Settings(config_values(config), {}),
-    }
-
-
-def unpack(task, folder):
+def unpack(task, folder, version=1):
     """The run folder that the release left when it was stopped part-way."""
-    with tarfile.open(RUNS / f"{task}.tar.xz") as archive:
+    with tarfile.open(HERE / f"format_{version}/{task}.tar.xz") as archive:
         archive.extractall(folder, filter="data")
     return folder / task
 
@@ -130,7 +121,9 @@ def load_and_call(task, workdir):
     predictor = foveal.load(workdir)
     result = predictor(sample_input(task), None if task == "segmentation" else 0)
     match task:
-        case "centernet" | "fcis":
+        case "classification":
+            values = {"score": result.score, "name": result.name}
+        case "centernet" | "fcis" | "detr" | "mask_detr":
             values = {"score": result.scores[0], "box": result.boxes[0], "name": result.names[0]}
         case "segmentation":
             counts = np.bincount(result.mask.ravel(), minlength=len(result.classes))
@@ -183,7 +176,7 @@ def check(folder):
         (labels / f"{number}.txt").write_text("0 0.58 0.42 0.5 0.42\n")
     (images / "3.png").write_text("?")
     flags = (f"--config.data.path={folder}/data", f"--output={folder}/check.png")
-    return json.loads(printed("check", *released("centernet")["flags"], *flags, "--json"))
+    return json.loads(printed("check", *jobs.tiny_flags("centernet"), *flags, "--json"))
 
 
 def describe(folder):
@@ -200,9 +193,9 @@ def compare(folder):
 REPORTS = {"check": check, "describe": describe, "compare": compare}
 
 
-def released(task):
-    """The flags of a task's run in `format_1/`, and what the release computed with them."""
-    return read_json(RUNS / f"{task}.json")
+def released(task, version=1):
+    """The flags of a stored run, and what the release computed with them."""
+    return read_json(HERE / f"format_{version}/{task}.json")
 
 
 class StopAt(foveal.Callback):

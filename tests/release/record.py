@@ -1,4 +1,4 @@
-"""Records the release: `surface.json`, `format_1/` and `user_configs/`.
+"""Records the release: `surface.json` and `format_1/`.
 
 Copy this folder into a checkout of commit 039c474, and there run `python -m tests.release.record`.
 Running it on later code would make the tests compare that code with itself.
@@ -8,7 +8,6 @@ import importlib
 import inspect
 import json
 import pkgutil
-import shutil
 import sys
 import tarfile
 import tempfile
@@ -20,15 +19,26 @@ import tests.conftest  # noqa: F401  It sets the tests' XLA flags, before JAX st
 from tests.release import observe
 from tests.support import jobs
 
+RUNS = observe.HERE / "format_1"
 STOP_STEP = 9  # After the first evaluation, and between two lines of the log.
-_KEPT = ("config.json", "data.json", "metrics.jsonl", "best", f"checkpoints/step_{STOP_STEP}")
-# The trainer's own, which no page of the docs offers.
-_INTERNAL = ("foveal.extend.rules.SHARED", "foveal.extend.rules.check")
+KEPT = ("config.json", "data.json", "metrics.jsonl", "best", f"checkpoints/step_{STOP_STEP}")
+# The examples use these members. The others are the trainer's own, which no page of the docs shows.
+_SHOWN = {
+    "foveal.extend.Settings": ("__getitem__", "suggest", "suggest_size"),
+    "foveal.extend.Task": (
+        *("score", "rules", "open_data", "suggest", "model", "augment", "losses", "views"),
+        *("decode", "merge", "evaluator", "truth", "draw_truth", "draw", "describe"),
+    ),
+}
+_INTERNAL = (
+    *("foveal.extend.rules.SHARED", "foveal.extend.rules.check", "foveal.extend.section"),
+    *("configs.base.section", "configs.base.NO_DECAY"),
+)
 
 
 def main():
     sys.argv = ["main.py"]  # A run saves it, and this one would be an absolute path.
-    observe.RUNS.mkdir(exist_ok=True)
+    RUNS.mkdir(exist_ok=True)
     with tempfile.TemporaryDirectory() as scratch:
         keys = {task: record_run(task, Path(scratch, task)) for task in observe.TASKS}
         reports = {
@@ -40,18 +50,11 @@ def main():
         "commands": {"": observe.usage()} | {name: observe.usage(name) for name in commands},
         "configs": {task: record_config(task) for task in observe.TASKS},
         "python": record_python(),
-        "instance_attributes": {
-            name: sorted(key for key in vars(instance) if not key.startswith("_"))
-            for name, instance in observe.instance_attributes().items()
-        },
         "abstract_methods": sorted(foveal.extend.Task.__abstractmethods__),
         "reports": reports,
         "tasks": keys,
     }
     observe.SURFACE.write_text(to_json(surface) + "\n")
-    (observe.HERE / "user_configs").mkdir(exist_ok=True)
-    for task in observe.COPIED_CONFIGS:
-        shutil.copy(jobs.ROOT / f"configs/{task}.py", observe.HERE / f"user_configs/{task}.txt")
 
 
 def record_run(task, folder):
@@ -61,8 +64,8 @@ def record_run(task, folder):
     assert jobs.run(*flags, f"--workdir={unbroken}") == 0
     foveal.train(task, stopped, overrides=overrides, callbacks=[observe.StopAt(STOP_STEP)])
     scrub(stopped)
-    with tarfile.open(observe.RUNS / f"{task}.tar.xz", "w:xz") as archive:
-        for name in _KEPT:
+    with tarfile.open(RUNS / f"{task}.tar.xz", "w:xz") as archive:
+        for name in KEPT:
             archive.add(stopped / name, f"{task}/{name}", filter=without_owner)
     workdir = observe.unpack(task, folder)
     scores, contract = observe.score(workdir), observe.export(workdir, folder)
@@ -74,7 +77,7 @@ def record_run(task, folder):
         "eval": scores,
         "log": jobs.log(unbroken),
     }
-    (observe.RUNS / f"{task}.json").write_text(to_json(values) + "\n")
+    (RUNS / f"{task}.json").write_text(to_json(values) + "\n")
     return {
         "metrics.jsonl": observe.key_paths(observe.metrics(unbroken)),
         "summary.json": observe.key_paths(jobs.summary(unbroken)),
@@ -88,7 +91,7 @@ def record_run(task, folder):
 
 def scrub(workdir):
     """Orbax notes each checkpoint's absolute path in a file that a checksum covers."""
-    for note in workdir.glob("*/step_*/arrays/commit_success.txt"):
+    for note in workdir.glob("*/*/arrays/commit_success.txt"):
         note.write_text(note.read_text().replace(str(workdir), "run"))
         file = note.parents[1] / "checksums.json"
         mended = {"arrays/commit_success.txt": zlib.crc32(note.read_bytes())}
@@ -122,10 +125,16 @@ def record_python():
             and (name.isupper() or getattr(value, "__module__", None) == module.__name__)
         ]
     names += [f"configs.{task}.{x}" for task in observe.TASKS for x in ("get_config", "PRESETS")]
-    found = {name: pkgutil.resolve_name(name) for name in names if name not in _INTERNAL}
+    found = {name: pkgutil.resolve_name(name) for name in names}
     classes = {name: value for name, value in found.items() if inspect.isclass(value)}
     classes |= {f"builtins.{x.__name__}": x for x in (Exception, ValueError, RuntimeError, tuple)}
-    return {name: record_name(value, classes) for name, value in found.items()}
+    return only_shown({name: record_name(value, classes) for name, value in found.items()})
+
+
+def only_shown(entries):
+    for name, shown in _SHOWN.items():
+        entries[name] = {"members": dict.fromkeys(shown)}
+    return {name: entry for name, entry in entries.items() if name not in _INTERNAL}
 
 
 def record_name(value, classes):

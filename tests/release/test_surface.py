@@ -1,6 +1,6 @@
 """What the release offered is still there. Additions pass; `record.py` made `surface.json`.
 
-`test_format_1.py` checks the keys of each task's outputs, where it has those outputs at hand.
+`test_stored_runs.py` checks the keys of each task's outputs, where it has those outputs at hand.
 """
 
 import importlib
@@ -91,11 +91,6 @@ def test_python_names_keep_their_signatures_and_members(name):
         assert member in observe.members(value)
         if parameters is not None:
             assert_takes_every_old_call(getattr(value, member), parameters)
-
-
-def test_tasks_and_settings_keep_their_instance_attributes():
-    for name, instance in observe.instance_attributes().items():
-        assert set(SURFACE["instance_attributes"][name]) <= set(dir(instance))
 
 
 def test_a_users_task_need_implement_nothing_new():

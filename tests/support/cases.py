@@ -28,8 +28,8 @@ def put(root, files):
 
 def read(task, path, overrides=None):
     paths = tuple(map(str, path)) if isinstance(path, list) else str(path)
-    settings = jobs.settings(task, {"data.path": paths} | (overrides or {}))
-    return validated(open_data(settings), settings)
+    config = jobs.settings(task, {"data.path": paths} | (overrides or {}))
+    return validated(open_data(config), config)
 
 
 def examples(dataset):

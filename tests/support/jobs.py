@@ -35,8 +35,14 @@ _TINY_DETR = {
 _TINY_MASKS = {"data.mask_size": 16, "model.mask_size": 16, "model.mask_width": 8}
 # A task needs an entry here only to make its tests quicker still.
 _NARROWER = {
-    "centernet": {"model.width": 4, "model.neck": (8, 8, 8), "model.head_width": 8},
+    "centernet": {
+        "model.name": "resnet18",
+        "model.width": 4,
+        "model.neck": (8, 8, 8),
+        "model.head_width": 8,
+    },
     "segmentation": {
+        "model.backbone": "resnet18",
         "model.width": 4,
         "model.widths": (8, 8),
         "model.head_widths": (8,),
@@ -135,11 +141,12 @@ def train_toy(workdir, overrides=None, *more, status=0):
 
 def settings(task, overrides=None):
     import tests.support.toy_task  # noqa: F401
-    from trainers.config.loading import load_recipe, read_settings
+    from trainers.config.files import load_file
+    from trainers.config.loading import read_config
 
-    recipe = load_recipe(TOY_CONFIG if task == "toy" else config_of(task))
+    file = load_file(TOY_CONFIG if task == "toy" else config_of(task))
     tiny = {} if task == "toy" else tiny_overrides(task)
-    return read_settings(recipe, tiny | (overrides or {}))
+    return read_config(file, tiny | (overrides or {}))
 
 
 def levels(chosen):
@@ -157,6 +164,19 @@ def experiment(task, overrides=None):
 
     chosen = settings(task, overrides)
     return Experiment.make(chosen, levels(chosen))
+
+
+def resolved(config, overrides=None, platform="cpu", levels_of=levels):
+    """The complete config of a real network on a `platform`, without building that network."""
+    from trainers.config import files, loading, measurement, resolve
+    from trainers.distributed.mesh import Hardware
+    from trainers.initialization import inherit_network
+
+    chosen = loading.read_config(files.load_file(config), overrides or {})
+    inherit_network(chosen)
+    data = measurement.TrainingSet.of(levels_of(chosen), Hardware(platform, 1))
+    resolve.resolve(chosen, data)
+    return chosen
 
 
 def start(*arguments, devices=1, sabotage="", program=("main.py",)):

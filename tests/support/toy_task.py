@@ -89,16 +89,16 @@ class Toy(Task, name="toy"):
     rules = RULES
 
     @classmethod
-    def open_data(cls, settings):
+    def open_data(cls, config):
         """Each path stands for other swatches."""
-        first = 1000 * len(Path(settings["data.path"] or "").name)
+        first = 1000 * len(Path(config["data.path"] or "").name)
         records = [Swatch(first + index) for index in range(TRAIN_SIZE + VAL_SIZE)]
         splits = {"train": records[:TRAIN_SIZE], "val": records[TRAIN_SIZE:]}
         return Dataset("swatches", "generated", numbered(["red", "green", "blue"]), splits)
 
     @classmethod
-    def suggest(cls, settings, dataset, hardware):
-        settings.suggest_size((8, 8))
+    def suggest(cls, config, dataset, hardware):
+        config.suggest_size((8, 8))
 
     @property
     def model(self):

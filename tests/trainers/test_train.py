@@ -9,7 +9,7 @@ from foveal.commands.describe_config import dry_run
 from tests.support import jobs
 from tests.support.toy_task import VAL_SIZE
 from trainers import initialization
-from trainers.config.loading import load_recipe
+from trainers.config.files import load_file
 from trainers.device_loader import DeviceLoader
 from trainers.runs import checkpoint_manager
 from trainers.state import inference_weights
@@ -118,7 +118,7 @@ def test_init_from_brings_the_preprocessing_and_matches_classes_by_name(
     record["classes"] = [{"name": "other", "id": 9}, *record["classes"][:0:-1]]
     (source / "config.json").write_text(json.dumps(record))
     tiny = jobs.tiny_overrides(task) | {"model.init_from": str(source)}
-    experiment = dry_run(load_recipe(task), tiny)
+    experiment = dry_run(load_file(task), tiny)
     assert experiment.config.model.mean == (0.1, 0.2, 0.3)
     theirs = inference_weights(checkpoint_manager.locate(str(source))[1].arrays()).params[head]
     ours = initialization.fresh_state(experiment).weights.params[head].reshape(shape)

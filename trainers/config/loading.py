@@ -1,114 +1,100 @@
-"""From a config file and overrides to settings that are checked key by key."""
+"""From a config file and flags to a `Config` that is checked key by key."""
 
 import ast
-import dataclasses
-import inspect
 import os
-import runpy
-from pathlib import Path
+from collections.abc import Mapping
 from typing import Any
 
-from ml_collections import ConfigDict
-
 from trainers import methods
-from trainers.config import keys
-from trainers.config.settings import Settings
-from trainers.config.shared_keys import SHARED_KEYS
+from trainers.config.config import Config
+from trainers.config.files import ConfigFile, recipes_of
+from trainers.config.keys import REQUIRED, Key
 from trainers.config.spelling import did_you_mean
-from trainers.config.values import FlagValue, Values, data_paths, flatten, nest
+from trainers.config.values import FlagValue, Values, canonical, data_paths
 from trainers.errors import ConfigError
-from trainers.task import REGISTERED
+from trainers.task import declared_keys
 
 _WORDS = {"true": True, "false": False, "none": None, "null": None}
+# Two ways to say one thing: giving either clears the other where that came before it.
+_ALTERNATIVES = (
+    ("train.steps", "train.epochs"),
+    ("schedule.warmup_steps", "schedule.warmup_epochs"),
+    ("eval.at_steps", "eval.at_epochs"),
+)
 
 
-@dataclasses.dataclass(frozen=True)
-class Recipe:
-    """A config as its author wrote it, before overrides."""
+def read_config(file: ConfigFile, flags: Values, command: str | None = None) -> Config:
+    """The file's config with the `flags` over it. It touches neither data nor devices.
 
-    name: str  # Such as `centernet`, or `centernet-coco_hourglass` for a preset.
-    values: Values
-    file: Path | None = None
-
-
-def base_config(task: str) -> ConfigDict:
-    """The keys that every task shares, for a task that adds its own."""
-    return _config({name: key.legacy for name, key in SHARED_KEYS.items()} | {"task": task})
-
-
-def default_config(task: str) -> ConfigDict:
-    """Every key that a task declares, at its default."""
-    defaults = {name: key.default for name, key in methods.find_task(task).declared_keys().items()}
-    return _config({n: x for n, x in defaults.items() if x is not keys.REQUIRED} | {"task": task})
-
-
-def packaged_config(name: str) -> ConfigDict:
-    """The config `NAME[:PRESET]`, for a config file of your own to start from."""
-    return _config(load_recipe(name).values)
-
-
-def _config(values: Values) -> ConfigDict:
-    return ConfigDict(nest(values), type_safe=False)
-
-
-def load_recipe(config: str | Path | ConfigDict) -> Recipe:
-    """`config` is `FILE[:PRESET]`, `NAME[:PRESET]` of a packaged config or a task, or a config."""
-    if isinstance(config, ConfigDict):
-        return Recipe(config.task, flatten(config))
-    location, _, preset = str(config).partition(":")
-    name, scope = location.removeprefix("configs/").removesuffix(".py"), {}
-    if not (file := Path(location).expanduser()).is_file():
-        if name not in methods.BUILT_IN and config in REGISTERED:
-            return Recipe(name, flatten(default_config(name)))
-        if name not in methods.BUILT_IN:
-            raise ConfigError(
-                f"There is no config {location}.{did_you_mean(name, methods.BUILT_IN)} "
-                f"The packaged ones are: {', '.join(methods.BUILT_IN)}."
-            )
-        # With these builtins it imports as this module does, past a user's own `configs`.
-        file, scope = methods.CONFIGS / f"{name}.py", {"__builtins__": globals()["__builtins__"]}
-    namespace = runpy.run_path(str(file), scope)
-    get_config = namespace.get("get_config")
-    if get_config is None:
-        raise ConfigError(f"{file} is not a config: it defines no get_config().")
-    if not preset:
-        return Recipe(file.stem, flatten(get_config()), file)
-    presets = namespace.get("PRESETS")
-    if not inspect.signature(get_config).parameters:
-        raise ConfigError(f"{file} has no presets, so :{preset} means nothing to it.")
-    if presets is not None and preset not in presets:
-        raise ConfigError(f"{file} has no preset {preset}, only {', '.join(presets)}.")
-    return Recipe(f"{file.stem}-{preset}", flatten(get_config(preset)), file)
-
-
-def read_settings(recipe: Recipe, overrides: Values, command: str | None = None) -> Settings:
-    """The recipe with the overrides, checked key by key. It touches neither data nor devices.
-
-    With a `command` such as `eval`, only the keys that it takes may be overridden.
+    With a `command` such as `eval`, the flags may set only the keys that it takes.
     """
-    task = overrides.get("task", recipe.values.get("task"))
+    task = flags.get("task", file.assigned["task"])
     if not isinstance(task, str):
         raise ConfigError("The config names no task. Start yours from a packaged config.")
-    declared = methods.find_task(task).declared_keys()
-    overrides = {name: _parsed(x, declared.get(name)) for name, x in overrides.items()}
-    settings = Settings(recipe.values, overrides, declared)
-    keys.check(settings.values, declared)
+    declared, recipes = declared_keys(methods.find_task(task)), file.recipes or recipes_of(task)
+    flags = {name: canonical(_parsed(x, declared.get(name))) for name, x in flags.items()}
+    for values in (file.assigned, flags, *recipes.by_name.values()):
+        _check(values, declared)
     taken = [name for name, key in declared.items() if command is None or command in key.commands]
-    for name in overrides.keys() - taken:
-        raise ConfigError(f"{name} has no effect on {command}. These do: {', '.join(taken)}.")
-    if "" in (paths := data_paths(settings.values)):
+    if idle := [name for name in flags if name not in taken]:
+        raise ConfigError(f"{idle[0]} has no effect on {command}. These do: {', '.join(taken)}.")
+
+    given = _with_alternatives_cleared(file.assigned) | _with_alternatives_cleared(flags)
+    if (name := given.get("recipe")) and name not in recipes.by_name:
+        raise ConfigError(f"recipe must be one of {', '.join(recipes.by_name)}, not {name!r}.")
+    recipe = recipes.by_name[name] if name else recipes.before_picking(declared)
+    # None leaves a key open. Only where the config file shows a value does it set that aside.
+    unset = {name for name, value in given.items() if value is None}
+    shown = {name: recipe.get(name, declared[name].default) for name in unset}
+    cleared = {name for name, value in shown.items() if value is not None and not callable(value)}
+    given = {
+        name: _loaded(value, declared[name])
+        for name, value in given.items()
+        if name not in unset or (name in cleared and declared[name].takes_none)
+    }
+    config = Config(declared, recipes, recipe, given, cleared)
+    config.in_file, config.flags = file.assigned, flags
+    if missing := [name for name in declared if config[name] is REQUIRED]:
+        raise ConfigError(f"The config lacks {missing[0]}, which its task needs.")
+    return config
+
+
+def _check(values: Values, declared: Mapping[str, Key]) -> None:
+    for name, value in values.items():
+        if name not in declared:
+            raise ConfigError(f"The config has no key {name}.{did_you_mean(name, declared)}")
+        rule = declared[name].rule
+        if not (value is None or callable(value) or rule.accepts(canonical(value))):
+            raise ConfigError(f"{name} must be {rule.wants}, not {value!r}.")
+
+
+def _with_alternatives_cleared(values: Values) -> Values:
+    cleared: Values = {}
+    for pair in _ALTERNATIVES:
+        present = [name for name in pair if values.get(name) is not None]
+        if len(present) == 2:
+            raise ConfigError(f"Set {pair[0]} or {pair[1]}, not both.")
+        if present:
+            cleared |= dict.fromkeys(pair)
+    return cleared | values
+
+
+def _loaded(value: Any, key: Key) -> Any:
+    if key.name == "data.path" and value is not None:
+        return _data_path(data_paths({key.name: value}))
+    load = _absolute if key.path else key.load
+    return load(value) if load and value else value
+
+
+def _data_path(paths: tuple[str, ...]) -> str | tuple[str, ...]:
+    if "" in paths:
         raise ConfigError("data.path is empty. Leave it out to train on generated scenes.")
-    if len(set(map(_absolute, paths))) < len(paths):
+    if len(set(paths := _absolute(paths))) < len(paths):
         raise ConfigError("data.path lists a folder twice.")
-    if len(paths) == 1:
-        settings.values["data.path"] = paths[0]
-    for name, key in declared.items():
-        if (load := _absolute if key.path else key.load) and settings[name]:
-            settings.values[name] = load(settings[name])
-    return settings
+    return paths if len(paths) > 1 else paths[0]
 
 
-def _parsed(value: Any, key: keys.Key | None) -> Any:
+def _parsed(value: Any, key: Key | None) -> Any:
     """A flag's value as a Python literal, or else as the text itself."""
     if not isinstance(value, FlagValue):
         return value

@@ -57,6 +57,12 @@ def record(**fields: Rule) -> Rule:
     return Rule(f"a dict ({wants})", accepts)
 
 
+def mapping(wants: str, values: Rule) -> Rule:
+    """A dict with texts as its keys, or the pairs of one."""
+    pairs = many(row("", TEXT, values))
+    return Rule(wants, lambda x: pairs.accepts(tuple(x.items()) if isinstance(x, dict) else x))
+
+
 FLAG = Rule("True or False", lambda x: isinstance(x, bool))
 TEXT = Rule("text", lambda x: isinstance(x, str))
 POSITIVE = Rule("a number above 0", lambda x: number().accepts(x) and x > 0)

@@ -1,16 +1,13 @@
-"""Configs as flat dictionaries such as `{"train.steps": 100}`, which are easy to compare."""
+"""Config values by their dotted keys, such as `{"train.steps": 100}`, to and from nested JSON."""
 
 from collections.abc import Mapping
 from typing import Any
 
 from ml_collections import ConfigDict
 
-from trainers.config.spelling import did_you_mean
-from trainers.errors import ConfigError
-
 Values = dict[str, Any]
 # Keys whose value is a dictionary, and no section of further keys. It is kept as pairs.
-_DICTIONARIES = ("data.rename",)
+DICTIONARIES = ("data.rename", "optimizer.options")
 
 
 class FlagValue(str):
@@ -29,7 +26,7 @@ def canonical(value: Any) -> Any:
 def flatten(config: Mapping[str, Any] | ConfigDict, prefix: str = "") -> Values:
     values: Values = {}
     for key, value in config.items():
-        if prefix + key in _DICTIONARIES and isinstance(value, Mapping | ConfigDict):
+        if prefix + key in DICTIONARIES and isinstance(value, Mapping | ConfigDict):
             values[prefix + key] = tuple(value.items())
         elif isinstance(value, Mapping | ConfigDict):
             values |= flatten(value, f"{prefix}{key}.")
@@ -38,7 +35,7 @@ def flatten(config: Mapping[str, Any] | ConfigDict, prefix: str = "") -> Values:
     return values
 
 
-def nest(values: Values) -> dict[str, Any]:
+def nest(values: Mapping[str, Any]) -> dict[str, Any]:
     tree: dict[str, Any] = {}
     for key, value in values.items():
         *parents, leaf = key.split(".")
@@ -49,20 +46,12 @@ def nest(values: Values) -> dict[str, Any]:
     return tree
 
 
-def to_config(values: Values) -> ConfigDict:
-    """For attribute access, as in `config.train.steps`."""
-    return ConfigDict(nest(values), type_safe=False).lock()
+def as_pair(size: Any) -> tuple[int, int]:
+    """A size that is N or (height, width), as the latter."""
+    return (size, size) if isinstance(size, int) else size
 
 
-def overridden(values: Values, overrides: Values) -> Values:
-    """Applies overrides, refusing keys that the config lacks."""
-    for key in overrides:
-        if key not in values:
-            raise ConfigError(f"The config has no key {key}.{did_you_mean(key, values)}")
-    return values | canonical(overrides)
-
-
-def data_paths(values: Values) -> tuple[str, ...]:
+def data_paths(values: Mapping[str, Any]) -> tuple[str, ...]:
     """`data.path` as a tuple, whether it holds no path, one or several."""
     paths = values.get("data.path")
     return () if paths is None else (paths,) if isinstance(paths, str) else tuple(paths)

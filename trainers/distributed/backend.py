@@ -8,30 +8,28 @@ import os
 import platform
 import sys
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import cv2
 import jax
 from jax.experimental.compilation_cache import compilation_cache
-from ml_collections import ConfigDict
 
 from input_pipelines.allocator import keep_freed_memory
 from input_pipelines.disk import cache
-from trainers.config.values import Values
 
 
-def prepare(values: Values, guest: bool = False) -> None:
+def prepare(values: Mapping[str, Any], tune_process: bool = True) -> None:
     """Applies a config's `train.compile_cache`, and tunes the process for training.
 
-    With `guest`, Foveal runs inside a user's program, and leaves malloc and OpenCV's threads alone.
+    Inside a user's program, `tune_process=False` leaves malloc and OpenCV's threads alone.
     """
     _use_compile_cache(values["train.compile_cache"])
     # Orbax logs every save through absl.
     logging.getLogger("absl").setLevel(logging.ERROR)
     for name in ("absl", "asyncio"):
         logging.getLogger(name).addFilter(_is_not_a_failed_write)
-    if guest:
+    if not tune_process:
         return
     if getattr(sys.unraisablehook, "func", None) is not _unless_a_failed_write:
         sys.unraisablehook = functools.partial(_unless_a_failed_write, sys.unraisablehook)
@@ -40,7 +38,7 @@ def prepare(values: Values, guest: bool = False) -> None:
     cv2.setNumThreads(0)  # Its idle threads spin, on cores that the network needs.
 
 
-def compiler_options(train: ConfigDict, runs_once: bool = False) -> dict[str, Any]:
+def compiler_options(train: Any, runs_once: bool = False) -> dict[str, Any]:
     """XLA's options for a config's `train` section. Unlike flags, they work after JAX starts."""
     options: dict[str, Any] = {}
     if train.deterministic:
@@ -61,7 +59,7 @@ def compiler_options(train: ConfigDict, runs_once: bool = False) -> dict[str, An
     return options
 
 
-def _saves_memory(values: Values) -> bool:
+def _saves_memory(values: Mapping[str, Any]) -> bool:
     return bool(values.get("train.remat")) or (values.get("train.accumulate") or 1) > 1
 
 

@@ -16,12 +16,13 @@ def views(
     example: Example, view: Callable[[Example, float], View], scales: Sequence[float], flip: bool
 ) -> list[View]:
     """One `view` of the example per scale, followed with `flip` by those of its mirror image."""
-    return [view(x, scale) for x in (example, _mirrored(example))[: 1 + flip] for scale in scales]
+    images = (example, _mirrored(example)) if flip else (example,)
+    return [view(image, scale) for image in images for scale in scales]
 
 
 def pooled(example: Example, parts: Sequence[D], flip: bool) -> D:
     """The objects of all the `views` together, in the example's own pixels. NMS comes next."""
-    plain, width = len(parts) // (1 + flip), example.image.shape[1]
+    plain, width = len(parts) // (2 if flip else 1), example.image.shape[1]
     return type(parts[0]).concatenate([*parts[:plain], *(x.mirrored(width) for x in parts[plain:])])
 
 

@@ -14,19 +14,13 @@ from input_pipelines.transforms import warps
 from input_pipelines.transforms.segmentation import ResizeRule
 from trainers.config import rules
 from trainers.config.keys import INFERENCE, NOT_EXPORT, Key
+from trainers.config.values import as_pair
 from trainers.errors import ConfigError
 
-
-def _as_pair(size: int | tuple[int, int]) -> tuple[int, int]:
-    return (size, size) if isinstance(size, int) else size
-
-
-KEYS = (
-    Key("test.window", None, rules.SIZE, "The size of a sliding window: N or (height, width).",
-        load=_as_pair, commands=INFERENCE),
-    Key("test.stride", None, rules.SIZE, "The window's step; by default two thirds of it.",
-        load=_as_pair, commands=NOT_EXPORT),
-)  # fmt: skip
+WINDOW = Key("test.window", None, rules.SIZE, "The size of a sliding window: N or (height, width).",
+             load=as_pair, commands=INFERENCE)  # fmt: skip
+STRIDE = Key("test.stride", None, rules.SIZE, "The window's step; by default two thirds of it.",
+             load=as_pair, commands=NOT_EXPORT)  # fmt: skip
 
 
 def require_stride_within(window: Sequence[int] | None, stride: Sequence[int] | None) -> None:

@@ -27,3 +27,9 @@ def find_task(name: str) -> type[Task]:
             "For a task of your own, pass --import=MODULE."
         )
     return REGISTERED[name]
+
+
+def built_in_base(name: str) -> str | None:
+    """The name of the built-in task that this one is, or is a subclass of."""
+    modules = (base.__module__.rpartition(".") for base in find_task(name).__mro__)
+    return next((x for package, _, x in modules if package == __name__ and x in BUILT_IN), None)

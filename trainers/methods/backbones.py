@@ -1,32 +1,123 @@
-"""Choosing, building and loading a method's backbone from its declaration in the registry."""
+"""A method's backbone, from the config: its keys, its module, its weights and what of it trains."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar
+from typing import Any
 
 import flax.linen as nn
 import jax.numpy as jnp
 import numpy as np
+from jax.typing import DTypeLike
 
 from models.backbones import registry
 from models.layers.norm import IMAGENET_MEAN, IMAGENET_STD
-from trainers.config import rules
-from trainers.config.keys import Key
-from trainers.config.settings import Settings
-from trainers.distributed.mesh import Hardware
+from trainers.config import defaults, rules
+from trainers.config.config import Config
+from trainers.config.keys import Condition, Key, unless
+from trainers.config.measurement import TrainingSet
+from trainers.config.shared_keys import shared
 from trainers.errors import ConfigError
 from trainers.optim import patterns
-from trainers.task import Task
+from trainers.task import FineTuning
 
+#: It is named as a backbone is, but is a whole network.
+HOURGLASS = "hourglass104"
+_NO_BACKBONE = registry.Backbone(nn.Module, strides=(), width=256)
+_NAMES = ("model.name", "model.backbone")
+_MAX_SIDE = 8192
+
+
+def name_in(config: Config) -> str | None:
+    return config["model.backbone" if "model.backbone" in config else "model.name"]
+
+
+def find(config: Config) -> registry.Backbone:
+    """The declaration of the config's backbone. Without one, it has no options and no weights."""
+    name = name_in(config)
+    return _NO_BACKBONE if name in (None, HOURGLASS) else registry.find(str(name))
+
+
+def starts_trained(config: Config) -> bool:
+    return bool(config["model.pretrained"] or config["model.init_from"])
+
+
+def starts_from_whole_run(config: Config) -> bool:
+    return bool(config["model.init_from"] and not config["model.init_only"])
+
+
+def frozen_blocks(config: Config) -> int:
+    """How many blocks of a transformer are frozen; 0 for any other backbone."""
+    return config["model.frozen_blocks"] if find(config).blocks else 0
+
+
+def all_blocks(config: Config, data: TrainingSet) -> int:
+    """For a recipe's `model.frozen_blocks`."""
+    return config["model.blocks"]
+
+
+def has_option(option: str, text: str) -> tuple[Condition]:
+    """That the backbone takes a keyword argument."""
+    return (Condition(text, lambda config: option in find(config).options, _NAMES),)
+
+
+def _can_be_pretrained(config: Config) -> bool:
+    backbone = find(config)
+    fits = config.get("model.width") in (None, backbone.width)
+    # A recipe's own transformer would be useless untrained, so `check` refuses that instead.
+    is_the_recipes = backbone.blocks and not config.given.keys() & set(_NAMES)
+    return bool(backbone.weights and (fits or is_the_recipes)) and not starts_from_whole_run(config)
+
+
+def _has_blocks_to_train(config: Config) -> bool:
+    return bool(find(config).blocks) and frozen_blocks(config) != config["model.blocks"]
+
+
+_BLOCKS = (*_NAMES, "model.blocks", "model.frozen_blocks")
+TRAINED = (
+    Condition("the backbone starts trained", starts_trained,
+              ("model.pretrained", "model.init_from")),
+)  # fmt: skip
+TRANSFORMER = (
+    Condition("the backbone is a transformer, such as dinov2_small",
+              lambda config: find(config).blocks, _NAMES),
+)  # fmt: skip
+CONVOLUTIONAL = (
+    Condition("the backbone is convolutional; a transformer has model.frozen_blocks",
+              lambda config: not find(config).blocks, _NAMES),
+)  # fmt: skip
+_TUNED = (Condition("some blocks of a transformer train", _has_blocks_to_train, _BLOCKS),)
+_CACHED = (Condition("some blocks of a transformer are frozen", frozen_blocks, _BLOCKS),)
+_WEIGHTS = Condition(
+    "the backbone has weights at this width, and no whole run replaces them",
+    _can_be_pretrained,
+    (*_NAMES, "model.width", "model.init_from", "model.init_only"),
+)
+TUNING_KEYS = (
+    shared("model.pretrained", recipe_needs=(_WEIGHTS,)),
+    shared("optimizer.freeze", recipe_needs=TRAINED + CONVOLUTIONAL),
+    shared("train.view_repeats", applies=_CACHED, recipe_needs=TRAINED),
+    shared("train.matmul_precision", default=defaults.matmul_precision,
+           applies=has_option("matmul_dtype", "the backbone has wide matmuls")),
+    Key("model.blocks", lambda config, _: find(config).blocks, rules.whole(),
+        "Use only this many of a transformer's blocks.", applies=TRANSFORMER),
+    Key("model.frozen_blocks", 0, rules.whole(0),
+        "How many of a transformer's first blocks are frozen.", applies=TRANSFORMER,
+        recipe_needs=TRAINED, follows=("model.blocks",)),
+    Key("optimizer.backbone_rate", 1.0, rules.POSITIVE,
+        "The factor on the learning rate of a transformer's last block.", applies=_TUNED,
+        recipe_needs=TRAINED),
+    Key("optimizer.layer_decay", 1.0, rules.SHARE, "A further factor for each block before it.",
+        applies=_TUNED, recipe_needs=TRAINED),
+)  # fmt: skip
 KEYS = (
-    Key("model.width", None, rules.whole(2),
-        "Channels of the backbone's first stage, or of a token."),
+    *TUNING_KEYS,
+    Key("model.width", lambda config, _: find(config).width, rules.whole(2),
+        "Channels of the backbone's first stage, or of a token; by default as published.",
+        recipe_needs=unless("model.pretrained"), follows=_NAMES),
     Key("model.mean", IMAGENET_MEAN, rules.row("three numbers from 0 to 1", *[rules.FRACTION] * 3),
         "The RGB mean that images are standardised by.", inherit=True),
     Key("model.std", IMAGENET_STD, rules.row("three numbers above 0", *[rules.POSITIVE] * 3),
         "The RGB standard deviation that images are standardised by.", inherit=True),
 )  # fmt: skip
-_SCRATCH_WIDTH = 16
-_BACKBONE_RATE, _LAYER_DECAY = 0.05, 0.8
 
 
 def with_strides(*strides: int) -> rules.Rule:
@@ -42,151 +133,84 @@ def with_strides(*strides: int) -> rules.Rule:
     return rules.Rule(f"one of {names}, or a backbone of your own after --import", accepts)
 
 
-def suggest(settings: Settings, name: str) -> registry.Backbone:
-    """Published weights for real data, and a narrow network from scratch for generated scenes."""
-    backbone, real = registry.find(name), settings["data.path"] is not None
-    fits = backbone.weights is not None and settings["model.width"] in (None, backbone.width)
-    whole_start = settings["model.init_from"] and not settings["model.init_only"]
-    pretrained = settings.suggest("model.pretrained", real and fits and not whole_start)
-    narrow = backbone.weights and not (real or pretrained)
-    settings.suggest("model.width", _SCRATCH_WIDTH if narrow else backbone.width)
-    return backbone
+def check(config: Config, multiple: int = 1, least: int = 32, pads: bool = False) -> None:
+    """The input's sides must be a `multiple` from `least` up, and suit the backbone.
 
-
-def check(settings: Settings, name: str) -> None:
-    backbone = registry.find(name)
-    if settings["model.pretrained"] and not backbone.weights:
-        raise ConfigError(f"{name} has no pretrained weights: set model.pretrained=False.")
-    if settings["model.pretrained"] and settings["model.width"] not in (None, backbone.width):
+    A method that `pads` the input for its backbone need not mind the latter.
+    """
+    backbone, name = find(config), name_in(config) or config["model.name"]
+    size = config["data.image_size"]
+    multiple = multiple if pads else max(multiple, backbone.size_multiple)
+    if any(side % multiple or not least <= side <= _MAX_SIDE for side in size):
         raise ConfigError(
-            f"Pretrained weights need model.width={backbone.width}. Or set model.pretrained=False."
+            f"data.image_size={size} is impossible for this network: each side must be a "
+            f"multiple of {multiple}, from {least} to {_MAX_SIDE}."
         )
-    if settings["train.remat"] and "remat" not in backbone.options:
-        raise ConfigError(f"train.remat would have no effect, because {name} does not support it.")
+    if config["model.pretrained"] and not backbone.weights:
+        raise ConfigError(f"{name} has no pretrained weights: set model.pretrained=False.")
+    if config["model.pretrained"] and config["model.width"] not in (None, backbone.width):
+        key = "model.backbone" if "model.backbone" in config else "model.name"
+        raise ConfigError(
+            f"{name}'s pretrained weights need model.width={backbone.width}. Add "
+            f"--config.{key}=resnet18 or --config.model.pretrained=False, to train from scratch."
+        )
+    if "remat" not in backbone.options and name != HOURGLASS:
+        config.refuse(("train.remat",), f"{name} does not support it")
+    if backbone.blocks:
+        if not (frozen := frozen_blocks(config)) <= config["model.blocks"] <= backbone.blocks:
+            raise ConfigError(
+                f"{name} needs model.frozen_blocks <= model.blocks <= {backbone.blocks}."
+            )
+        if frozen == config["model.blocks"]:
+            config.refuse(("train.remat",), "model.frozen_blocks covers every block")
 
 
-def early_layers(settings: Settings, name: str) -> tuple[str, ...]:
-    """Patterns for `optimizer.freeze`: the pretrained layers whose gradients are least use."""
-    layers = registry.find(name).early_layers if settings["model.pretrained"] else ()
-    return tuple(f"backbone/{layer}" for layer in layers)
+def matmul_dtype(config: Config, dtype: DTypeLike) -> DTypeLike:
+    """`train.matmul_precision`, where full precision is at least that of the activations."""
+    chosen = config["train.matmul_precision"] or "float32"
+    return jnp.promote_types(dtype, chosen) if chosen == "float32" else chosen
 
 
-def build(name: str, width: int | None, **options: Any) -> nn.Module:
-    """The backbone, with those of the `options` that it has."""
-    backbone = registry.find(name)
-    own = {key: x for key, x in options.items() if key in backbone.options and x is not None}
+def build(config: Config, dtype: DTypeLike, width: int | None, **options: Any) -> nn.Module:
+    """The backbone, with those of the config's options and of `options` that it has."""
+    backbone = find(config)
+    usual = {"remat": config.train.remat, "blocks": config.model.blocks}
+    usual["frozen_blocks"] = frozen_blocks(config)
+    if config.train.matmul_precision:
+        usual["matmul_dtype"] = matmul_dtype(config, dtype)
+    own = {k: x for k, x in (usual | options).items() if k in backbone.options and x is not None}
     return backbone.build(width or backbone.width, **own)
 
 
-def pretrained(name: str, source: str | bool, prefix: str = "backbone") -> dict[str, np.ndarray]:
-    """The backbone's tensors from `model.pretrained`, named as in a network with it at `prefix`."""
-    weights = registry.find(name).weights
-    assert weights is not None
-    return {f"{prefix}/{tensor}": x for tensor, x in weights.load(source).items()}
-
-
-class BackboneMethod(Task):
-    """A base for the methods that take any backbone, which gives them transformers' fine-tuning."""
-
-    #: The config key that names the backbone, and the backbone's place in the network.
-    backbone_key: ClassVar[str] = "model.backbone"
-    backbone_path: ClassVar[str] = "backbone"
-    config_keys: ClassVar[Sequence[Key]] = (
-        Key("model.blocks", None, rules.whole(), "Use only this many of a transformer's blocks."),
-        Key("model.frozen_blocks", None, rules.whole(0),
-            "A transformer's frozen blocks: by default all on a CPU, and none on an accelerator."),
-        Key("optimizer.backbone_rate", None, rules.POSITIVE,
-            "The factor on the learning rate of a transformer's last block."),
-        Key("optimizer.layer_decay", None, rules.SHARE,
-            "A further factor for each block before it."),
-    )  # fmt: skip
-
-    @classmethod
-    def suggest_backbone(
-        cls, settings: Settings, hardware: Hardware, repeats: int = 4
-    ) -> registry.Backbone:
-        """Fills the backbone's settings. With frozen blocks, each view is used `repeats` times."""
-        backbone = suggest(settings, settings[cls.backbone_key])
-        if "matmul_dtype" in backbone.options and (backbone.blocks or not settings["preset.data"]):
-            fastest = settings["train.precision"] or hardware.matmul_precision
-            settings.suggest("train.matmul_precision", fastest)
-        if not backbone.blocks:
-            return backbone
-        blocks = settings.suggest("model.blocks", backbone.blocks)
-        trained = settings["model.pretrained"] or settings["model.init_from"]
-        frozen = blocks if trained and not hardware.accelerated else 0
-        frozen = settings.suggest("model.frozen_blocks", frozen)
-        if frozen and repeats > 1:
-            settings.suggest("train.view_repeats", repeats)
-        if frozen < blocks:
-            settings.suggest("optimizer.backbone_rate", _BACKBONE_RATE if trained else 1.0)
-            settings.suggest("optimizer.layer_decay", _LAYER_DECAY if trained else 1.0)
-        return backbone
-
-    @classmethod
-    def check_backbone(cls, settings: Settings, name: str | None) -> None:
-        """`name` is None for a network without a backbone."""
-        if name is not None:
-            check(settings, name)
-        rates = ("optimizer.backbone_rate", "optimizer.layer_decay")
-        if name is None or "matmul_dtype" not in registry.find(name).options:
-            settings.refuse(("train.matmul_precision",), "the network has no wide matmuls")
-        if name is None or not (most := registry.find(name).blocks):
-            keys = ("model.blocks", "model.frozen_blocks", *rates)
-            settings.refuse(keys, "the backbone is no transformer")
-            return
-        blocks, frozen = settings["model.blocks"], settings["model.frozen_blocks"]
-        if not frozen <= blocks <= most:
-            raise ConfigError(f"{name} needs model.frozen_blocks <= model.blocks <= {most}.")
-        if frozen == blocks:
-            settings.refuse((*rates, "train.remat"), "model.frozen_blocks covers every block")
-
-    def build_backbone(self, width: int | None, **options: Any) -> nn.Module:
-        """The backbone, with those of the config's options and of `options` that it has."""
-        config = self.config
-        matmul = config.train.matmul_precision
-        matmul = jnp.promote_types(self.dtype, matmul) if matmul == "float32" else matmul
-        own = {"remat": config.train.remat, "matmul_dtype": matmul}
-        own |= {key: config.model[key] for key in ("blocks", "frozen_blocks")}
-        return build(config[self.backbone_key], width, **own | options)
+class BackboneTuning(FineTuning):
+    def __init__(self, config: Config, path: str = "backbone", values_per_class: int = 1) -> None:
+        """`path` is the backbone's place in the network."""
+        self.config, self.path, self.values_per_class = config, path, values_per_class
 
     def pretrained(self) -> Mapping[str, np.ndarray]:
-        model, name = self.config.model, self.config[self.backbone_key]
-        if name is None:
+        model, backbone = self.config.model, find(self.config)
+        if backbone.weights is None:
             return super().pretrained()
-        unused = [f"*/block{n}" for n in range(model.blocks or 0, registry.find(name).blocks)]
-        unused += ["*/stage4_*"] * (model.get("stages") == 3)
-        tensors = pretrained(name, model.pretrained, self.backbone_path)
-        return {tensor: x for tensor, x in tensors.items() if not patterns.matches(tensor, unused)}
+        unused = [f"block{number}" for number in range(model.blocks or 0, backbone.blocks)]
+        if model.get("stages") == 3:
+            unused.append("stage4_*")
+        tensors = backbone.weights.load(model.pretrained).items()
+        return {f"{self.path}/{n}": x for n, x in tensors if not patterns.matches(n, unused)}
 
     def _layers(self) -> list[str]:
         """A transformer's layers, from its input on."""
         blocks = [f"block{number}" for number in range(self.config.model.blocks)]
-        return [f"{self.backbone_path}/{name}" for name in ("embedding", *blocks, "norm")]
+        return [f"{self.path}/{name}" for name in ("embedding", *blocks, "norm")]
 
     def frozen_patterns(self) -> Sequence[str]:
-        frozen, blocks = self.config.model.frozen_blocks, self.config.model.blocks
-        return self._layers()[: frozen + 1 + (frozen == blocks)] if frozen else ()
+        if not (frozen := frozen_blocks(self.config)):
+            return ()
+        layers = self._layers()
+        return layers if frozen == self.config.model.blocks else layers[: frozen + 1]
 
     def layer_rates(self) -> Sequence[tuple[str, float]]:
-        rate, decay = self.config.optimizer.backbone_rate, self.config.optimizer.layer_decay
-        if not (self.config.model.blocks and rate):
+        if not _has_blocks_to_train(self.config):
             return ()
+        rate, decay = self.config.optimizer.backbone_rate, self.config.optimizer.layer_decay
         depths = enumerate(reversed(self._layers()), start=-1)
         return [(layer, rate * decay ** max(depth, 0)) for depth, layer in depths]
-
-
-def wants_transformer(settings: Settings) -> bool:
-    """Whether a run that names no backbone gets DINOv2, and not a ResNet."""
-    pretrained = settings["data.path"] or settings["model.pretrained"]
-    return bool(pretrained) and not has_resnet_settings(settings)
-
-
-def has_resnet_settings(settings: Settings, *keys: str) -> bool:
-    """Whether a setting was made for a ResNet: one of `keys`, a width, weights or a pattern."""
-    names = [f"optimizer.{key}" for key in ("freeze", "rate_multipliers", "no_decay")]
-    patterned = any(settings.is_given(key) and settings[key] for key in names)
-    other_weights = settings["model.pretrained"] not in (None, True)
-    other_weights |= bool(settings.source) and not settings.source.get("model.blocks")
-    given = any(map(settings.is_given, ("model.width", "train.remat", *keys)))
-    return patterned or other_weights or given

@@ -6,130 +6,106 @@ from typing import Any
 
 import flax.linen as nn
 import jax
-import jax.numpy as jnp
+import numpy as np
 
-from input_pipelines.dataset import Dataset, sample_examples
-from models.backbones import registry
-from models.backbones.context_neck import ContextNeck
+from input_pipelines.transforms.detection import fit_scale
 from models.backbones.dla import DLAS
-from models.centernet import distance_network
-from models.centernet.decode import decode, with_mirror
-from models.centernet.distances import BoxHead
-from models.centernet.hourglass import HourglassCenterNet
-from models.centernet.loss import losses
-from models.centernet.necks import AggregationNeck, DeconvNeck
-from models.centernet.network import STRIDE, CenterNet, Heads
-from models.centernet.targets import make_targets
-from trainers.config.settings import Settings
-from trainers.distributed.mesh import Hardware
+from models.centernet.network import STRIDE
+from trainers.config import rules
+from trainers.config.config import Config
+from trainers.config.keys import INFERENCE, Key, unless, when
+from trainers.config.measurement import Measured, TrainingSet
+from trainers.config.shared_keys import shared
 from trainers.errors import ConfigError
-from trainers.methods import backbones, centernet_settings, defaults
-from trainers.methods.centernet_settings import HOURGLASS
+from trainers.methods import backbones, measurements
+from trainers.methods.backbones import HOURGLASS
+from trainers.methods.centernet_heads import DistanceHead, SizeHead
 from trainers.methods.detector import Detector
 from trainers.task import Batch
 
 
-class CenterNetMethod(Detector, backbones.BackboneMethod, name="centernet"):
-    """Its outputs are `DistanceOutputs`, or with `model.boxes=sizes` a list of `CenterMaps`."""
+def _median_side(config: Config, data: TrainingSet) -> float:
+    """Of a box, in cells of 4 input pixels."""
+    examples, size = measurements.examples_of(config, data), config["data.image_size"]
+    sides = measurements.box_sides(examples, lambda example: fit_scale(example, size))
+    return round(float(np.median(sides)) / STRIDE, 1) if sides.size else 0
 
-    averages_flips, backbone_key = True, "model.name"
-    config_keys = centernet_settings.KEYS
+
+_NAMES = rules.either(rules.one_of(HOURGLASS), backbones.with_strides(4, 8, 16, 32))
+_SIZES, _DISTANCES = when("model.boxes", "sizes"), when("model.boxes", "distances")
+_DECONV = _SIZES + unless("model.name", HOURGLASS, *DLAS)
+#: The head of side distances has these, also under a mask head.
+HEAD_KEYS = (
+    Key("model.widths", (48, 64), rules.many(rules.whole(), least=1),
+        "The neck's channels, from its finest stride up to 16.", applies=_DISTANCES),
+    Key("model.head_width", 48, rules.whole(), "Channels of each head."),
+    Key("model.size_prior", Measured(_median_side), rules.number(),
+        "An untrained box's side, in cells of 4 pixels; by default the data's median.",
+        follows=("data.image_size",)),
+)  # fmt: skip
+
+
+class CenterNet(Detector, name="centernet"):
+    averages_flips = True
+    config_keys = (
+        shared("model.name", rule=_NAMES, help="The backbone."),
+        Key("model.boxes", "distances", rules.one_of("distances", "sizes"),
+            "The box head: side distances with GIoU, or the paper's sizes with L1."),
+        *backbones.KEYS,
+        *HEAD_KEYS,
+        Key("model.neck", (128, 64, 64), rules.row("three widths", *[rules.whole()] * 3),
+            "Channels of the neck's three upsampling stages.", applies=_DECONV),
+        Key("model.skips", True, rules.FLAG, "Feed the finer maps into the neck.", applies=_DECONV),
+        Key("model.deformable", False, rules.FLAG, "Use deformable convolutions in the neck.",
+            applies=_SIZES + unless("model.name", HOURGLASS)),
+        Key("model.mindspore_wiring", False, rules.FLAG, "Wire the hourglass as MindSpore does.",
+            applies=when("model.name", HOURGLASS)),
+        Key("loss.size_weight", 0.1, rules.number(), "The weight of the L1 on sizes.",
+            applies=_SIZES),
+        Key("loss.offset_weight", 1.0, rules.number(), "The weight of the L1 on offsets.",
+            applies=_SIZES),
+        Key("loss.round_radius_up", False, rules.FLAG,
+            "Round the Gaussian's radius as MindSpore does.", applies=_SIZES),
+        Key("loss.l1_per_object", False, rules.FLAG,
+            "Average L1 per object, and not per coordinate.", applies=_SIZES),
+        Key("loss.giou_weight", 5.0, rules.number(), "The weight of the GIoU loss.",
+            applies=_DISTANCES),
+        Key("test.flip", False, rules.FLAG, "Average with the mirror image.", commands=INFERENCE),
+    )  # fmt: skip
 
     @classmethod
-    def suggest(cls, settings: Settings, dataset: Dataset, hardware: Hardware) -> None:
-        centernet_settings.choose_network(settings)
-        train, name = dataset.splits["train"], settings["model.name"]
-        examples, by_distances = sample_examples(train), settings["model.boxes"] == "distances"
-        if by_distances:
-            settings.suggest_size(centernet_settings.input_size(examples, hardware))
-        super().suggest(settings, dataset, hardware)
-        prior = centernet_settings.size_prior(examples, settings["data.image_size"])
-        settings.suggest("model.size_prior", prior)
-        if name != HOURGLASS:
-            cls.suggest_backbone(settings, hardware, centernet_settings.VIEW_REPEATS)
-            # Fine-tuning on a CPU gains more from further images than from these layers' gradients.
-            if not hardware.accelerated:
-                settings.suggest("optimizer.freeze", backbones.early_layers(settings, name))
-        if by_distances:
-            centernet_settings.suggest_distances(settings, hardware, examples, len(train))
-        else:
-            centernet_settings.suggest_sizes(settings, hardware, len(train))
-
-    @classmethod
-    def check(cls, settings: Settings) -> None:
-        name = None if settings["model.name"] == HOURGLASS else settings["model.name"]
-        cls.check_backbone(settings, name)
-        if name is None and (settings["model.pretrained"] or settings["model.boxes"] != "sizes"):
-            raise ConfigError(f"{HOURGLASS} has no ImageNet weights, and needs model.boxes=sizes.")
-        if len(settings["model.widths"] or ()) > 4:
+    def check(cls, config: Config) -> None:
+        backbones.check(config, multiple=STRIDE)
+        if config["model.name"] == HOURGLASS and config.get("model.boxes") != "sizes":
+            raise ConfigError(f"{HOURGLASS} needs model.boxes=sizes.")
+        if len(config["model.widths"]) > 4:
             raise ConfigError("model.widths takes up to four widths, for strides 2, 4, 8 and 16.")
-        multiple = max(STRIDE, registry.find(name).size_multiple if name else 1)
-        defaults.require_size(settings["data.image_size"], multiple, least=32)
 
-    @property
-    def _by_distances(self) -> bool:
-        return self.config.model.boxes == "distances"
-
-    @property
-    def _stride(self) -> int:
-        return 32 >> len(self.config.model.widths)
+    @functools.cached_property
+    def head(self) -> DistanceHead | SizeHead:
+        if self.config.model.boxes == "sizes":
+            return SizeHead(self.config)
+        return DistanceHead(self.config)
 
     @functools.cached_property
     def model(self) -> nn.Module:
-        model, test, classes = self.config.model, self.config.test, len(self.classes)
-        inputs = model.mean, model.std, self.dtype
-        if self._by_distances:
-            context = ContextNeck(
-                registry.find(model.name).strides, model.widths[::-1], extents=True
-            )
-            head = BoxHead(classes, self._stride, model.head_width, STRIDE * model.size_prior)
-            parts = self.build_backbone(model.width, tokens=True), context, head
-            return distance_network.DistanceCenterNet(
-                *parts, test.max_detections, test.flip, *inputs
-            )
-        heads = Heads(classes, model.head_width, size_prior=model.size_prior)
-        if model.name == HOURGLASS:
-            remat = self.config.train.remat
-            return HourglassCenterNet(heads, model.width, model.mindspore_wiring, remat, *inputs)
-        neck: nn.Module = AggregationNeck(model.deformable)
-        if model.name not in DLAS:
-            neck = DeconvNeck(model.neck, model.skips, model.deformable)
-        return CenterNet(self.build_backbone(model.width), neck, heads, *inputs)
+        return self.head.network(len(self.classes), self.dtype)
+
+    @property
+    def fine_tuning(self) -> backbones.BackboneTuning:
+        return backbones.BackboneTuning(self.config)
 
     def inputs(self, batch: Batch) -> tuple[Any, ...]:
-        names = ("image", "boxes", "crowd") if self._by_distances else ("image",)
-        return tuple(batch[name] for name in names)
+        return tuple(batch[name] for name in self.head.training_inputs)
 
     def losses(self, outputs: Any, batch: Batch, key: jax.Array) -> dict[str, jax.Array]:
-        if self._by_distances:
-            labels = batch["boxes"], batch["labels"], batch["crowd"]
-            terms, giou = (
-                distance_network.losses(outputs, *labels, self._stride),
-                self.config.loss.giou_weight,
-            )
-            return {name: x * (giou if name.endswith("giou") else 1) for name, x in terms.items()}
-        loss, shape = self.config.loss, outputs[0].heatmap.shape[1:]
-        targets = make_targets(
-            batch["boxes"], batch["labels"], shape, loss.round_radius_up, batch["crowd"]
-        )
-        weights = {"heatmap": 1, "size": loss.size_weight, "offset": loss.offset_weight}
-        stacks = [losses(maps, targets, loss.l1_per_object) for maps in outputs]
-        return {
-            name: w * jnp.stack([terms[name] for terms in stacks]).mean()
-            for name, w in weights.items()
-        }
+        return self.head.losses(outputs, batch)
 
     def infer(self, network: Callable[..., Any], batch: Batch) -> Any:
-        outputs = network(batch["image"])
-        if self._by_distances or not self.config.test.flip:  # That network flips by itself.
-            return outputs
-        return list(map(with_mirror, outputs, network(batch["image"][:, :, ::-1])))
+        return self.head.infer(network, batch["image"])
 
     def decode(self, outputs: Any) -> tuple[jax.Array, ...]:
-        if self._by_distances:
-            return outputs.peaks
-        return decode(outputs[-1], self.config.test.max_detections)
+        return self.head.decode(outputs)
 
     def export_usage(self, decoded: bool) -> str:
-        maps = "The maps have a stride of 4: class logits, (width, height) and (x, y) offsets."
-        return super().export_usage(decoded) + ("" if decoded or self._by_distances else maps)
+        return super().export_usage(decoded) + ("" if decoded else self.head.raw_outputs)

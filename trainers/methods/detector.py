@@ -1,24 +1,32 @@
 """What every detector shares: letterboxing, augmentation, and undoing them."""
 
+import dataclasses
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
 import cv2
 import numpy as np
 
-from input_pipelines.dataset import Dataset, sample_examples
 from input_pipelines.example import Example
 from input_pipelines.loader import Transform
 from input_pipelines.predictions import Detections
 from input_pipelines.transforms import detection, warps
 from input_pipelines.transforms.mosaic import MosaicAugmentation
 from trainers.config import rules
+from trainers.config.config import Config
 from trainers.config.keys import INFERENCE, Key, unless
-from trainers.config.settings import Settings
-from trainers.distributed.mesh import Hardware
-from trainers.methods import defaults
+from trainers.config.measurement import Measured, TrainingSet
+from trainers.methods import common_keys, measurements
 from trainers.problems.detection import DetectionProblem
+from trainers.problems.objects import IMAGE_SIZE
 from trainers.task import View
+
+BOXES_USAGE = "`boxes` are (x0, y0, x1, y1) in its pixels; `labels` index `classes`."
+
+
+def _usual_size(config: Config, data: TrainingSet) -> tuple[int, int]:
+    pixels = 512 * 512 if data.hardware.accelerated else 256 * 320
+    return measurements.size_by_pixels(config, data, pixels)
 
 
 class Detector(DetectionProblem):
@@ -30,6 +38,7 @@ class Detector(DetectionProblem):
     """
 
     config_keys: ClassVar[Sequence[Key]] = (
+        dataclasses.replace(IMAGE_SIZE, default=Measured(_usual_size)),
         Key("augment.original", False, rules.FLAG, "Use the CenterNet paper's crops and colours."),
         Key("augment.zoom", (0.8, 1.25), rules.RANGE, "The zoom, where 1 shows the whole image.",
             applies=unless("augment.original")),
@@ -39,17 +48,10 @@ class Detector(DetectionProblem):
             applies=unless("augment.original")),
         Key("augment.mosaic", 0.0, rules.FRACTION, "The chance of a mosaic of four images.",
             applies=unless("augment.original")),
-        defaults.FLIP, defaults.FLIP_VERTICAL, defaults.colour_key(0.25),
+        common_keys.FLIP, common_keys.FLIP_VERTICAL, common_keys.COLOUR,
         Key("test.keep_resolution", False, rules.FLAG,
             "Run at each image's own size, and not at `data.image_size`.", commands=INFERENCE),
     )  # fmt: skip
-
-    @classmethod
-    def suggest(cls, settings: Settings, dataset: Dataset, hardware: Hardware) -> None:
-        examples = sample_examples(dataset.splits["train"])
-        pixels = 512 * 512 if hardware.accelerated else 256 * 320
-        settings.suggest_size(defaults.size_like(examples, pixels))
-        cls.suggest_slots(settings, dataset)
 
     @property
     def preprocessor(self) -> detection.DetectionPreprocessor:
@@ -82,6 +84,5 @@ class Detector(DetectionProblem):
         fill = "black" if self.config.augment.original else "the grey 114"
         kept = self.config.test.keep_resolution
         scale = "at its own size" if kept else "scaled to fit without distortion"
-        return f"`image` is uint8 RGB, {scale}, and centred on {fill}. " + decoded * (
-            "`boxes` are (x0, y0, x1, y1) in its pixels; `labels` index `classes`."
-        )
+        usage = f"`image` is uint8 RGB, {scale}, and centred on {fill}. "
+        return usage + BOXES_USAGE if decoded else usage

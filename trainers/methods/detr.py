@@ -7,95 +7,71 @@ from collections.abc import Mapping, Sequence
 import jax
 import numpy as np
 
-from input_pipelines.dataset import Category, Dataset, sample_examples
-from input_pipelines.example import Example, Record, size_of
+from input_pipelines.dataset import Category
+from input_pipelines.example import Example
 from input_pipelines.loader import Transform
 from input_pipelines.transforms import padded
+from models.detr import network
 from models.detr.loss import SetLoss
-from models.detr.network import DETR, QueryOutputs, decode
+from models.detr.network import QueryOutputs, decode
 from models.detr.transformer import TransformerShape
 from models.pretrained import detr as weights
-from trainers.config.settings import Settings
-from trainers.distributed.mesh import Hardware
-from trainers.methods import backbones, defaults, detr_settings
-from trainers.methods.detector import Detector
+from trainers.config.config import Config
+from trainers.methods import backbones, detr_keys
+from trainers.methods.detector import BOXES_USAGE, Detector
 from trainers.task import Batch, View
 
-_BACKBONE_RATE, _CLASS_HEAD_RATE = 0.1, 20.0
 
-
-class DETRMethod(Detector, backbones.BackboneMethod, name="detr"):
-    """A sample also holds `extent`, the (width, height) of the image at the canvas's top left."""
-
-    backbone_key = "model.name"
-    config_keys = (*detr_settings.CANVAS_KEYS, *detr_settings.KEYS, *backbones.KEYS)
-
-    @classmethod
-    def published(cls, settings: Settings) -> Sequence[Category]:
-        """Fills the open settings for the published model as it is, and returns its classes."""
-        settings.suggest_size((800, 1333))
-        as_published = {
-            "data.by_orientation": True,
-            "data.whole_cells": False,
-            "data.max_objects": 100,
-            "model.pretrained": True,
-            "model.frozen": "nothing",
-            "test.max_detections": 100,
-            "eval.batch_size": 1,
-            "train.precision": "float32",
-        }
-        for key, value in as_published.items():
-            settings.suggest(key, value)
-        detr_settings.suggest_network(cls, settings, Hardware("cpu", 1))
-        return [Category(*pair) for pair in weights.COCO_IDS.items()]
-
-    @classmethod
-    def suggest(cls, settings: Settings, dataset: Dataset, hardware: Hardware) -> None:
-        train = dataset.splits["train"]
-        examples = sample_examples(train)
-        detr_settings.suggest_canvas(settings, examples, hardware)
-        cls.suggest_slots(settings, dataset)
-        detr_settings.suggest_network(cls, settings, hardware)
-        detr_settings.suggest_training(settings, hardware, len(train))
-
-    @classmethod
-    def check(cls, settings: Settings) -> None:
-        defaults.require_size(settings["data.image_size"], multiple=1, least=padded.CELL)
-        detr_settings.check(cls, settings)
-
-    @functools.cached_property
-    def model(self) -> DETR:
-        model = self.config.model
-        return DETR(
-            self.build_backbone(model.width, max_stride=model.stride),
-            len(self.classes),
-            TransformerShape(*(self.config[key] for key in detr_settings.SHAPE_KEYS)),
-            model.stride,
-            model.dropout,
-            detr_settings.FROZEN[model.frozen],
-            model.mean,
-            model.std,
-            self.dtype,
-            detr_settings.matmul_dtype(self.config, self.dtype),
-        )
+class DETRTuning(backbones.BackboneTuning):
+    def __init__(self, config: Config, class_names: Sequence[str]) -> None:
+        super().__init__(config)
+        self._names = class_names
 
     def pretrained(self) -> Mapping[str, np.ndarray]:
         model = self.config.model
         if model.pretrained_part == "backbone":
             return super().pretrained()
-        tensors = weights.RESNET50.load(model.pretrained)
-        return weights.adapted(tensors, self.class_names, model.queries)
+        return weights.adapted(weights.RESNET50.load(model.pretrained), self._names, model.queries)
 
     def frozen_patterns(self) -> Sequence[str]:
-        return (*super().frozen_patterns(), *detr_settings.FROZEN[self.config.model.frozen])
+        return (*super().frozen_patterns(), *detr_keys.FROZEN[self.config.model.frozen])
 
     def layer_rates(self) -> Sequence[tuple[str, float]]:
-        rates = list(super().layer_rates())
-        if not self.config.model.blocks and detr_settings.starts_trained(self.config):
-            rates.append(("backbone", _BACKBONE_RATE))
-        if detr_settings.is_fine_tuning(self.config):
-            rates.append(("class_head", _CLASS_HEAD_RATE))
-        return rates
+        optimizer = self.config.optimizer
+        own = ("backbone", optimizer.convolution_rate), ("class_head", optimizer.class_head_rate)
+        return (*super().layer_rates(), *own)
+
+
+class DETR(Detector, name="detr"):
+    """A sample also holds `extent`, the (width, height) of the image at the canvas's top left."""
+
+    config_keys = (*detr_keys.BACKBONE_KEYS, *detr_keys.KEYS)
+    #: The classes of the config's recipe `published`.
+    published_classes = tuple(Category(*pair) for pair in weights.COCO_IDS.items())
+
+    @classmethod
+    def check(cls, config: Config) -> None:
+        detr_keys.check(config)
+
+    @functools.cached_property
+    def model(self) -> network.DETR:
+        model = self.config.model
+        return network.DETR(
+            backbones.build(self.config, self.dtype, model.width, max_stride=model.stride),
+            len(self.classes),
+            TransformerShape(*(self.config[key] for key in detr_keys.SHAPE_KEYS)),
+            model.stride,
+            model.dropout,
+            detr_keys.FROZEN[model.frozen],
+            model.mean,
+            model.std,
+            self.dtype,
+            backbones.matmul_dtype(self.config, self.dtype),
+        )
+
+    @property
+    def fine_tuning(self) -> DETRTuning:
+        return DETRTuning(self.config, self.class_names)
 
     @property
     def preprocessor(self) -> padded.PaddedBoxPreprocessor:
@@ -106,10 +82,6 @@ class DETRMethod(Detector, backbones.BackboneMethod, name="detr"):
 
     def augment(self) -> Transform:
         return padded.PaddedAugmentation(super().augment(), self.config.data.by_orientation)
-
-    def bucket(self, record: Record) -> int:
-        width, height = size_of(record) if self.config.data.by_orientation else (0, 0)
-        return int(height > width)
 
     def view(self, example: Example, scale: float) -> View:
         preprocessor, turn = self.preprocessor, self.config.data.by_orientation
@@ -133,9 +105,18 @@ class DETRMethod(Detector, backbones.BackboneMethod, name="detr"):
         return decode(outputs, self.config.test.max_detections)
 
     def export_usage(self, decoded: bool) -> str:
-        return detr_settings.canvas_usage(self.config) + (
-            "`boxes` are (x0, y0, x1, y1) in its pixels; `labels` index `classes`."
+        return canvas_usage(self.config) + (
+            BOXES_USAGE
             if decoded
             else "Each decoder layer gives `logits`, with no-object first, and `boxes` as "
             "(cx, cy, w, h) in shares of `extent`."
         )
+
+
+def canvas_usage(config: Config) -> str:
+    """How an exported model's `image` is made."""
+    sides = ", with each side rounded to a multiple of 32" if config.data.whole_cells else ""
+    return (
+        f"`image` is uint8 RGB, scaled to an `extent` (width, height){sides}, at the top left "
+        "of the grey 114. "
+    )

@@ -9,33 +9,60 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from input_pipelines.dataset import Dataset, sample_examples
-from input_pipelines.example import Example, Record, size_of
+from input_pipelines.example import Example
 from input_pipelines.loader import Transform
 from input_pipelines.predictions import Instances
 from input_pipelines.transforms.instances import InstanceAugmentation, InstancePreprocessor
-from models.backbones import registry
+from models.fcis import network
 from models.fcis.loss import Loss
-from models.fcis.network import FCIS, ScoreMaps
+from models.fcis.network import ScoreMaps
 from models.fcis.regions import Proposer, Regions, decode
 from models.fcis.targets import GroundTruth
+from trainers.config.config import Config
 from trainers.config.keys import INFERENCE, NOT_EXPORT, Key
-from trainers.config.rules import FLAG, FRACTION, POSITIVE, RANGE, SHARE, Rule, many, number, whole
-from trainers.config.settings import Settings
+from trainers.config.measurement import Measured, TrainingSet
+from trainers.config.rules import FLAG, FRACTION, POSITIVE, SHARE, Rule, many, number, whole
 from trainers.config.shared_keys import shared
-from trainers.distributed.mesh import Hardware
 from trainers.errors import ConfigError
 from trainers.inference.mask_voting import MaskVoting
-from trainers.methods import backbones, defaults
+from trainers.methods import backbones, common_keys, measurements
 from trainers.problems.instances import InstanceProblem
+from trainers.problems.objects import MAX_DETECTIONS, object_counts
 from trainers.task import Batch, View
 
 _PREPROCESSOR_KEYS = ("image_size", "by_orientation", "max_objects", "mask_size")
 
 
-class FCISMethod(InstanceProblem, backbones.BackboneMethod, name="fcis"):
-    backbone_key = "model.name"
-    values_per_class = 2  # Outside and inside.
+def _box_sides(config: Config, data: TrainingSet) -> np.ndarray:
+    """(width, height) `[M, 2]` of the objects, in the network's pixels."""
+    fit = InstancePreprocessor(*(config[f"data.{key}"] for key in _PREPROCESSOR_KEYS)).fit
+    sides = measurements.box_sides(measurements.examples_of(config, data, 64), lambda x: fit(x)[0])
+    return sides if len(sides) else np.array(config["data.image_size"])[None] / 4
+
+
+def _anchor_sizes(config: Config, data: TrainingSet) -> tuple[float, ...]:
+    return _spread(np.sqrt(_box_sides(config, data).prod(1)), least_step=1.4)
+
+
+def _anchor_ratios(config: Config, data: TrainingSet) -> tuple[float, ...]:
+    widths, heights = _box_sides(config.untouched, data).T
+    return _spread(heights / widths, least_step=1.3)
+
+
+def _stride(config: Config, data: TrainingSet) -> int:
+    return 8 if np.median(np.sqrt(_box_sides(config.untouched, data).prod(1))) < 48 else 16
+
+
+def proposals_for(config: Config, data: TrainingSet, least: int) -> int:
+    """More than the `least` if an image holds over half as many objects."""
+    return max(least, 2 * min(int(object_counts(config, data).max()), 1000))
+
+
+def candidates_for(config: Config, data: TrainingSet, per_proposal: int) -> int:
+    return per_proposal * config["model.proposals"]
+
+
+class FCIS(InstanceProblem, name="fcis"):
     config_keys = (
         Key("data.by_orientation", False, FLAG, "Turn `data.image_size` to each image's shape."),
         Key("data.mask_size", 56, whole(8, 1024),
@@ -44,18 +71,21 @@ class FCISMethod(InstanceProblem, backbones.BackboneMethod, name="fcis"):
                help="The backbone."),
         *backbones.KEYS,
         Key("model.caffe", False, FLAG, "Stride and pool as the Caffe ResNets do."),
-        Key("model.stride", None, Rule("8 or 16", lambda x: type(x) is int and x in (8, 16)),
+        Key("model.stride", Measured(_stride),
+            Rule("8 or 16", lambda x: type(x) is int and x in (8, 16)),
             "Pixels per cell; by default 8 for small objects."),
-        Key("model.head_width", None, whole(2), "The head's channels; the RPN has half as many."),
-        Key("model.anchor_sizes", None, many(POSITIVE, 1), "Anchors' sides, in input pixels."),
-        Key("model.anchor_ratios", None, many(POSITIVE, 1), "Anchors' heights over their widths."),
-        Key("model.candidates", None, whole(), "Proposals before NMS.", commands=INFERENCE),
-        Key("model.proposals", None, whole(), "Proposals after NMS.", commands=INFERENCE),
+        Key("model.head_width", 256, whole(2), "The head's channels; the RPN has half as many."),
+        Key("model.anchor_sizes", Measured(_anchor_sizes), many(POSITIVE, 1),
+            "Anchors' sides, in input pixels.", follows=("data.image_size", "data.by_orientation")),
+        Key("model.anchor_ratios", Measured(_anchor_ratios), many(POSITIVE, 1),
+            "Anchors' heights over their widths."),
+        Key("model.candidates", 6000, whole(), "Proposals before NMS.", commands=INFERENCE,
+            follows=("model.proposals",)),
+        Key("model.proposals", 300, whole(), "Proposals after NMS.", commands=INFERENCE),
         Key("model.min_proposal", 2, number(), "A proposal's least side, in the image's pixels."),
-        Key("augment.zoom", (0.75, 1.33), RANGE, "The zoom, where 1 shows the whole image."),
-        defaults.FLIP, defaults.colour_key(0.25),
+        common_keys.ZOOM, common_keys.FLIP, common_keys.COLOUR,
         Key("loss.anchors", 256, whole(2), "Anchors sampled per image, at most half on objects."),
-        Key("loss.regions", None, whole(2), "RoIs sampled per image."),
+        Key("loss.regions", 128, whole(2), "RoIs sampled per image."),
         Key("loss.object_share", 0.5, SHARE, "The largest share of those RoIs that are objects."),
         Key("loss.background_from", 0.0, number(0, 0.49), "The least IoU of a background RoI."),
         Key("loss.whole_anchors", False, FLAG, "Sample only anchors wholly inside the image."),
@@ -69,55 +99,27 @@ class FCISMethod(InstanceProblem, backbones.BackboneMethod, name="fcis"):
             commands=NOT_EXPORT),
         Key("test.mask_threshold", 0.4, SHARE, "The probability from which a pixel is in a mask.",
             commands=NOT_EXPORT),
-        Key("test.max_detections", None, whole(),
-            "Instances per image; by default 100, or more for crowded data.", commands=NOT_EXPORT),
+        dataclasses.replace(MAX_DETECTIONS, commands=NOT_EXPORT),
     )  # fmt: skip
 
     @classmethod
-    def suggest(cls, settings: Settings, dataset: Dataset, hardware: Hardware) -> None:
-        train, accelerated = dataset.splits["train"], hardware.accelerated
-        examples = sample_examples(train, 64)
-        settings.suggest_size(defaults.size_like(examples, 640 * 800 if accelerated else 288 * 352))
-        most = cls.suggest_slots(settings, dataset)
-        fit = InstancePreprocessor(*(settings[f"data.{key}"] for key in _PREPROCESSOR_KEYS)).fit
-        sides = defaults.box_sides(examples, lambda example: fit(example)[0])
-        if not len(sides):
-            sides = np.array(settings["data.image_size"])[None] / 4
-        sizes = np.sqrt(sides.prod(1))
-        settings.suggest("model.anchor_sizes", _spread(sizes, least_step=1.4))
-        settings.suggest("model.anchor_ratios", _spread(sides[:, 1] / sides[:, 0], least_step=1.3))
-        settings.suggest("model.stride", 8 if np.median(sizes) < 48 else 16)
-        count = max(300 if accelerated else 64, 2 * min(most, 1000))
-        count = settings.suggest("model.proposals", count)
-        settings.suggest("model.candidates", (20 if accelerated else 8) * count)
-        settings.suggest("loss.regions", 128 if accelerated else 32)
-        width = 64 if cls.suggest_backbone(settings, hardware).blocks else settings["model.width"]
-        settings.suggest("model.head_width", (16 if accelerated else 4) * width)
-        settings.suggest(
-            "optimizer.freeze", backbones.early_layers(settings, settings["model.name"])
-        )
-        generated, on_cpu = defaults.Budget(8, 12_000, 4e-3), defaults.Budget(4, 3200, 6e-4)
-        budget = defaults.image_budget(settings, hardware, len(train), generated, on_cpu)
-        defaults.suggest_budget(settings, hardware, len(train), budget)
-
-    @classmethod
-    def check(cls, settings: Settings) -> None:
-        cls.check_backbone(settings, name := settings["model.name"])
-        defaults.require_size(settings["data.image_size"], registry.find(name).size_multiple, 32)
-        if (shown := settings["test.shown_score"]) is not None and shown < settings[
-            "test.min_score"
-        ]:
+    def check(cls, config: Config) -> None:
+        backbones.check(config)
+        name, shown = config["model.name"], config["test.shown_score"]
+        if shown is not None and shown < config["test.min_score"]:
             raise ConfigError("test.shown_score cannot be under test.min_score.")
-        if settings["model.caffe"] and name not in ("resnet50", "resnet101", "resnet152"):
+        if config["model.caffe"] and name not in ("resnet50", "resnet101", "resnet152"):
             raise ConfigError("model.caffe is for resnet50, resnet101 and resnet152.")
-        if settings["model.caffe"] and settings["model.pretrained"] is True:
+        if config["model.caffe"] and config["model.pretrained"] is True:
             raise ConfigError("With model.caffe, model.pretrained must be a file or False.")
 
     @functools.cached_property
     def model(self) -> nn.Module:
-        model, backbone = self.config.model, registry.find(self.config.model.name)
-        return FCIS(
-            self.build_backbone(model.width, max_stride=model.stride, caffe=model.caffe),
+        model, backbone = self.config.model, backbones.find(self.config)
+        return network.FCIS(
+            backbones.build(
+                self.config, self.dtype, model.width, max_stride=model.stride, caffe=model.caffe
+            ),
             len(self.classes),
             anchors_per_cell=len(model.anchor_sizes) * len(model.anchor_ratios),
             proposal_width=model.head_width // 2,
@@ -127,6 +129,10 @@ class FCISMethod(InstanceProblem, backbones.BackboneMethod, name="fcis"):
             dtype=self.dtype,
             level=-2 if "max_stride" in backbone.options else backbone.strides.index(model.stride),
         )
+
+    @property
+    def fine_tuning(self) -> backbones.BackboneTuning:
+        return backbones.BackboneTuning(self.config, values_per_class=2)  # Outside and inside.
 
     @property
     def preprocessor(self) -> InstancePreprocessor:
@@ -140,10 +146,6 @@ class FCISMethod(InstanceProblem, backbones.BackboneMethod, name="fcis"):
 
     def augment(self) -> Transform:
         return InstanceAugmentation(self.preprocessor, **self.config.augment)
-
-    def bucket(self, record: Record) -> int:
-        width, height = size_of(record) if self.config.data.by_orientation else (0, 0)
-        return int(height > width)
 
     @property
     def input_names(self) -> tuple[str, ...]:

@@ -10,39 +10,93 @@ import flax.linen as nn
 import jax
 import numpy as np
 
-from input_pipelines.dataset import Dataset, sample_examples
 from input_pipelines.example import Example, Sample
 from input_pipelines.grasping import rectangles
 from input_pipelines.loader import Transform
 from input_pipelines.predictions import Grasps
 from input_pipelines.transforms import grasping
-from models.backbones import registry
 from models.ggcnn.bodies import GGCNN, GGCNN2, GGCNN3, GRConvNet
 from models.ggcnn.decode import GraspPeaks, decode
 from models.ggcnn.loss import LOSSES, make_targets
 from models.ggcnn.network import GraspMaps, GraspNetwork
+from trainers.config.config import Config
 from trainers.config.keys import INFERENCE, Key, when
+from trainers.config.measurement import Measured, TrainingSet
 from trainers.config.rules import FLAG, FRACTION, POSITIVE, RANGE, number, one_of, whole
-from trainers.config.settings import Settings
 from trainers.config.shared_keys import shared
-from trainers.distributed.mesh import Hardware
 from trainers.errors import ConfigError
-from trainers.methods import backbones, defaults
+from trainers.methods import backbones, common_keys
 from trainers.problems.grasping import WITH_DEPTH, GraspProblem
 from trainers.task import Batch, View
 
 _PLAIN: dict[str, Any] = {"ggcnn": GGCNN, "ggcnn2": GGCNN2, "grconvnet": GRConvNet}
+_OPENING = ("model.max_opening",)
 
 
-class GGCNNMethod(GraspProblem, backbones.BackboneMethod, name="ggcnn"):
-    backbone_path = "body/backbone"
+def _typical_side(data: TrainingSet) -> int:
+    return int(np.median([min(example.image.shape[:2]) for example in data.examples()]))
+
+
+def _gain(config: Config, example: Example) -> float:
+    """The network's pixels per pixel of the example."""
+    scale, side = config["data.scale"], config["data.short_side"]
+    return grasping.GraspPreprocessor(config["data.channels"], (0, 0), scale, side).gain(example)
+
+
+def short_side_for(config: Config, data: TrainingSet, most: int) -> int:
+    """The typical image's shorter side, up to the `most` pixels."""
+    return min(_typical_side(data), most)
+
+
+def crop_for(config: Config, data: TrainingSet, openings: float) -> tuple[int, int]:
+    """A square of so many of the widest `openings`, from 60 pixels up to the whole image."""
+    crop = max(12 * round(config["model.max_opening"] * openings / 12), 60)
+    side = min(crop, max(round(_typical_side(data) * _gain(config, data.examples()[0])), 16))
+    return side, side
+
+
+def _max_opening(config: Config, data: TrainingSet) -> float:
+    openings = np.concatenate(
+        [
+            rectangles.parameters(grasping.labels(x))[:, 3] * _gain(config, x)
+            for x in data.examples()
+        ]
+    )
+    if not openings.any():
+        raise ConfigError(f"The training images in {data.dataset.source} have no labelled grasps.")
+    return round(1.25 * np.quantile(openings, 0.98), 1).item()
+
+
+# The published blur of 2 and distance of 20 are for openings of up to 150 pixels.
+def _blur(config: Config, data: TrainingSet) -> float:
+    return round(min(max(config["model.max_opening"] / 75, 1), 20), 1)
+
+
+def _peak_distance(config: Config, data: TrainingSet) -> int:
+    return max(round(config["model.max_opening"] / 7.5), 5)
+
+
+def _backbone(config: Config, data: TrainingSet) -> str | None:
+    return "dla60" if config["model.name"] == "ggcnn3" else None
+
+
+def _width(config: Config, data: TrainingSet) -> int:
+    return (_PLAIN.get(config["model.name"]) or backbones.find(config)).width
+
+
+class GraspCNN(GraspProblem, name="ggcnn"):
     config_keys = (
-        shared("data.image_size", help="The training crop; at test time it sees whole images."),
+        shared("data.image_size", help="The training crop; at test time it sees whole images.",
+               follows=_OPENING),
         shared("model.name", default="ggcnn2", rule=one_of(*_PLAIN, "ggcnn3")),
-        Key("model.backbone", None, backbones.with_strides(2, 4, 8, 16, 32),
+        Key("model.backbone", _backbone, backbones.with_strides(2, 4, 8, 16, 32),
             "GGCNN3's backbone; by default dla60.", applies=when("model.name", "ggcnn3")),
-        Key("model.width", None, whole(4), "Channels; by default as published."),
-        Key("model.max_opening", None, POSITIVE, "The widest opening, in the network's pixels."),
+        Key("model.width", _width, whole(4), "Channels; by default as published.",
+            follows=("model.name", "model.backbone")),
+        *backbones.TUNING_KEYS,
+        Key("model.max_opening", Measured(_max_opening), POSITIVE,
+            "The widest opening, in the network's pixels.",
+            follows=("data.scale", "data.short_side")),
         Key("model.remove_table", True, FLAG, "Subtract the depth's main plane, not just its mean.",
             applies=WITH_DEPTH, inherit=True),
         Key("model.depth_gain", 10.0, POSITIVE, "Multiplies the depth, which is then clipped to 1.",
@@ -51,13 +105,14 @@ class GGCNNMethod(GraspProblem, backbones.BackboneMethod, name="ggcnn"):
         Key("augment.zoom", (0.8, 1.25), RANGE, "The zoom."),
         Key("augment.shift", 0.3, FRACTION,
             "A crop's distance from one label, as a share of its size; 0 centres it on them all."),
-        defaults.FLIP,
+        common_keys.FLIP,
         Key("augment.depth_noise", 0.003, number(0, 0.1), "The height of added waves, in metres.",
             applies=WITH_DEPTH),
         Key("loss.name", "masked", one_of(*LOSSES), "GG-CNN's is squared, GR-ConvNet's smooth_l1."),
-        Key("test.blur", None, number(0, 20), "The sigma of the maps' blur.", commands=INFERENCE),
-        Key("test.peak_distance", None, whole(), "Least pixels between grasps.",
-            commands=INFERENCE),
+        Key("test.blur", _blur, number(0, 20), "The sigma of the maps' blur.", commands=INFERENCE,
+            follows=_OPENING),
+        Key("test.peak_distance", _peak_distance, whole(), "Least pixels between grasps.",
+            commands=INFERENCE, follows=_OPENING),
         Key("test.border", 0, whole(0), "Least pixels from a grasp to the edge.",
             commands=INFERENCE),
         Key("test.paper_crop", None, whole(16, 4096),
@@ -65,48 +120,12 @@ class GGCNNMethod(GraspProblem, backbones.BackboneMethod, name="ggcnn"):
     )  # fmt: skip
 
     @classmethod
-    def suggest(cls, settings: Settings, dataset: Dataset, hardware: Hardware) -> None:
-        train, name = dataset.splits["train"], settings["model.name"]
-        examples = sample_examples(train)
-        side = int(np.median([min(example.image.shape[:2]) for example in examples]))
-        if settings["data.scale"] is None:
-            settings.suggest("data.short_side", min(side, 480 if hardware.accelerated else 320))
-        keys = ("data.channels", "data.image_size", "data.scale", "data.short_side")
-        gain = grasping.GraspPreprocessor(*(settings[key] for key in keys)).gain
-        openings = np.concatenate(
-            [rectangles.parameters(grasping.labels(e))[:, 3] * gain(e) for e in examples]
-        )
-        if not openings.any():
-            raise ConfigError(f"The training images in {dataset.source} have no labelled grasps.")
-        widest = settings.suggest(
-            "model.max_opening", round(1.25 * np.quantile(openings, 0.98), 1).item()
-        )
-        # The published blur and distance are for openings of up to 150 pixels.
-        settings.suggest("test.blur", round(min(max(widest / 75, 1), 20), 1))
-        settings.suggest("test.peak_distance", max(round(widest / 7.5), 5))
-        crop = 12 * round(widest * (3 if hardware.accelerated else 1.6) / 12)
-        settings.suggest_size((min(max(crop, 60), max(round(side * gain(examples[0])), 16)),) * 2)
+    def check(cls, config: Config) -> None:
+        backbones.check(config, least=16, pads=True)
 
-        body = _PLAIN.get(name) or registry.find(settings.suggest("model.backbone", "dla60"))
-        if name == "ggcnn3" and body.blocks:
-            cls.suggest_backbone(settings, hardware)
-        settings.suggest("model.width", body.width)
-        if hardware.accelerated and settings["data.path"]:
-            budget = defaults.accelerator_budget(hardware, len(train))._replace(rate=2e-3)
-        else:
-            images = (
-                10_000 if settings["data.path"] is None else max(6000, min(20 * len(train), 60_000))
-            )
-            budget = defaults.Budget(8, images, 3e-3)
-        defaults.suggest_budget(settings, hardware, len(train), budget)
-
-    @classmethod
-    def check(cls, settings: Settings) -> None:
-        defaults.require_size(settings["data.image_size"], multiple=1, least=16)
-        has_backbone = settings["model.name"] == "ggcnn3"
-        cls.check_backbone(settings, settings["model.backbone"] if has_backbone else None)
-        if settings["train.remat"] and not has_backbone:
-            raise ConfigError("train.remat would have no effect, because model.name is not ggcnn3.")
+    @property
+    def fine_tuning(self) -> backbones.BackboneTuning:
+        return backbones.BackboneTuning(self.config, "body/backbone")
 
     @functools.cached_property
     def model(self) -> nn.Module:
@@ -114,7 +133,7 @@ class GGCNNMethod(GraspProblem, backbones.BackboneMethod, name="ggcnn"):
         if model.name in _PLAIN:
             body = _PLAIN[model.name](model.width)
         else:
-            body = GGCNN3(self.build_backbone(model.width))
+            body = GGCNN3(backbones.build(self.config, self.dtype, model.width))
         return GraspNetwork(body, model.remove_table, model.depth_gain, self.dtype)
 
     @property

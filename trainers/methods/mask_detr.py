@@ -8,39 +8,67 @@ from typing import Any
 import jax
 import numpy as np
 
-from input_pipelines.dataset import Dataset
-from input_pipelines.example import Example, Record, size_of
+from input_pipelines.example import Example
 from input_pipelines.loader import Transform
 from input_pipelines.predictions import Instances
 from input_pipelines.transforms import padded
 from input_pipelines.transforms.instances import InstanceAugmentation
 from models.mask_head.loss import mask_losses
 from models.mask_head.network import MaskedDetector, MaskHead, MaskOutputs, decode
-from trainers.config.keys import NOT_EXPORT, Key
-from trainers.config.rules import RANGE, SHARE, Rule, number, whole
-from trainers.config.settings import Settings
-from trainers.distributed.mesh import Hardware
+from trainers.config.config import Config
+from trainers.config.keys import NOT_EXPORT, Key, when
+from trainers.config.rules import POSITIVE, SHARE, Rule, number, one_of, whole
 from trainers.inference import mask_pasting
-from trainers.methods import defaults, detr_settings, mask_detectors
+from trainers.methods import backbones, centernet, common_keys, detr, detr_keys
 from trainers.methods.detector import Detector
 from trainers.problems.instances import InstanceProblem
-from trainers.task import Batch, View
+from trainers.task import Batch, FineTuning, View, declared_keys
 
 _BY_FOUR = Rule("a multiple of 4, from 8 up", lambda x: whole(8).accepts(x) and x % 4 == 0)
-_HEAD_RATE = 30.0  # The head starts from nothing, beside a detector that needs only a nudge.
+_DETECTORS: dict[str, type[Detector]] = {"detr": detr.DETR, "centernet": centernet.CenterNet}
+# The mask method does the flip test, and reads its maps from the head of side distances.
+_UNDER_MASKS = {"test.flip": False, "model.boxes": "distances"}
+_ON_DETR, _ON_CENTERNET = when("model.detector", "detr"), when("model.detector", "centernet")
 
 
-class MaskDETRMethod(InstanceProblem, name="mask_detr"):
+def _with_maps(network: Any, *inputs: Any) -> tuple[Any, Any]:
+    """A detector's outputs, and the feature maps that masks are read from."""
+    if hasattr(network, "with_maps"):
+        return network.with_maps(*inputs)
+    outputs = network(*inputs)
+    return outputs, outputs.pyramid
+
+
+class MaskTuning(FineTuning):
+    def __init__(self, detector: FineTuning, head_rate: float) -> None:
+        self._detector, self._head_rate = detector, head_rate
+
+    def pretrained(self) -> Mapping[str, np.ndarray]:
+        return self._detector.pretrained()
+
+    def frozen_patterns(self) -> Sequence[str]:
+        return self._detector.frozen_patterns()
+
+    def layer_rates(self) -> Sequence[tuple[str, float]]:
+        return (*self._detector.layer_rates(), ("mask_head", self._head_rate))
+
+
+class MaskDETR(InstanceProblem, name="mask_detr"):
     config_keys = (
-        *mask_detectors.KEYS,
+        Key("model.detector", "detr", one_of(*_DETECTORS), "The detector under the mask head.",
+            inherit=True),
+        *detr_keys.BACKBONE_KEYS,
+        *(dataclasses.replace(key, applies=_ON_DETR + key.applies) for key in detr_keys.KEYS),
+        *(dataclasses.replace(key, applies=_ON_CENTERNET) for key in centernet.HEAD_KEYS),
         Key("data.mask_size", 112, whole(8, 1024),
             "The side of the grid that holds a label's mask."),
         Key("model.mask_size", 56, _BY_FOUR, "The side of the grid of a predicted mask.",
             inherit=True),
-        Key("model.mask_width", None, _BY_FOUR, "Channels of the mask head's coarsest stage."),
-        Key("augment.zoom", (0.75, 1.33), RANGE, "The zoom, where 1 shows the whole image."),
-        defaults.FLIP, defaults.colour_key(0.25),
-        Key("loss.regions", None, whole(), "RoIs per image that train the mask head."),
+        Key("model.mask_width", 64, _BY_FOUR, "Channels of the mask head's coarsest stage."),
+        Key("optimizer.mask_head_rate", 1.0, POSITIVE,
+            "The factor on the learning rate of the mask head.", recipe_needs=detr_keys.FINE_TUNED),
+        common_keys.ZOOM, common_keys.FLIP, common_keys.COLOUR,
+        Key("loss.regions", 4, whole(), "RoIs per image that train the mask head."),
         Key("loss.mask_weight", 1.0, number(), "The weight of the masks' cross-entropy and Dice."),
         Key("test.mask_threshold", 0.5, SHARE, "The probability from which a pixel is in a mask.",
             commands=NOT_EXPORT),
@@ -49,55 +77,24 @@ class MaskDETRMethod(InstanceProblem, name="mask_detr"):
     )  # fmt: skip
 
     @classmethod
-    def suggest(cls, settings: Settings, dataset: Dataset, hardware: Hardware) -> None:
-        generated = settings["data.path"] is None
-        settings.suggest(
-            "model.mask_width", 32 if generated else 128 if hardware.accelerated else 64
-        )
-        settings.suggest("loss.regions", 2 if generated else 16 if hardware.accelerated else 4)
-        base = mask_detectors.DETECTORS[settings["model.detector"]]
-        if settings["model.detector"] == "detr" and not (generated or hardware.accelerated):
-            settings.suggest("train.batch_size", 2 * hardware.devices)  # A new head needs steps.
-            settings.suggest("optimizer.learning_rate", 1e-4)
-        for key, value in base.defaults.items():
-            settings.suggest(key, value)
-        with base.own_keys(settings):
-            base.method.suggest(settings, dataset, hardware)
-
-    @classmethod
-    def check(cls, settings: Settings) -> None:
-        base = mask_detectors.DETECTORS[settings["model.detector"]]
-        with base.own_keys(settings):
-            base.method.check(settings)
-
-    def _new_detector(self) -> Detector:
-        base = mask_detectors.DETECTORS[self.config.model.detector]
-        detector = base.method(base.config(self.config), self.classes)
-        detector.dtype = self.dtype
-        return detector
+    def check(cls, config: Config) -> None:
+        _DETECTORS[config["model.detector"]].check(config)
 
     @functools.cached_property
     def detector(self) -> Detector:
-        return self._new_detector()
+        method = _DETECTORS[self.config.model.detector]
+        return method(self.config.replace(_UNDER_MASKS, declared_keys(method)), self.classes)
 
     @functools.cached_property
     def model(self) -> MaskedDetector:
-        # A copy of this task may have other classes, which `self.detector` would not follow.
-        detector, model = self._new_detector(), self.config.model
-        matmul_dtype = detr_settings.matmul_dtype(self.config, self.dtype)
+        detector, model, regions = self.detector, self.config.model, self.config.loss.regions
+        matmul_dtype = backbones.matmul_dtype(self.config, self.dtype)
         head = MaskHead(model.mask_size, model.mask_width, self.dtype, matmul_dtype)
-        run = mask_detectors.DETECTORS[model.detector].run
-        return MaskedDetector(detector.model, run, detector.decode, head, self.config.loss.regions)
+        return MaskedDetector(detector.model, _with_maps, detector.decode, head, regions)
 
-    def pretrained(self) -> Mapping[str, np.ndarray]:
-        return self.detector.pretrained()
-
-    def frozen_patterns(self) -> Sequence[str]:
-        return self.detector.frozen_patterns()
-
-    def layer_rates(self) -> Sequence[tuple[str, float]]:
-        nudged = self.config.model.detector == "detr" and detr_settings.is_fine_tuning(self.config)
-        return (*self.detector.layer_rates(), ("mask_head", _HEAD_RATE if nudged else 1.0))
+    @property
+    def fine_tuning(self) -> MaskTuning:
+        return MaskTuning(self.detector.fine_tuning, self.config.optimizer.mask_head_rate)
 
     @property
     def preprocessor(self) -> padded.PaddedInstancePreprocessor:
@@ -108,10 +105,6 @@ class MaskDETRMethod(InstanceProblem, name="mask_detr"):
 
     def augment(self) -> Transform:
         return InstanceAugmentation(self.preprocessor, **self.config.augment)
-
-    def bucket(self, record: Record) -> int:
-        width, height = size_of(record) if self.config.data.by_orientation else (0, 0)
-        return int(height > width)
 
     @property
     def input_names(self) -> tuple[str, ...]:
@@ -143,7 +136,7 @@ class MaskDETRMethod(InstanceProblem, name="mask_detr"):
         return mask_pasting.paste(regions, scores, labels, masks, size, threshold)
 
     def export_usage(self, decoded: bool) -> str:
-        return detr_settings.canvas_usage(self.config) + (
+        return detr.canvas_usage(self.config) + (
             "Each of `masks` holds probabilities over one of `regions`, which are (x0, y0, x1, y1) "
             "in the image's pixels; `labels` index `classes`."
             if decoded

@@ -9,17 +9,15 @@ from typing import Any
 import flax.linen as nn
 import jax
 import numpy as np
-from ml_collections import ConfigDict
 
 from input_pipelines.dataset import Category, Dataset
 from input_pipelines.example import Example, Sample, text_of
 from input_pipelines.loader import Transform
 from input_pipelines.predictions import Text
 from input_pipelines.transforms import text, tokenizer
-from models.backbones import registry
 from models.see import loss, sampler
 from models.see.network import Reading
-from trainers.config.settings import Settings
+from trainers.config.config import Config
 from trainers.distributed.mesh import Hardware
 from trainers.errors import ConfigError
 from trainers.methods import backbones, see_data, see_networks
@@ -27,38 +25,34 @@ from trainers.problems.text import TextProblem
 from trainers.task import Batch, View
 
 
-class SEEMethod(TextProblem, backbones.BackboneMethod, name="see"):
-    backbone_path = "recogniser/backbone"
+class SEE(TextProblem, name="see"):
     config_keys = (*see_data.KEYS, *see_networks.KEYS)
-    levels = staticmethod(see_data.levels)
-    with_filler = staticmethod(see_data.with_filler)
+    fit_levels = staticmethod(see_data.fit_levels)
+    prepend_synthetic_level = staticmethod(see_data.prepend_synthetic_level)
 
     @classmethod
-    def suggest(cls, settings: Settings, dataset: Dataset, hardware: Hardware) -> None:
-        see_networks.suggest(settings, dataset, hardware)
-        if settings["model.form"] == "signs" and registry.find(settings["model.backbone"]).blocks:
-            # The localiser learns through the recogniser, so no block is cut off or cached.
-            settings.suggest("model.frozen_blocks", 0)
-            cls.suggest_backbone(settings, hardware, repeats=1)
+    def suggest(cls, config: Config, dataset: Dataset, hardware: Hardware) -> None:
+        see_networks.require_room_for_texts(config, dataset)
 
     @classmethod
-    def check(cls, settings: Settings) -> None:
-        signs = settings["model.form"] == "signs"
-        cls.check_backbone(settings, settings["model.backbone"] if signs else None)
-        if settings["model.frozen_blocks"]:
-            raise ConfigError(
-                "model.frozen_blocks would cut SEE's localiser off from its gradient."
-            )
-        see_networks.check(settings)
+    def check(cls, config: Config) -> None:
+        backbones.check(config, least=16, pads=True)
+        if config["model.frozen_blocks"]:
+            raise ConfigError("model.frozen_blocks would cut SEE's localiser off its gradient.")
+        see_networks.check(config)
 
-    def __init__(self, config: ConfigDict, classes: Sequence[Category]) -> None:
+    @property
+    def fine_tuning(self) -> backbones.BackboneTuning:
+        return backbones.BackboneTuning(self.config, "recogniser/backbone")
+
+    def __init__(self, config: Config, classes: Sequence[Category]) -> None:
         super().__init__(config, classes)
         unit = see_data.unit(config.model.name, config.model.form)
-        shape = (config.data.max_regions, config.data.max_length)
+        shape = (config.data.max_regions or 1, config.data.max_length)
         self._tokenizer = tokenizer.Tokenizer(tuple(self.class_names), unit, *shape)
         self._by_ctc = not config.model.published
 
-    def at_level(self, seen: Dataset) -> "SEEMethod":
+    def at_level(self, seen: Dataset) -> "SEE":
         """The task with only as many regions as the texts so far need."""
         if self._tokenizer.unit != "word":
             return self
@@ -70,8 +64,7 @@ class SEEMethod(TextProblem, backbones.BackboneMethod, name="see"):
 
     @functools.cached_property
     def model(self) -> nn.Module:
-        backbone = self.build_backbone(None) if self.config.model.form == "signs" else None
-        return see_networks.build(self.config, len(self.classes), backbone, self.dtype)
+        return see_networks.build(self.config, len(self.classes), self.dtype)
 
     @property
     def _preprocessor(self) -> text.TextPreprocessor:
@@ -145,9 +138,9 @@ class SEEMethod(TextProblem, backbones.BackboneMethod, name="see"):
         return {"labels": labels, "log_probabilities": sureness, "corners": corners}
 
     def export_usage(self, decoded: bool) -> str:
+        merging = "Merge repeats, and then drop the blanks. " if self._by_ctc else ""
         return (
             "`image` is uint8 RGB, stretched to this shape. For each region and step, label 0 is "
-            "the blank and label n is `classes[n - 1]`. "
-            + "Merge repeats, and then drop the blanks. " * self._by_ctc
-            + "Corners are (x, y) from -1 to 1 across a view."
+            f"the blank and label n is `classes[n - 1]`. {merging}"
+            "Corners are (x, y) from -1 to 1 across a view."
         )

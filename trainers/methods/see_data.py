@@ -15,9 +15,10 @@ from input_pipelines.errors import DataError
 from input_pipelines.example import Record, text_of
 from input_pipelines.synthetic import rendering
 from input_pipelines.transforms import tokenizer
-from trainers.config import rules
+from trainers.config import defaults, rules
+from trainers.config.config import Config
 from trainers.config.keys import Key, when
-from trainers.config.settings import Settings
+from trainers.config.measurement import Measured, TrainingSet
 from trainers.errors import ConfigError
 from trainers.problems.text import SIGNS
 
@@ -25,11 +26,46 @@ _BY_WORDS = rules.Rule(
     "an empty list, or two or more different whole numbers",
     lambda x: rules.many(rules.whole()).accepts(x) and len(set(x)) != 1,
 )
+
+
+def regions_of_texts(config: Config, dataset: Dataset) -> list[list[str]]:
+    """Each real text of training and validation, split as the network reads it."""
+    records = (record for split in dataset.splits.values() for record in split)
+    real = (record for record in records if not isinstance(record, rendering.Rendered))
+    kind = unit(config["model.name"], config["model.form"])
+    return [tokenizer.split(text_of(record), kind) for record in real]
+
+
+def part_of_run(config: Config, data: TrainingSet, parts: int) -> int:
+    """The steps of one of so many equal `parts` of the run."""
+    return max(1, config["train.steps"] // parts)
+
+
+def rendered_steps(config: Config, data: TrainingSet, parts: int) -> int | None:
+    """`part_of_run` for rendered lines, if there are any."""
+    if not config["data.rendered"]:
+        return defaults.level_steps(config, data)
+    return part_of_run(config, data, parts)
+
+
+def if_rendered(config: Config, data: TrainingSet, value: object) -> object:
+    return value if config["data.rendered"] else None
+
+
+def _max_regions(config: Config, data: TrainingSet) -> int:
+    return max(1, *map(len, regions_of_texts(config, data.dataset)))
+
+
+def _max_length(config: Config, data: TrainingSet) -> int:
+    return max(
+        len(region) for text in regions_of_texts(config, data.dataset) for region in [*text, " "]
+    )
+
+
 KEYS = (
-    Key("data.max_regions", None, rules.whole(),
-        "Words per image; for the form `words`, characters.",
-        applies=when("model.name", "see")),
-    Key("data.max_length", None, rules.whole(), "Characters per region."),
+    Key("data.max_regions", Measured(_max_regions), rules.whole(),
+        "Words per image; for the form `words`, characters.", applies=when("model.name", "see")),
+    Key("data.max_length", Measured(_max_length), rules.whole(), "Characters per region."),
     Key("data.drop_overlong", False, rules.FLAG, "Leave out images whose text does not fit."),
     Key("data.levels_by_words", (), _BY_WORDS, "Curriculum levels of up to so many words each."),
     Key("data.rendered", None, rules.whole(0),
@@ -53,45 +89,41 @@ def unit(name: str, form: str | None) -> str:
     return "line" if name == "ctc" else "character" if form == "words" else "word"
 
 
-def levels(settings: Settings, levels: list[Dataset]) -> list[Dataset]:
-    last = _with_model_chosen(settings, levels[-1])
-    alphabet = set(settings["data.alphabet"] or (c.name for level in levels for c in level.classes))
-    if (
-        settings["data.path"] is None
-        and unit(settings["model.name"], settings["model.form"]) != "word"
-    ):
+def fit_levels(config: Config, levels: list[Dataset]) -> list[Dataset]:
+    """The levels with one alphabet, without the texts that do not fit, and divided by words."""
+    last = _with_model_chosen(config, levels[-1])
+    alphabet = set(config["data.alphabet"] or (c.name for level in levels for c in level.classes))
+    if config["data.path"] is None and unit(config["model.name"], config["model.form"]) != "word":
         alphabet.add(" ")
     last = dataclasses.replace(last, classes=alphabet_of(alphabet))
-    if {settings.suggest(key, None) for key in _LIMITS} == {None}:  # A saved run's limits count.
-        settings.refuse(("data.drop_overlong",), "no limit is set")
-    if settings["model.form"] == "words" and settings["data.max_length"] not in (None, 1):
+    if all(config[key] is None for key in _LIMITS):
+        config.refuse(("data.drop_overlong",), "no limit is set")
+    if config["model.form"] == "words" and config["data.max_length"] not in (None, 1):
         raise ConfigError("With model.form=words a region is one character. Set data.max_regions.")
-    checked = [_checked(settings, level, alphabet) for level in [*levels[:-1], last]]
-    if limits := settings["data.levels_by_words"]:
+    checked = [_checked(config, level, alphabet) for level in [*levels[:-1], last]]
+    if limits := config["data.levels_by_words"]:
         checked[-1:] = _by_words(checked[-1], limits)
     return checked
 
 
-def _with_model_chosen(settings: Settings, dataset: Dataset) -> Dataset:
+def _with_model_chosen(config: Config, dataset: Dataset) -> Dataset:
     shapes = [example.image.shape[:2] for example in sample_examples(dataset.splits["train"])]
     signs = dataset.format == SIGNS or set(shapes) == {(150, 600)}
     lines = not signs and np.median([width / height for height, width in shapes]) >= _LINE_SHAPE
-    if settings["model.name"] is None:
+    if config["model.name"] is None:
         suited = "ctc" if lines else "see"
-        if (
-            settings.suggest("model.name", "see" if settings["model.form"] else suited) == suited
-            and settings["data.path"]
-        ):
+        name = config.suggest("model.name", "see" if config["model.form"] else suited)
+        if name == suited and config["data.path"]:
             dataset = dataclasses.replace(dataset, notes=(*dataset.notes, _REASONS[suited]))
-    if settings["model.name"] == "see":
-        settings.suggest("model.form", "signs" if signs else "numbers")
+    if config["model.name"] == "see":
+        config.suggest("model.form", "signs" if signs else "numbers")
     return dataset
 
 
-def _checked(settings: Settings, dataset: Dataset, alphabet: set[str]) -> Dataset:
+def _checked(config: Config, dataset: Dataset, alphabet: set[str]) -> Dataset:
     """Refuses training labels that the network could never give. Others get a note."""
-    kind, splits, notes = unit(settings["model.name"], settings["model.form"]), {}, []
-    limits = {key: settings[key] for key in _LIMITS}
+    kind, splits, notes = unit(config["model.name"], config["model.form"]), {}, []
+    limits = {key: config[key] for key in _LIMITS}
 
     def fault(text: str) -> tuple[str, bool] | None:
         """What is wrong with a text, and whether that is only its length."""
@@ -105,7 +137,7 @@ def _checked(settings: Settings, dataset: Dataset, alphabet: set[str]) -> Datase
     for name, split in dataset.splits.items():
         faults = {i: found for i, record in enumerate(split) if (found := fault(text_of(record)))}
         overlong = {i for i, (_, too_long) in faults.items() if too_long}
-        dropped = overlong if settings["data.drop_overlong"] else set()
+        dropped = overlong if config["data.drop_overlong"] else set()
         splits[name] = [record for i, record in enumerate(split) if i not in dropped]
         if dropped:
             notes.append(
@@ -147,31 +179,31 @@ def _by_words(dataset: Dataset, limits: Sequence[int]) -> list[Dataset]:
     return parts
 
 
-def with_filler(settings: Settings, levels: list[Dataset]) -> list[Dataset]:
+def prepend_synthetic_level(config: Config, levels: list[Dataset]) -> list[Dataset]:
     """The levels, after one of rendered text if they are a small set of lines."""
     real, last = levels, levels[-1]
-    if settings["model.name"] != "ctc":
+    if config["model.name"] != "ctc":
         return real
     texts = [text for record in last.splits["train"][:_SMALL_SET] if (text := text_of(record))]
     alphabet = "".join(sorted(set("".join(texts))))
-    files = [*fonts.shipped(), *(Path(file).expanduser() for file in settings["data.fonts"])]
-    wanted = len(last.splits["train"]) < _SMALL_SET and not settings["model.init_from"]
+    files = [*fonts.shipped(), *(Path(file).expanduser() for file in config["data.fonts"])]
+    wanted = len(last.splits["train"]) < _SMALL_SET and not config["model.init_from"]
     # Without this library Pillow neither joins nor reverses the scripts that need it.
     wanted &= bool(features.check("raqm")) or not tokenizer.runs_leftwards(alphabet)
-    if settings["data.rendered"] == 0 or not (wanted or settings["data.rendered"]):
-        settings.suggest("data.rendered", 0)
-        settings.refuse(("data.fonts",), "no text is rendered")
+    if config["data.rendered"] == 0 or not (wanted or config["data.rendered"]):
+        config.suggest("data.rendered", 0)
+        config.refuse(("data.fonts",), "no text is rendered")
         return real
     faces = {file: fonts.characters(file) & set(alphabet) for file in files}
     if lacking := min((set(alphabet) - {" "} - drawn for drawn in faces.values()), key=len):
         problem = (
             f"No font has all of the alphabet: the best lacks {min(lacking)!r}. See data.fonts."
         )
-        if settings.suggest("data.rendered", 0):
+        if config.suggest("data.rendered", 0):
             raise ConfigError(problem)
         return [*real[:-1], dataclasses.replace(last, notes=(*last.notes, problem))]
     typesetter = rendering.Typesetter(texts, alphabet, faces)
-    count = settings.suggest("data.rendered", _RENDERED)
+    count = config.suggest("data.rendered", _RENDERED)
     lines = [rendering.Rendered(0, index, typesetter) for index in range(count)]
     # It has no validation images, so that every score is of real ones.
     return (

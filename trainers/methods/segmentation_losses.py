@@ -5,9 +5,13 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import jax
+import numpy as np
 
+from input_pipelines.example import IGNORE
 from models.segmentation.losses import LOSSES
 from trainers.config import rules
+from trainers.config.config import Config
+from trainers.config.measurement import TrainingSet
 from trainers.errors import ConfigError
 
 EDGE = "edge"
@@ -46,6 +50,35 @@ class Term(NamedTuple):
         )
 
 
+def output_names(config: Config) -> list[str]:
+    model = config.model
+    own = len(model.head_widths) - 1 if model.name == "ppliteseg" else 0
+    names = ["main", *(f"aux{number + 1}" for number in range(own + len(model.aux_heads)))]
+    return [*names, EDGE] if model.edge_head else names
+
+
+def balanced_losses(config: Config, data: TrainingSet, floor: float, power: float) -> list[Any]:
+    """Cross-entropy on each output, with Dice on the main one. An edge head gets balanced BCE.
+
+    Rare classes count as much as common ones in mIoU, so a class with a `share` of the pixels
+    weighs `log(floor + share) ** -power`.
+    """
+    masks = (x.mask.ravel() for x in data.examples(100) if x.mask is not None)
+    pixels = np.sum([np.bincount(mask, minlength=IGNORE + 1) for mask in masks], axis=0)
+    pixels = pixels[: len(data.dataset.classes)]
+    weights = (np.log(floor + pixels / max(1, pixels.sum())) ** -power).round(1).tolist()
+    entropy = {"name": "cross_entropy", "class_weights": weights}
+    main = [entropy, {"name": "dice", "whole_batch": True}]
+    return by_output(
+        config, data, main, entropy, {"name": "bce", "target": "edges", "balance": True}
+    )
+
+
+def by_output(config: Config, data: TrainingSet, main: Any, auxiliary: Any, edge: Any) -> list[Any]:
+    """One of the three values for each of the network's outputs."""
+    return [{"main": main, EDGE: edge}.get(name, auxiliary) for name in output_names(config)]
+
+
 def build_terms(
     outputs: Sequence[str], losses: Sequence[Any], coefficients: Sequence[float], classes: int
 ) -> dict[str, Term]:
@@ -79,8 +112,8 @@ def _check(term: Term, output: str, classes: int) -> None:
         raise ConfigError(
             f"{place} needs the target {wanted!r}. Only model.edge_head predicts edges."
         )
-    for option in term.options.keys() - inspect.signature(LOSSES[term.loss]).parameters.keys():
-        raise ConfigError(f"{place} has no option {option}.")
+    if unknown := term.options.keys() - inspect.signature(LOSSES[term.loss]).parameters.keys():
+        raise ConfigError(f"{place} has no option {min(unknown)}.")
     if output == EDGE:
         classes = 1 if term.loss == "dice" else 2
     if len(term.options.get("class_weights", range(classes))) != classes:

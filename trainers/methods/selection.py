@@ -12,13 +12,14 @@ from input_pipelines.errors import DataError
 from input_pipelines.example import Example
 from input_pipelines.splitting.roles import own_splits
 from input_pipelines.transforms import warps
-from trainers.config.loading import Recipe, load_recipe, read_settings
+from trainers.config.files import ConfigFile, load_file
+from trainers.config.loading import read_config
 from trainers.config.values import Values, data_paths
 from trainers.data_sources import open_folders
 from trainers.data_splits import split_rule
 from trainers.errors import ConfigError
 from trainers.inference.batching import Inference
-from trainers.methods import defaults
+from trainers.methods import measurements
 from trainers.problems import recognition
 from trainers.reporting import console
 from trainers.saved_run import SavedRun
@@ -40,7 +41,7 @@ _MAX_DETR_OBJECTS = 50  # Half of its queries.
 
 
 class Choice(NamedTuple):
-    recipe: Recipe
+    file: ConfigFile
     reason: str
 
 
@@ -65,30 +66,28 @@ def choose(problem: str | None, overrides: Values) -> Choice:
     """The config for the data at `overrides["data.path"]`. Without a `problem` it is recognised."""
     problem, reason = problem_of(problem, overrides)
     console.say(f"Problem:  {problem}. {reason}")  # The trial below takes a while.
-    recipe, why = load_recipe(METHODS[problem]), "It is the method for this problem."
+    file, why = load_file(METHODS[problem]), "It is the method for this problem."
     if problem in ("detection", "instances"):
-        detector, why = _choose_detector(recipe, overrides)
+        detector, why = _choose_detector(file, overrides)
         if problem == "detection":
-            recipe = load_recipe(detector)
+            file = load_file(detector)
         else:
-            recipe = dataclasses.replace(
-                recipe, values=recipe.values | {"model.detector": detector}
-            )
-    return Choice(recipe, f"Method:   {recipe.name}. {why}")
+            file = file.with_values({"model.detector": detector})
+    return Choice(file, f"Method:   {file.name}. {why}")
 
 
-def _choose_detector(recipe: Recipe, overrides: Values) -> tuple[str, str]:
-    of_data = {key: x for key, x in overrides.items() if key in recipe.values}
-    settings = read_settings(recipe, of_data)
-    if any(settings.is_given(f"model.{key}") for key in ("name", "width", "pretrained")):
+def _choose_detector(file: ConfigFile, overrides: Values) -> tuple[str, str]:
+    declared = read_config(file, {}).declared
+    config = read_config(file, {key: x for key, x in overrides.items() if key in declared})
+    if config["model.name"] or config["model.pretrained"] is False:
         return "centernet", "Its network was set by hand, so DETR's COCO weights were not tried."
-    dataset = merged(own_splits(open_folders(settings), split_rule(settings)))
+    dataset = merged(own_splits(open_folders(config), split_rule(config)))
     examples = recognition.readable_examples(dataset.splits["train"], _TRIAL_IMAGES)
     listed = (getattr(x, "objects", None) for split in dataset.splits.values() for x in split)
     counts = [len(objects or ()) for objects in (*listed, *(x.objects for x in examples))]
     if (most := max(counts) if examples else 0) > _MAX_DETR_OBJECTS:
         return "centernet", f"With {most} objects in an image, DETR would run short of queries."
-    scores = _published_scores(examples, settings["train.compile_cache"]) if most else {}
+    scores = _published_scores(examples, config["train.compile_cache"]) if most else {}
     ap, recall = scores.get("ap", 0.0), scores.get("ar", 0.0)
     measured = (
         f"With classes ignored, the COCO detector has AP {ap:.2f} and recall {recall:.2f} on "
@@ -106,9 +105,9 @@ def _published_scores(examples: Sequence[Example], compile_cache: bool | str) ->
 
     `familiar` is how sure it typically is of some object besides the labelled ones.
     """
-    size = defaults.size_like(examples, _TRIAL_PIXELS)
+    size = measurements.size_like(examples, _TRIAL_PIXELS)
     small = {"data.image_size": size, "train.compile_cache": compile_cache}
-    run = SavedRun.published(load_recipe("detr"), "predict", small)
+    run = SavedRun.published(load_file("detr"), "predict", small)
     evaluator, inputs = run.task.evaluator(), [_letterboxed(x, size) for x in examples]
     outputs = Inference(run.task, run.mesh, 1, with_losses=False)(run.weights(), inputs)
     familiar = []

@@ -3,115 +3,122 @@
 The stages' names are part of the checkpoint format.
 """
 
-from collections.abc import Callable, Collection
-from typing import Any, NamedTuple
+import inspect
+import operator
+from collections.abc import Callable, Collection, Mapping
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import optax
 from jax.typing import ArrayLike
-from ml_collections import ConfigDict
 
+from trainers.config.spelling import did_you_mean
+from trainers.errors import ConfigError
 from trainers.optim import patterns
-from trainers.optim.options import options_for
 
 Stage = tuple[str, optax.GradientTransformation]
+Factory = Callable[..., optax.GradientTransformation]
+_REGISTERED: dict[str, Factory] = {}
 
 
-class Shared(NamedTuple):
-    """The stages that every optimizer has, and orders in its own way."""
+def register_optimizer(name: str, make: Factory) -> None:
+    """Offers `make(learning_rate, **optimizer.options)` as an `optimizer.name`.
 
-    decay: Stage
-    rate: Stage
-
-
-def sgd(
-    shared: Shared, *, momentum: float = 0.9, nesterov: bool = False, rate_in_velocity: bool = False
-) -> list[Stage]:
-    """With the rate in the velocity, a drop in the rate fades in and does not apply at once."""
-    velocity = ("velocity", optax.trace(momentum, nesterov))
-    if rate_in_velocity:
-        return [shared.decay, shared.rate, velocity]
-    return [shared.decay, velocity, shared.rate]
-
-
-def adam(
-    shared: Shared,
-    *,
-    betas: tuple[float, float] = (0.9, 0.999),
-    epsilon: float = 1e-8,
-    uncorrected_epsilon: bool = False,
-) -> list[Stage]:
-    """Weight decay joins the gradient, as an L2 penalty would."""
-    return [shared.decay, _moments(betas, epsilon, uncorrected_epsilon), shared.rate]
-
-
-def adamw(
-    shared: Shared,
-    *,
-    betas: tuple[float, float] = (0.9, 0.999),
-    epsilon: float = 1e-8,
-    uncorrected_epsilon: bool = False,
-) -> list[Stage]:
-    return [_moments(betas, epsilon, uncorrected_epsilon), shared.decay, shared.rate]
-
-
-def lamb(
-    shared: Shared, *, betas: tuple[float, float] = (0.9, 0.999), epsilon: float = 1e-6
-) -> list[Stage]:
-    trust = ("trust", optax.scale_by_trust_ratio())
-    return [_moments(betas, epsilon, False), shared.decay, trust, shared.rate]
-
-
-OPTIMIZERS: dict[str, Callable[..., list[Stage]]] = {
-    "sgd": sgd,
-    "adam": adam,
-    "adamw": adamw,
-    "lamb": lamb,
-}
-
-
-def _moments(betas: tuple[float, float], epsilon: float, uncorrected_epsilon: bool) -> Stage:
-    plain = optax.scale_by_adam(*betas, epsilon)
-
-    def update(grads: Any, state: Any, params: Any = None) -> tuple[Any, Any]:
-        # Adding epsilon before the bias correction equals adding this larger one after it.
-        larger = epsilon / jnp.sqrt(1 - betas[1] ** (state.count + 1))
-        return optax.scale_by_adam(*betas, larger).update(grads, state, params)
-
-    return "moments", plain._replace(update=update) if uncorrected_epsilon else plain
+    It is called at each step with that step's rate. Clipping, decoupled weight decay, the factors
+    on some tensors' rates and the EMA are added around it.
+    """
+    _REGISTERED[name] = make
 
 
 def make_optimizer(
-    config: ConfigDict, names: Collection[str], rate: ArrayLike, **changed: ArrayLike
+    options: Mapping[str, Any], names: Collection[str], rate: Any, **changed: ArrayLike
 ) -> optax.GradientTransformation:
-    """The chain for `config.optimizer` over the trainable tensors `names`, as it is at one step."""
-    now = dict(config) | changed
-    if config.betas:
-        now["betas"] = tuple(changed.get(f"beta{n + 1}", x) for n, x in enumerate(config.betas))
+    """The chain for the `optimizer` keys over the trainable tensors `names`, as it is at one step.
 
-    def multiplier(name: str) -> float:
-        pairs = config.rate_multipliers
-        return next((factor for pattern, factor in pairs if patterns.matches(name, [pattern])), 1.0)
+    `changed` are the settings that `schedule.others` has moved.
+    """
+    now = {**options, **changed}
+    decayed = [name for name in names if not patterns.matches(name, now["no_decay"])]
+    if not (options["weight_decay"] or "weight_decay" in changed):
+        decayed = []
 
-    def decay(updates: Any, params: Any) -> dict[str, jax.Array]:
-        decayed = [name for name in names if not patterns.matches(name, config.no_decay)]
-        return updates | {
-            name: updates[name] + now["weight_decay"] * params[name] for name in decayed
-        }
+    def decay(factor: ArrayLike) -> Stage:
+        def add(updates: Any, params: Any) -> dict[str, jax.Array]:
+            return updates | {name: updates[name] + factor * params[name] for name in decayed}
 
-    def descend(updates: Any, params: Any) -> dict[str, jax.Array]:
-        return {name: updates[name] * (-multiplier(name) * rate) for name in names}
+        return "decay", optax.stateless(add)
 
-    decays = config.weight_decay or "weight_decay" in changed
-    shared = Shared(
-        decay=("decay", optax.stateless(decay) if decays else optax.identity()),
-        rate=("rate", optax.stateless(descend)),
-    )
-    stages = []
-    if config.clip_value:
+    def scale(factor: ArrayLike) -> Stage:
+        def multiplier(name: str) -> float:
+            pairs = now["rate_multipliers"]
+            return next((x for pattern, x in pairs if patterns.matches(name, [pattern])), 1.0)
+
+        def multiply(updates: Any, params: Any) -> dict[str, jax.Array]:
+            return {name: updates[name] * (multiplier(name) * factor) for name in names}
+
+        return "rate", optax.stateless(multiply)
+
+    stages: list[Stage] = []
+    if options["clip_value"]:
         stages.append(("clip_value", optax.clip(now["clip_value"])))
-    if config.clip_norm:
+    if options["clip_norm"]:
         stages.append(("clip_norm", optax.clip_by_global_norm(now["clip_norm"])))
-    kind = OPTIMIZERS[config.name]
-    return optax.named_chain(*stages, *kind(shared, **options_for(kind, now)))
+    l2, descend = decay(now["weight_decay"]), scale(-rate)
+    velocity = ("velocity", optax.trace(now["momentum"], now["nesterov"]))
+    match now["name"]:
+        case "sgd" if now["rate_in_velocity"]:  # A drop in the rate then fades in.
+            stages += [l2, descend, velocity]
+        case "sgd":
+            stages += [l2, velocity, descend]
+        case "adam":
+            stages += [l2, _moments(now), descend]
+        case "adamw":
+            stages += [_moments(now), l2, descend]
+        case "lamb":
+            stages += [_moments(now), l2, ("trust", optax.scale_by_trust_ratio()), descend]
+        case name:
+            whole = _by_name(name, rate, dict(now["options"]))
+            stages += [("optimizer", whole), decay(-rate * now["weight_decay"]), scale(1.0)]
+    return optax.named_chain(*stages)
+
+
+def _moments(options: Mapping[str, Any]) -> Stage:
+    betas = [options.get(f"beta{n + 1}", beta) for n, beta in enumerate(options["betas"])]
+    plain = optax.scale_by_adam(*betas, options["epsilon"])
+
+    def update(grads: Any, state: Any, params: Any = None) -> tuple[Any, Any]:
+        # Adding epsilon before the bias correction equals adding this larger one after it.
+        larger = options["epsilon"] / jnp.sqrt(1 - betas[1] ** (state.count + 1))
+        return optax.scale_by_adam(*betas, larger).update(grads, state, params)
+
+    return "moments", plain._replace(update=update) if options["uncorrected_epsilon"] else plain
+
+
+def _by_name(name: str, rate: ArrayLike, options: dict[str, Any]) -> optax.GradientTransformation:
+    """A registered optimizer or one of optax's, without a weight decay of its own."""
+    try:
+        make = _REGISTERED.get(name) or operator.attrgetter(name)(optax)
+        parameters = inspect.signature(make).parameters
+    except (AttributeError, TypeError):
+        known = [*_REGISTERED, *dir(optax), *(f"contrib.{x}" for x in dir(optax.contrib))]
+        raise ConfigError(
+            f"optimizer.name: optax has no {name}.{did_you_mean(name, known)} "
+            "For an optimizer of your own, pass --import=MODULE."
+        ) from None
+    if "weight_decay" in parameters:
+        options = {"weight_decay": 0.0} | options
+    return make(learning_rate=rate, **options)
+
+
+def require_usable(options: Mapping[str, Any], params: Mapping[str, Any]) -> None:
+    """Raises for wrong options, or for an optimizer that needs more than gradients."""
+
+    def one_update(params: Any) -> Any:
+        optimizer = make_optimizer(options, params, jnp.ones(()))
+        return optimizer.update(params, optimizer.init(params), params)
+
+    try:
+        jax.eval_shape(one_update, params)
+    except TypeError as error:
+        raise ConfigError(f"optimizer.name={options['name']} cannot be used: {error}") from error

@@ -17,9 +17,10 @@ from input_pipelines.formats import registry
 from input_pipelines.predictions import Classification
 from input_pipelines.synthetic import single_shapes
 from trainers.config import rules
+from trainers.config.config import Config
 from trainers.config.keys import NOT_EXPORT, Key
-from trainers.config.settings import Settings
-from trainers.task import Found, Task, View
+from trainers.inference.findings import Findings
+from trainers.task import Task, View
 from trainers.visualization import draw_text
 
 _LISTED = 5  # Classes per image in `predictions.json`.
@@ -39,15 +40,17 @@ class ClassificationProblem(Task):
         """The network's input for an example."""
 
     @classmethod
-    def open_data(cls, settings: Settings) -> Dataset:
-        if settings["data.path"] is None:
+    def open_data(cls, config: Config) -> Dataset:
+        if config["data.path"] is None:
             return single_shapes.dataset()
         readers = registry.for_classes()
-        return formats.recognise(settings["data.path"], readers, settings["data.format"])
+        return formats.recognise(config["data.path"], readers, config["data.format"])
 
     def views(self, example: Example) -> list[View]:
+        if not self.config.test.flip:
+            return [self.view(example)]
         mirrored = dataclasses.replace(example, image=example.image[:, ::-1])
-        return [self.view(x) for x in (example, mirrored)[: 1 + self.config.test.flip]]
+        return [self.view(example), self.view(mirrored)]
 
     def merge(self, example: Example, views: Sequence[View], decoded: Sequence[Any]) -> Any:
         probabilities = np.mean(decoded, axis=0)
@@ -77,9 +80,9 @@ class ClassificationProblem(Task):
         sure = prediction.score >= (threshold or 0)
         return prediction if sure else dataclasses.replace(prediction, label=None, name=None)
 
-    def found(self, prediction: Classification, threshold: float | None) -> Found:
+    def findings(self, prediction: Classification, threshold: float | None) -> Findings:
         name = self.result(prediction, threshold).name
-        return Found([] if name is None else [name], prediction.score)
+        return Findings([] if name is None else [name], prediction.score)
 
     def review(self) -> ClassReview:
         return ClassReview(self.class_names)

@@ -14,11 +14,11 @@ from input_pipelines.example import Example, Objects, Sample
 from input_pipelines.formats import registry
 from input_pipelines.predictions import Detections
 from trainers.config import rules
+from trainers.config.config import Config
 from trainers.config.keys import NOT_EXPORT, Key, when
-from trainers.config.settings import Settings
 from trainers.errors import ConfigError
 from trainers.inference import nms
-from trainers.problems.objects import ObjectProblem, shown_score_key
+from trainers.problems.objects import ObjectProblem
 from trainers.problems.prelabels import PreLabels
 from trainers.visualization import draw_objects
 
@@ -29,10 +29,8 @@ class DetectionProblem(ObjectProblem):
     problem, score = "detection", "ap50"
     usual_threshold = 0.3
     config_keys: ClassVar[Sequence[Key]] = (
-        Key("eval.score", "ap", rules.optional(rules.one_of("ap", "ap50", "voc_ap", "voc07_ap")),
-            "The score that picks the best checkpoint. An older run's None means ap50.",
-            legacy=None),
-        shown_score_key(legacy=usual_threshold),
+        Key("eval.score", "ap", rules.one_of("ap", "ap50", "voc_ap", "voc07_ap"),
+            "The score that picks the best checkpoint."),
         Key("test.nms", "auto", rules.one_of("auto", "off", "soft", "plain"),
             "The kind of NMS; auto is soft for several views, else off.", commands=NOT_EXPORT),
         Key("test.nms_overlap", 0.5, rules.FRACTION, "The IoU above which plain NMS drops a box.",
@@ -40,8 +38,8 @@ class DetectionProblem(ObjectProblem):
     )  # fmt: skip
 
     @classmethod
-    def open_data(cls, settings: Settings) -> Dataset:
-        return cls.open_objects(settings, registry.for_boxes())
+    def open_data(cls, config: Config) -> Dataset:
+        return cls.open_objects(config, registry.for_boxes())
 
     def suppress(self, found: Detections, views: int) -> Detections:
         test = self.config.test

@@ -22,8 +22,9 @@ from input_pipelines.predictions import Grasps
 from input_pipelines.synthetic import grasp_scenes
 from input_pipelines.transforms import grasping
 from trainers.config import rules
+from trainers.config.config import Config
 from trainers.config.keys import INFERENCE, NOT_EXPORT, Key, unless
-from trainers.config.settings import Settings
+from trainers.inference.reading import ImageReader
 from trainers.task import Task
 from trainers.visualization import draw_grasps
 
@@ -35,6 +36,39 @@ _INTRINSICS = rules.row("(fx, fy, cx, cy)", *[rules.POSITIVE] * 2, *[rules.numbe
 
 def _read_intrinsics(value: Any) -> Any:
     return camera.read_intrinsics(Path(value).expanduser()) if isinstance(value, str) else value
+
+
+class GraspReader(ImageReader):
+    """Reads depth, colour or both, as `data.channels` says."""
+
+    @property
+    def _names(self) -> tuple[str, ...]:
+        return grasping.CHANNELS[self._config.data.channels]
+
+    def find(self, folder: Path) -> list[Path]:
+        found = files.find_files(folder, {*files.IMAGE_SUFFIXES, *depth.SUFFIXES})
+        return [path for path in found if depth.is_depth(path) == ("depth" in self._names)]
+
+    def read(self, name: str, path: Path) -> Example:
+        if "depth" not in self._names:
+            return super().read(name, path)
+        metres = depth.read(path)
+        colour = depth.colour_beside(path) if "image" in self._names else None
+        return depth.example(name, metres, colour)
+
+    def from_memory(self, name: str, pixels: Any) -> Example:
+        """From a depth array, or with colour from a dictionary of `depth` and `image`."""
+        given = pixels if isinstance(pixels, dict) else {self._names[0]: pixels}
+        if set(given) != set(self._names):
+            raise DataError(f"{name} must be a dictionary of {' and '.join(self._names)}.")
+        metres = depth.in_metres(np.asarray(given["depth"]), name) if "depth" in given else None
+        image = images.from_memory(given["image"], name) if "image" in given else None
+        return depth.joined(name, metres, image)
+
+    def picture(self, example: Example) -> np.ndarray:
+        if "image" in self._names or example.depth is None:
+            return example.image
+        return draw_grasps.shaded(example.depth)
 
 
 class GraspProblem(Task):
@@ -72,26 +106,28 @@ class GraspProblem(Task):
         """A sample's quality, angle in radians and opening from 0 to 1, each `[H, W]`, to draw."""
 
     @classmethod
-    def open_data(cls, settings: Settings) -> Dataset:
-        if settings["data.path"] is None:
-            dataset = grasp_scenes.dataset(
-                max(32, settings["data.short_side"] or grasp_scenes.SIDE)
-            )
+    def open_data(cls, config: Config) -> Dataset:
+        if config["data.path"] is None:
+            dataset = grasp_scenes.dataset(max(32, config["data.short_side"] or grasp_scenes.SIDE))
         else:
-            inputs = grasping.CHANNELS[settings["data.channels"]]
-            readers = registry.for_grasps(inputs, *(settings[key] for key in _GRASPNET_KEYS))
-            dataset = formats.recognise(settings["data.path"], readers, settings["data.format"])
+            inputs = grasping.CHANNELS[config["data.channels"]]
+            readers = registry.for_grasps(inputs, *(config[key] for key in _GRASPNET_KEYS))
+            dataset = formats.recognise(config["data.path"], readers, config["data.format"])
         if dataset.format != layouts.GRASPNET:
-            settings.refuse(_GRASPNET_KEYS, "the data are not in GraspNet's layout")
-        if dataset.held_out() or settings["data.val_split"] or not settings["eval.enabled"]:
-            settings.refuse(_FOLD_KEYS, "no part of the training images is set aside")
-        share, rotate, by = (settings[key] for key in _FOLD_KEYS)
+            config.refuse(_GRASPNET_KEYS, "the data are not in GraspNet's layout")
+        if dataset.held_out() or config["data.val_split"] or not config["eval.enabled"]:
+            config.refuse(_FOLD_KEYS, "no part of the training images is set aside")
+        share, rotate, by = (config[key] for key in _FOLD_KEYS)
         hold_out = functools.partial(folds.hold_out, share=share, rotate=rotate, by=by)
         return dataclasses.replace(dataset, hold_out=hold_out)
 
     @property
     def input_names(self) -> tuple[str, ...]:
         return grasping.CHANNELS[self.config.data.channels]
+
+    @property
+    def reader(self) -> GraspReader:
+        return GraspReader(self.config)
 
     def grasps(self, example: Example, found: np.ndarray, qualities: np.ndarray) -> Grasps:
         """A prediction from rows `[K, 4]` of x, y, angle and opening in the example's pixels."""
@@ -108,26 +144,6 @@ class GraspProblem(Task):
     def truth(self, example: Example) -> np.ndarray:
         return grasping.labels(example)
 
-    def find_inputs(self, folder: Path) -> list[Path]:
-        found = files.find_files(folder, {*files.IMAGE_SUFFIXES, *depth.SUFFIXES})
-        return [path for path in found if depth.is_depth(path) == ("depth" in self.input_names)]
-
-    def read_input(self, name: str, path: Path) -> Example:
-        if "depth" not in self.input_names:
-            return super().read_input(name, path)
-        metres = depth.read(path)
-        colour = depth.colour_beside(path) if "image" in self.input_names else None
-        return depth.example(name, metres, colour)
-
-    def input_from(self, name: str, pixels: Any) -> Example:
-        """From a depth array, or with colour from a dictionary of `depth` and `image`."""
-        given = pixels if isinstance(pixels, dict) else {self.input_names[0]: pixels}
-        if set(given) != set(self.input_names):
-            raise DataError(f"{name} must be a dictionary of {' and '.join(self.input_names)}.")
-        metres = depth.in_metres(np.asarray(given["depth"]), name) if "depth" in given else None
-        image = images.from_memory(given["image"], name) if "image" in given else None
-        return depth.joined(name, metres, image)
-
     def result(self, prediction: Grasps, threshold: float | None) -> Grasps:
         floor = self.config.test.min_quality if threshold is None else threshold
         names = ("centres", "angles", "openings", "qualities", "corners", "poses")
@@ -135,14 +151,9 @@ class GraspProblem(Task):
         kept = {name: x[prediction.qualities > floor] for name, x in lists.items()}
         return dataclasses.replace(prediction, **kept)
 
-    def draw_input(self, example: Example) -> np.ndarray:
-        if "image" in self.input_names or example.depth is None:
-            return example.image
-        return draw_grasps.shaded(example.depth)
-
     def draw_truth(self, example: Example) -> np.ndarray:
         [(sample, matrix)] = self.views(example)
-        picture, maps = self.draw_input(example), self.target_maps(sample)
+        picture, maps = self.reader.picture(example), self.target_maps(sample)
         return draw_grasps.panel(picture, self.truth(example), (), maps, matrix)
 
     def draw_sample(self, sample: Sample) -> np.ndarray:
@@ -151,7 +162,7 @@ class GraspProblem(Task):
         return draw_grasps.panel(picture, np.zeros((0, 4, 2)), (), maps, np.eye(2, 3))
 
     def draw(self, example: Example, prediction: Grasps, threshold: float | None) -> np.ndarray:
-        shown, picture = self.result(prediction, threshold), self.draw_input(example)
+        shown, picture = self.result(prediction, threshold), self.reader.picture(example)
         captions = [f"{quality:.2f}" for quality in shown.qualities]
         return draw_grasps.panel(picture, shown.corners, captions, shown.maps, shown.matrix)
 

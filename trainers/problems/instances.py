@@ -15,10 +15,10 @@ from input_pipelines.formats import registry
 from input_pipelines.predictions import Instances
 from input_pipelines.transforms import instances
 from trainers.config import rules
+from trainers.config.config import Config
 from trainers.config.keys import NOT_EXPORT, Key
-from trainers.config.settings import Settings
 from trainers.inference import nms
-from trainers.problems.objects import ObjectProblem, shown_score_key
+from trainers.problems.objects import ObjectProblem
 from trainers.visualization import draw_objects
 
 
@@ -28,19 +28,17 @@ class InstanceProblem(ObjectProblem):
     config_keys: ClassVar[Sequence[Key]] = (
         Key("data.class_name", "object", rules.TEXT,
             "The class of the objects in maps of instance ids.", text=True, commands=("pack",)),
-        Key("eval.score", "coco_ap", rules.optional(rules.one_of("coco_ap", "mask_ap50")),
-            "The score that picks the best checkpoint. An older run's None means mask_ap50.",
-            legacy=None),
-        shown_score_key(legacy=usual_threshold),
+        Key("eval.score", "coco_ap", rules.one_of("coco_ap", "mask_ap50"),
+            "The score that picks the best checkpoint."),
         Key("test.nms_overlap", 0.3, rules.SHARE,
             "The IoU of boxes from which NMS drops an instance.", commands=NOT_EXPORT),
     )  # fmt: skip
 
     @classmethod
-    def open_data(cls, settings: Settings) -> Dataset:
-        dataset = cls.open_objects(settings, registry.for_instances(settings["data.class_name"]))
-        if settings["data.class_name"] not in dict(dataset.classes):
-            settings.refuse(("data.class_name",), "these data name their own classes")
+    def open_data(cls, config: Config) -> Dataset:
+        dataset = cls.open_objects(config, registry.for_instances(config["data.class_name"]))
+        if config["data.class_name"] not in dict(dataset.classes):
+            config.refuse(("data.class_name",), "these data name their own classes")
         return dataset
 
     def suppress(self, found: Instances, views: int) -> Instances:

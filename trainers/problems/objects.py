@@ -10,29 +10,72 @@ from typing import Any, ClassVar
 import numpy as np
 
 from input_pipelines import formats, statistics
-from input_pipelines.dataset import Dataset, sample_examples
+from input_pipelines.dataset import Dataset
 from input_pipelines.disk import limits
 from input_pipelines.disk.scan import ExampleStats, stats_of
 from input_pipelines.errors import DataIssue
-from input_pipelines.example import Example, Objects, Record
+from input_pipelines.example import Example, Objects, Record, size_of
 from input_pipelines.formats.labelled import Labels
 from input_pipelines.loader import Transform
 from input_pipelines.predictions import Detections, Instances
 from input_pipelines.synthetic import scenes
 from input_pipelines.transforms import crops
 from trainers.config import rules
+from trainers.config.config import Config
 from trainers.config.keys import INFERENCE, NOT_EXPORT, Key
-from trainers.config.settings import Settings
+from trainers.config.measurement import Measured, TrainingSet, cropped_for_statistics
 from trainers.config.shared_keys import shared
 from trainers.distributed.mesh import Hardware
 from trainers.errors import ConfigError
 from trainers.inference import flips_and_scales, object_tiles, tiling
+from trainers.inference.findings import Findings
 from trainers.problems import object_sizes
 from trainers.problems.prelabels import PreLabels
 from trainers.reporting import console
-from trainers.task import Found, Task, View
+from trainers.task import Task, View
 
 _INPUT_SIDES = (512, 800)  # About the largest default input, on a CPU and on an accelerator.
+
+
+def _crop_size(config: Config, data: TrainingSet) -> int:
+    size = config.given.get("data.image_size")
+    if data.is_generated or (size and size != config.untouched["data.image_size"]):
+        return 0
+    return object_sizes.crop_side(data.examples(), _INPUT_SIDES[data.hardware.accelerated])
+
+
+def _window(config: Config, data: TrainingSet) -> tuple[int, int] | None:
+    side = config["data.crop_size"]
+    return (side, side) if side else None
+
+
+def object_counts(config: Config, data: TrainingSet) -> np.ndarray:
+    """The objects in each image of any split, or in each window under `data.crop_size`."""
+    if data.is_generated:
+        return np.array([scenes.MAX_OBJECTS])
+    return _counts(data.dataset, config["data.crop_size"])
+
+
+def _counts(dataset: Dataset, crop: int) -> np.ndarray:
+    records = (x for split in dataset.splits.values() for x in cropped_for_statistics(split, crop))
+    return np.array(list(map(_count_objects, records)))
+
+
+def _max_objects(config: Config, data: TrainingSet) -> int:
+    return -(-int(object_counts(config, data).max()) // 8) * 8
+
+
+def _max_detections(config: Config, data: TrainingSet) -> int:
+    return _detections_for(int(object_counts(config, data).max()))
+
+
+_CROP = ("data.crop_size",)
+IMAGE_SIZE = shared("data.image_size", commands=INFERENCE, follows=(*_CROP, "data.by_orientation"))
+MAX_DETECTIONS = Key(
+    "test.max_detections", Measured(_max_detections), rules.whole(),
+    "Objects per image; by default 100, or more for crowded data.", commands=INFERENCE,
+    follows=_CROP,
+)  # fmt: skip
 
 
 class ObjectProblem(Task):
@@ -43,18 +86,21 @@ class ObjectProblem(Task):
     #: The least score that is shown, for weights that have not been scored.
     usual_threshold: ClassVar[float]
     config_keys: ClassVar[Sequence[Key]] = (
-        shared("data.image_size", commands=INFERENCE),
-        Key("data.max_objects", None, rules.whole(1, 5 * limits.OBJECTS),
-            "Slots per image; by default the most needed."),
-        Key("test.max_detections", None, rules.whole(),
-            "Objects per image; by default 100, or more for crowded data.", commands=INFERENCE),
+        IMAGE_SIZE,
+        Key("data.max_objects", Measured(_max_objects), rules.whole(1, 5 * limits.OBJECTS),
+            "Slots per image; by default the most needed.", follows=_CROP),
+        MAX_DETECTIONS,
         Key("test.scales", (1.0,), rules.many(rules.POSITIVE, least=1),
             "Pool the objects found at these scales.", commands=NOT_EXPORT),
         Key("test.flip", False, rules.FLAG, "Also use the mirror image.", commands=NOT_EXPORT),
-        Key("data.crop_size", None, rules.whole(0),
+        Key("data.crop_size", Measured(_crop_size), rules.whole(0),
             "Train on square windows of this side, or with 0 on whole images; by default windows "
-            "if the objects would otherwise shrink too far.", legacy=0),
-        *tiling.KEYS,
+            "if the objects would otherwise shrink too far.", follows=("data.image_size",)),
+        dataclasses.replace(tiling.WINDOW, default=_window, follows=_CROP),
+        tiling.STRIDE,
+        Key("test.shown_score", None, rules.FRACTION,
+            "The least score of an object that is drawn or written; by default the best F1's.",
+            commands=NOT_EXPORT),
     )  # fmt: skip
     label_stats = staticmethod(statistics.of_boxes)
 
@@ -77,28 +123,24 @@ class ObjectProblem(Task):
         return next(choice for choice in choices if choice is not None)
 
     @classmethod
-    def open_objects(cls, settings: Settings, readers: Mapping[str, formats.Reader]) -> Dataset:
-        if settings["data.path"] is not None:
-            return formats.recognise(settings["data.path"], readers, settings["data.format"])
-        return scenes.dataset(settings.suggest_size((128, 128)))
+    def open_objects(cls, config: Config, readers: Mapping[str, formats.Reader]) -> Dataset:
+        if config["data.path"] is not None:
+            return formats.recognise(config["data.path"], readers, config["data.format"])
+        return scenes.dataset(config["data.image_size"] or (128, 128))
 
     @classmethod
-    def as_trained_on(cls, settings: Settings, dataset: Dataset, hardware: Hardware) -> Dataset:
-        train, side = dataset.splits["train"], 0
-        if (
-            settings["data.crop_size"] is settings["data.image_size"] is None
-            and settings["data.path"]
-        ):
-            affordable = _INPUT_SIDES[hardware.accelerated]
-            side = object_sizes.crop_side(sample_examples(train), affordable)
-        if not (side := settings.suggest("data.crop_size", side)):
-            return dataset
-        settings.suggest("test.window", (side, side))
-        windows: dict[str, Sequence[Record]] = {
-            name: [crops.CroppedRecord(record, side) for record in records]
-            for name, records in dataset.splits.items()
-        }
-        return dataclasses.replace(dataset, splits=windows)
+    def suggest(cls, config: Config, dataset: Dataset, hardware: Hardware) -> None:
+        if dataset.format == "generated":
+            return
+        if not any(map(_count_objects, dataset.splits["train"])):
+            raise ConfigError(f"The training images in {dataset.source} have no labelled objects.")
+        if "data.max_objects" in config.given:
+            _warn_of_overflow(config, dataset)
+
+    def bucket(self, record: Record) -> int:
+        """Upright images make batches of their own, under `data.by_orientation`."""
+        width, height = size_of(record) if self.config.get("data.by_orientation") else (0, 0)
+        return int(height > width)
 
     def training_transform(self) -> Transform:
         side = self.config.data.crop_size
@@ -108,29 +150,8 @@ class ObjectProblem(Task):
         data = self.config.data
         return object_sizes.too_small(source, stats, data.image_size, data.crop_size)
 
-    @classmethod
-    def suggest_slots(cls, settings: Settings, dataset: Dataset) -> int:
-        """Makes room for the objects of the fullest image of any split, and returns how many."""
-        if settings["data.path"] is None:
-            counts = np.array([scenes.MAX_OBJECTS])
-        else:
-            by_split = {name: list(map(_count_objects, x)) for name, x in dataset.splits.items()}
-            if not any(by_split["train"]):
-                message = f"The training images in {dataset.source} have no labelled objects."
-                raise ConfigError(message)
-            counts = np.array(list(itertools.chain(*by_split.values())))
-        most = int(counts.max())
-        if most > (slots := settings.suggest("data.max_objects", -(-most // 8) * 8)):
-            console.warn(
-                f"{np.maximum(counts - slots, 0).sum()} objects in {(counts > slots).sum()} images "
-                f"are past data.max_objects={slots}, and are left out. {most} would hold them all."
-            )
-        settings.suggest("test.max_detections", _detections_for(most))
-        return most
-
     def limits_for(self, records: Sequence[Record]) -> dict[str, int]:
-        if side := self.config.data.crop_size:
-            records = [crops.CroppedRecord(record, side) for record in records]
+        records = cropped_for_statistics(records, self.config.data.crop_size)
         return {"test.max_detections": _detections_for(max(map(_count_objects, records)))}
 
     @property
@@ -168,9 +189,9 @@ class ObjectProblem(Task):
             return found[0]
         return _best(object_tiles.joined(found, windows, example.image.shape[:2]), limits.OBJECTS)
 
-    def found(self, prediction: Detections, threshold: float | None) -> Found:
+    def findings(self, prediction: Detections, threshold: float | None) -> Findings:
         names = self.confident(prediction, threshold).names
-        return Found(
+        return Findings(
             names, float(prediction.scores.max(initial=0)), len(names) >= self.max_detections
         )
 
@@ -233,6 +254,15 @@ def _count_objects(record: Record) -> int:
     return stats_of(record).objects if hasattr(record, "stats") else len(record.load().objects)
 
 
+def _warn_of_overflow(config: Config, dataset: Dataset) -> None:
+    counts, slots = _counts(dataset, config["data.crop_size"]), config["data.max_objects"]
+    if (most := counts.max()) > slots:
+        console.warn(
+            f"{np.maximum(counts - slots, 0).sum()} objects in {(counts > slots).sum()} images "
+            f"are past data.max_objects={slots}, and are left out. {most} would hold them all."
+        )
+
+
 def _detections_for(objects: int) -> int:
     """COCO's 100, or for more objects a quarter more than their number, for false alarms."""
     return 100 if objects <= 100 else -(-objects // 80) * 100
@@ -240,8 +270,3 @@ def _detections_for(objects: int) -> int:
 
 def _best(found: Detections, count: int) -> Detections:
     return found.select(np.argsort(-found.scores, kind="stable")[:count])
-
-
-def shown_score_key(legacy: float) -> Key:
-    text = "The least score of an object that is drawn or written; by default that of the best F1."
-    return Key("test.shown_score", None, rules.FRACTION, text, commands=NOT_EXPORT, legacy=legacy)

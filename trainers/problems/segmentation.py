@@ -20,13 +20,14 @@ from input_pipelines.predictions import Segmentation
 from input_pipelines.synthetic import scenes
 from input_pipelines.transforms.segmentation import ResizeRule
 from trainers.config import rules
+from trainers.config.config import Config
 from trainers.config.keys import NOT_EXPORT, Key
-from trainers.config.settings import Settings
 from trainers.errors import ConfigError
 from trainers.inference import tiling
+from trainers.inference.findings import Findings
 from trainers.problems.prelabels import PreLabels
 from trainers.runs import storage
-from trainers.task import Found, Task, View
+from trainers.task import Task, View
 from trainers.visualization import draw_masks
 
 
@@ -41,7 +42,7 @@ class SegmentationProblem(Task):
             "Average the logits at these scales.", commands=NOT_EXPORT),
         Key("test.flip", False, rules.FLAG, "Also use the mirror image.", commands=NOT_EXPORT),
         Key("test.flip_vertical", False, rules.FLAG, "Also flip up-down.", commands=NOT_EXPORT),
-        *tiling.KEYS,
+        tiling.WINDOW, tiling.STRIDE,
     )  # fmt: skip
     label_stats = staticmethod(statistics.of_mask)
 
@@ -51,20 +52,20 @@ class SegmentationProblem(Task):
         """The size at which the network sees an image."""
 
     @classmethod
-    def open_data(cls, settings: Settings) -> Dataset:
-        if settings["data.path"] is None:
-            settings.refuse(("data.classes",), "the images are generated")
-            return scenes.dataset(settings.suggest_size((96, 96)), with_background=True)
-        names, path = settings["data.classes"], Path(settings["data.path"])
-        inherited = "data.path" in settings.overrides and "data.classes" not in settings.overrides
+    def open_data(cls, config: Config) -> Dataset:
+        if config["data.path"] is None:
+            config.refuse(("data.classes",), "the images are generated")
+            return scenes.dataset(config["data.image_size"] or (96, 96), with_background=True)
+        names, path = config["data.classes"], Path(config["data.path"])
+        inherited = "data.path" in config.flags and "data.classes" not in config.flags
         if inherited and path.is_dir() and class_files.find(path):
             names = None  # Names given for another folder yield to this one's own.
-        readers = registry.for_class_masks(names, settings["data.format"])
-        return formats.recognise(settings["data.path"], readers, settings["data.format"])
+        readers = registry.for_class_masks(names, config["data.format"])
+        return formats.recognise(config["data.path"], readers, config["data.format"])
 
     @classmethod
-    def check(cls, settings: Settings) -> None:
-        tiling.require_stride_within(settings["test.window"], settings["test.stride"])
+    def check(cls, config: Config) -> None:
+        tiling.require_stride_within(config["test.window"], config["test.stride"])
 
     def views(self, example: Example) -> list[View]:
         tiles = tiling.Tiling(self.resize_rule, **self.config.test).cut(example)
@@ -97,9 +98,9 @@ class SegmentationProblem(Task):
             raise ConfigError("--threshold has no effect: every pixel gets its likeliest class.")
         return prediction
 
-    def found(self, prediction: Segmentation, threshold: float | None) -> Found:
+    def findings(self, prediction: Segmentation, threshold: float | None) -> Findings:
         present = np.flatnonzero(np.bincount(prediction.mask.ravel()))
-        return Found([self.class_names[label] for label in present])
+        return Findings([self.class_names[label] for label in present])
 
     def prelabels(self, format: str, folder: Path) -> PreLabels:
         def labels_of(example: Example, prediction: Segmentation, _: float | None) -> Labels:

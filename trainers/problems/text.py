@@ -19,8 +19,8 @@ from input_pipelines.formats.text import fsns
 from input_pipelines.predictions import Text
 from input_pipelines.synthetic import text_scenes
 from trainers.config import rules
+from trainers.config.config import Config
 from trainers.config.keys import Key
-from trainers.config.settings import Settings
 from trainers.errors import ConfigError
 from trainers.task import Task
 from trainers.visualization import draw_text
@@ -44,18 +44,18 @@ class TextProblem(Task):
         """The text that the regions spell together."""
 
     @classmethod
-    def open_data(cls, settings: Settings) -> Dataset:
-        if settings["data.rename"]:
+    def open_data(cls, config: Config) -> Dataset:
+        if config["data.rename"]:
             raise ConfigError("data.rename is for classes, and texts have none.")
-        if settings["data.path"] is None:
+        if config["data.path"] is None:
             dataset = text_scenes.dataset()
         else:
-            extra = "extra" in (settings["data.train_split"], settings["data.val_split"])
-            readers = registry.for_text(settings["data.char_map"], extra)
-            dataset = formats.recognise(settings["data.path"], readers, settings["data.format"])
+            extra = "extra" in (config["data.train_split"], config["data.val_split"])
+            readers = registry.for_text(config["data.char_map"], extra)
+            dataset = formats.recognise(config["data.path"], readers, config["data.format"])
         if dataset.format != "SEE":
-            settings.refuse(("data.char_map",), "the data are not SEE's ground-truth files")
-        if given := settings["data.alphabet"]:
+            config.refuse(("data.char_map",), "the data are not SEE's ground-truth files")
+        if given := config["data.alphabet"]:
             return dataclasses.replace(dataset, classes=alphabet(given))
         if not dataset.classes:
             raise DataError(f"All the texts in {dataset.source} are empty.")

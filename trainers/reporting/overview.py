@@ -27,7 +27,8 @@ def introduction(experiment: Experiment) -> str:
     params = experiment.state_shapes.weights.params
     frozen = count(params) - count(experiment.step.trainable(params))
     hardware = experiment.mesh.hardware()
-    derived = " ".join(f"{k}={x}".replace(" ", "") for k, x in experiment.settings.derived.items())
+    computed = (name for name in config if name in config.derived and config[name] is not None)
+    derived = " ".join(f"{name}={config[name]}".replace(" ", "") for name in computed)
     wrapper = textwrap.TextWrapper(100, "Derived:  ", " " * 10, break_on_hyphens=False)
     lines = [config.description] if config.description else []
     classes = f"; {len(names)} classes ({shown})" if names else ""
@@ -38,10 +39,13 @@ def introduction(experiment: Experiment) -> str:
             lines.append(f"Level {number}:  {level.source}, {len(level.splits['train']):,} train")
     size = f"{count(params):,} parameters" + (f", {frozen:,} of them frozen" if frozen else "")
     lines.append(f"Model:    {config.task} {config.model.name}, {size}")
-    lines += [
-        *([_cache_line(experiment)] if experiment.caches_features else []),
-        f"Devices:  {hardware.devices} {hardware.platform} on {jax.process_count()} host(s)",
-    ]
+    if config.recipe:
+        lines.append(f"Recipe:   {config.recipe}")
+    if experiment.caches_features:
+        lines.append(_cache_line(experiment))
+    lines.append(
+        f"Devices:  {hardware.devices} {hardware.platform} on {jax.process_count()} host(s)"
+    )
     return "\n".join(lines + wrapper.wrap(derived))
 
 
@@ -50,8 +54,8 @@ def _cache_line(experiment: Experiment) -> str:
     views = math.ceil(train.steps / train.view_repeats) * train.batch_size
     size = feature_cache.window(experiment) * feature_cache.batch_bytes(experiment)
     return (
-        f"Features: of {views:,} augmented views, computed as the steps reach them and used about "
-        f"{train.view_repeats} times each; at most {math.ceil(size / 2**20):,} MB are kept"
+        f"Features: of {views:,} augmented views, each used about {train.view_repeats} times; "
+        f"the feature cache holds up to {math.ceil(size / 2**20):,} MB"
     )
 
 

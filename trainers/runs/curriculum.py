@@ -3,8 +3,7 @@
 import math
 from collections.abc import Mapping
 
-from ml_collections import ConfigDict
-
+from trainers.config.config import Config
 from trainers.runs.intervals import Intervals
 from trainers.runs.progress import Progress
 
@@ -18,7 +17,7 @@ def has_settled(losses: list[float], window: int, tolerance: float) -> bool:
 class Curriculum:
     """Decides level changes and early stops from `Progress` alone, so resuming changes none."""
 
-    def __init__(self, config: ConfigDict, levels: int, score: str) -> None:
+    def __init__(self, config: Config, levels: int, score: str) -> None:
         self._config, self._levels, self._score = config, levels, score
 
     def has_next(self, progress: Progress) -> bool:

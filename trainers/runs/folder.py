@@ -9,12 +9,11 @@ import safetensors.numpy
 from etils import epath
 
 from input_pipelines.dataset import Category
-from input_pipelines.disk import files
 from input_pipelines.disk.fingerprint import Fingerprint
 from input_pipelines.splitting.history import SeenImages
 from trainers.config.values import Values, flatten, nest
 from trainers.errors import ConfigError
-from trainers.runs import storage
+from trainers.runs import migration, storage
 from trainers.runs.lock import Lock
 
 FORMAT_VERSION = 3
@@ -26,7 +25,7 @@ class RunRecord:
 
     values: Values
     classes: tuple[Category, ...]
-    about: dict[str, Any]  # What was derived, versions, command line and the like.
+    about: dict[str, Any]  # The values' sources, versions, command line and the like.
 
     @classmethod
     def from_json(cls, saved: Any, source: object) -> "RunRecord":
@@ -41,11 +40,7 @@ class RunRecord:
                 f"{source} has format {version}, from a newer Foveal. Upgrade to open it."
             )
         classes = tuple(Category(**category) for category in saved.pop("classes"))
-        tidied = tuple(Category(files.tidy_name(name), id) for name, id in classes)
-        # Readers now tidy names. A text's characters stay, and so do names that would merge.
-        if all(len(name) > 1 for name, _ in classes) and len(dict(tidied)) == len(classes):
-            classes = tidied
-        return cls(flatten(saved.pop("config")), classes, saved)
+        return cls(*migration.migrate(version, flatten(saved.pop("config")), classes, saved))
 
     def to_json(self) -> dict[str, Any]:
         return {

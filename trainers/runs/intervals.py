@@ -1,12 +1,12 @@
 """The steps after which a run logs, evaluates and saves a checkpoint."""
 
-from ml_collections import ConfigDict
+from trainers.config.config import Config
 
 
 class Intervals:
     """Says what is due after a step, from the step alone, so resuming shifts nothing."""
 
-    def __init__(self, config: ConfigDict) -> None:
+    def __init__(self, config: Config) -> None:
         self._config = config
         self.last = config.train.steps
 

@@ -6,8 +6,7 @@ from collections.abc import Sequence
 from input_pipelines.dataset import Dataset
 from input_pipelines.disk import fingerprint
 from trainers.config import changes
-from trainers.config.loading import Recipe
-from trainers.config.values import Values
+from trainers.config.files import ConfigFile
 from trainers.errors import ConfigError
 from trainers.experiment import Experiment
 from trainers.reporting import console, metrics_log
@@ -45,18 +44,12 @@ class Origin:
         self.checkpoint.copy_to(folder.checkpoints)
 
 
-def recipe_of(workdir: str, overrides: Values) -> tuple[Recipe, Values]:
-    """The config of the run in `workdir`, and the `overrides` with its length."""
+def file_of(workdir: str) -> ConfigFile:
+    """The config of the run in `workdir`."""
     if (record := RunFolder(workdir).record()) is None:
         raise ConfigError(f"{workdir} holds no run to resume. Give a data folder or a --config.")
-    # As a flag, the length does not stretch the schedule, whose times are in steps already.
-    unit = "train.steps" if record.values["train.epochs"] is None else "train.epochs"
-    length = (
-        {} if overrides.keys() & {"train.steps", "train.epochs"} else {unit: record.values[unit]}
-    )
-    values = record.values | dict.fromkeys(("train.steps", "train.epochs"))
-    values |= {"data.workers": None} if "data.workers" in record.about["derived"] else {}
-    return Recipe(record.values["task"], values), length | overrides
+    is_the_machines = record.about["sources"].get("data.workers") != "user"
+    return ConfigFile.of_run(record.values | ({"data.workers": None} if is_the_machines else {}))
 
 
 def require_same_data(
@@ -81,11 +74,13 @@ def require_same_data(
 
 def announce_changes(experiment: Experiment, folder: RunFolder | None) -> None:
     """Lists the config's differences. Within one `folder`, those that alter the run are refused."""
-    values, saved = experiment.settings.values, experiment.settings.saved
+    values, saved = experiment.config, experiment.config.saved
     if folder is not None:
-        changes.require_resumable(experiment.settings, experiment.stretched, str(folder))
-    for line in changes.differences(experiment.settings).values():
+        changes.require_resumable(experiment.config, experiment.stretched, str(folder))
+    for line in changes.differences(experiment.config).values():
         console.say(f"Changed: {line}")
+    for line in changes.outdated(experiment.config):
+        console.say(f"The run keeps {line}.")
     restarts = values["schedule.restarts"]
     if restarts and restarts != saved["schedule.restarts"]:
         console.say(f"From step {restarts[-1]}, the rate decays anew from half of its peak.")

@@ -11,8 +11,8 @@ def read(root, images, table=None):
         folders.save_image(root / name, np.full((8, 8, 3), number, np.uint8))
     if table:
         (root / "labels.csv").write_bytes(table.encode())
-    settings = jobs.settings("classification", {"data.path": str(root)})
-    return find_task("classification").open_data(settings)
+    config = jobs.settings("classification", {"data.path": str(root)})
+    return find_task("classification").open_data(config)
 
 
 def listed(dataset):

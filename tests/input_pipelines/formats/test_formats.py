@@ -20,8 +20,8 @@ from trainers.methods import find_task
 
 
 def opened(task, root, **overrides):
-    settings = jobs.settings(task, {"data.path": str(root)} | overrides)
-    return find_task(task).open_data(settings)
+    config = jobs.settings(task, {"data.path": str(root)} | overrides)
+    return find_task(task).open_data(config)
 
 
 def examples(dataset):
@@ -264,7 +264,7 @@ FUZZED = {
 def test_damaged_labels_give_a_result_or_a_clear_error(kind, tmp_path):
     task, write = FUZZED[kind]
     write(root := tmp_path / "deep/set")
-    settings, refused = jobs.settings(task, {"data.path": str(root)}), 0
+    config, refused = jobs.settings(task, {"data.path": str(root)}), 0
     for file in (
         path for path in root.rglob("*") if path.suffix in (".xml", ".json", ".txt", ".yaml")
     ):
@@ -273,7 +273,7 @@ def test_damaged_labels_give_a_result_or_a_clear_error(kind, tmp_path):
             file.write_bytes(data)
             refused += 1
             with contextlib.suppress(DataError):
-                for records in find_task(task).open_data(settings).splits.values():
+                for records in find_task(task).open_data(config).splits.values():
                     assert all(x.load().image.size and x.digest(99) >= 0 for x in records)
                 refused -= 1
         file.write_bytes(clean)

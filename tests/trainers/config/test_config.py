@@ -4,10 +4,8 @@ import pytest
 from configs.base import base_config
 from tests.support import jobs
 from tests.support.toy_task import TRAIN_SIZE
-from trainers.config import rules
-from trainers.config.keys import Key
-from trainers.config.loading import Recipe, load_recipe, read_settings
-from trainers.config.settings import Settings
+from trainers.config.files import load_file
+from trainers.config.loading import read_config
 from trainers.data_splits import training_data
 from trainers.distributed import backend, hosts
 from trainers.experiment import Experiment
@@ -21,8 +19,10 @@ from trainers.experiment import Experiment
         ("--config.trian.batch_size=5", "Did you mean train.batch_size?"),
         ("--config.train.steps=many", "train.steps must be a whole number"),
         ("--config.train.steps=0", "from 1 up"),
-        ("--config.optimizer.name=adagrad", "one of sgd, adam, adamw, lamb"),
-        ("--config.optimizer.momentum=0.8", "no effect, because optimizer.name is adamw"),
+        ("--config.optimizer.name=loin", "Did you mean lion?"),
+        ("--config.optimizer.name=lbfgs", "lbfgs cannot be used"),
+        ("--config.recipe=fast", "recipe must be one of generated, cpu"),
+        ("--config.optimizer.momentum=0.8", "no effect unless optimizer.name is sgd"),
         ("--config.schedule.name=multistep", "needs schedule.milestones"),
         ("--config.train.loss_scale=128", "not float16"),
         ("--config.train.all_reduce_mb=32", "no GPU"),
@@ -36,7 +36,7 @@ from trainers.experiment import Experiment
         ("--config.optimizer.freeze=['backbone/stm']", "Did you mean backbone/stem?"),
         ("--config.model.pretrained=True", "need model.width=64"),
         ("--config.model.init_from=nowhere", "nowhere does not exist"),
-        ("--config.model.mindspore_wiring=True", "is resnet18, not hourglass104"),
+        ("--config.model.mindspore_wiring=True", "Add --config.model.name=hourglass104"),
         ("--config=centrenet", "Did you mean centernet?"),
         ("--config=centernet:nope", "preset"),
         ("--coordinator=127.0.0.1:1", "go together"),
@@ -56,10 +56,8 @@ def test_misspelt_flag_names_the_nearest(capsys):
 
 
 def resolve(in_file, overrides):
-    settings = read_settings(
-        Recipe("toy", load_recipe(jobs.TOY_CONFIG).values | in_file), overrides
-    )
-    return Experiment.make(settings, training_data(settings)).config
+    config = read_config(load_file(jobs.TOY_CONFIG).with_values(in_file), overrides)
+    return Experiment.make(config, training_data(config)).config
 
 
 RECIPE = {
@@ -88,7 +86,7 @@ def test_steps_override_rescales_the_recipe(overrides, steps, milestones, warmup
 
 
 def test_misspelt_key_in_a_file_is_refused():
-    with pytest.raises(ValueError, match=r"Nothing reads the config key train\.bach_size"):
+    with pytest.raises(ValueError, match=r"The config has no key train\.bach_size"):
         resolve({"train.bach_size": 4}, {})
 
 
@@ -117,22 +115,11 @@ def test_only_a_launch_of_several_tasks_joins_a_cluster(tasks, joins, monkeypatc
     assert bool(calls) == joins
 
 
-def test_a_new_key_or_default_leaves_old_runs_and_config_files_as_they_were():
-    keys = {"zoom": Key("zoom", 2, rules.whole(), "", legacy=1)}
-    assert Settings({}, {}, keys)["zoom"] == 1
-    for overrides, saved, expected in [({}, {}, 1), ({}, {"zoom": 2}, 2), ({"zoom": 2}, {}, 2)]:
-        settings = Settings({"zoom": 2}, overrides, keys)
-        settings.resume(saved)
-        assert settings["zoom"] == expected
-
-
-def test_a_key_without_effect_in_a_file_is_named(capsys):
-    resolve({}, {})
-    assert not capsys.readouterr().err
-    resolve({"train.loss_scale": 128, "curriculum.window": 9}, {})
-    warnings = capsys.readouterr().err
-    assert "train.loss_scale would have no effect" in warnings
-    assert "curriculum.window would have no effect" in warnings
+@pytest.mark.parametrize("values", [{"train.loss_scale": 128}, {"curriculum.window": 9}], ids=str)
+def test_a_key_without_effect_is_refused_in_a_file_as_in_a_flag(values):
+    for in_file, flags in ((values, {}), ({}, values)):
+        with pytest.raises(ValueError, match=f"{next(iter(values))} would have no effect"):
+            resolve(in_file, flags)
 
 
 def test_fetch_refuses_a_mistyped_key(capsys):

@@ -4,7 +4,7 @@ import pytest
 from input_pipelines.example import Example, Objects
 from tests.support import jobs
 from trainers import initialization
-from trainers.config.loading import load_recipe
+from trainers.config.files import load_file
 from trainers.inference.batching import Inference
 from trainers.saved_run import SavedRun
 
@@ -31,7 +31,7 @@ def test_mixed_shapes_come_back_once_in_order_with_the_same_results():
 @pytest.mark.parametrize("task", ["detr", "mask_detr", "centernet", "fcis", "segmentation"])
 def test_images_of_many_sizes_give_few_shapes_to_compile(task):
     if task == "detr":
-        model = SavedRun.published(load_recipe(task), "predict").task
+        model = SavedRun.published(load_file(task), "predict").task
     else:
         model = jobs.experiment(task).task
     sizes = np.random.default_rng(0).integers(100, 900, (60, 2))

@@ -8,26 +8,17 @@ from input_pipelines.example import Example, Objects
 from models.mask_head.loss import mask_targets
 from models.mask_head.regions import widened
 from tests.support import folders, jobs
-from trainers.config.loading import load_recipe, read_settings
-from trainers.config.values import to_config
-from trainers.distributed.mesh import Hardware
+from trainers.config.files import load_file
 from trainers.errors import ConfigError
-from trainers.methods import find_task
+from trainers.saved_run import SavedRun
 
 
 def published(overrides=None):
-    settings, kind = read_settings(load_recipe("detr"), overrides or {}), find_task("detr")
-    classes = kind.published(settings)
-    kind.check(settings)
-    return kind(to_config(settings.values), classes)
+    return SavedRun.published(load_file("detr"), "predict", overrides).task
 
 
 def suggested(task, folder, overrides=None, platform="cpu"):
-    settings = read_settings(load_recipe(task), {"data.path": str(folder)} | (overrides or {}))
-    kind = find_task(task)
-    kind.suggest(settings, jobs.levels(settings)[-1], Hardware(platform, 1))
-    kind.check(settings)
-    return settings
+    return jobs.resolved(task, {"data.path": str(folder)} | (overrides or {}), platform)
 
 
 def test_the_published_model_sees_800_by_1333_on_few_canvases():

@@ -13,13 +13,13 @@ from models.fcis import targets
 from models.fcis.loss import Loss
 from models.fcis.network import ScoreMaps
 from tests.support import folders, jobs
-from trainers.config.loading import load_recipe
+from trainers.config.files import load_file
 from trainers.optim.schedules import make_schedule
 from trainers.reporting import overview
 
 
 def test_the_sbd_recipe():
-    experiment = dry_run(load_recipe("fcis:sbd"), {})
+    experiment = dry_run(load_file("fcis:sbd"), {})
     params = experiment.state_shapes.weights.params
     assert overview.count(params) == 51_856_392
     assert overview.count(experiment.step.trainable(params)) == 51_528_648

@@ -10,7 +10,7 @@ from input_pipelines.grasping import depth, rectangles
 from input_pipelines.synthetic import grasp_scenes
 from models.ggcnn.network import GraspMaps
 from tests.support import folders, jobs
-from trainers.config.loading import load_recipe
+from trainers.config.files import load_file
 from trainers.optim.schedules import make_schedule
 from trainers.reporting import overview
 
@@ -20,7 +20,7 @@ from trainers.reporting import overview
     [("cornell", 62_420, 1000), ("jacquard", 62_420, 1000), ("graspnet", 70_196, 800)],
 )
 def test_presets(preset, count, epoch):
-    experiment = dry_run(load_recipe(f"ggcnn:{preset}"), {})
+    experiment = dry_run(load_file(f"ggcnn:{preset}"), {})
     assert overview.count(experiment.state_shapes.weights.params) == count
     assert (experiment.config.train.steps, experiment.config.eval.every) == (50 * epoch, epoch)
     rates = [make_schedule(experiment.config)(step) for step in (0, epoch - 1, epoch, 2 * epoch)]

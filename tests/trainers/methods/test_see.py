@@ -10,7 +10,7 @@ from input_pipelines.synthetic import text_scenes
 from models.see import sampler
 from tests.support import folders, jobs
 from trainers import initialization
-from trainers.config.loading import load_recipe
+from trainers.config.files import load_file
 from trainers.reporting import overview
 from trainers.runs import checkpoint_manager
 from trainers.state import inference_weights
@@ -25,7 +25,7 @@ from trainers.state import inference_weights
     ],
 )
 def test_published_forms(preset, overrides, localiser, recogniser):
-    experiment = dry_run(load_recipe(f"see:{preset}"), overrides)
+    experiment = dry_run(load_file(f"see:{preset}"), overrides)
     params = experiment.state_shapes.weights.params
     count = overview.count({name: x for name, x in params.items() if name.startswith("localiser")})
     assert count == localiser
@@ -114,6 +114,6 @@ def test_the_shape_that_most_images_have_chooses_the_model(tmp_path):
     root = folders.write_lines(tmp_path, list("abcdefg"), listed=True)
     for name, side in (("a", 40), ("b", 50)):
         folders.save_image(root / f"{name}.png", np.zeros((side, side, 3), np.uint8))
-    settings = jobs.settings("see", {"data.path": str(root), "data.rendered": 0})
-    jobs.levels(settings)
-    assert settings["model.name"] == "ctc"
+    config = jobs.settings("see", {"data.path": str(root), "data.rendered": 0})
+    jobs.levels(config)
+    assert config["model.name"] == "ctc"

@@ -7,7 +7,7 @@ from PIL import Image
 
 from foveal.commands.describe_config import dry_run
 from tests.support import folders, jobs
-from trainers.config.loading import load_recipe
+from trainers.config.files import load_file
 from trainers.reporting import overview
 
 
@@ -21,7 +21,7 @@ from trainers.reporting import overview
     ],
 )
 def test_published_parameter_counts(preset, overrides, count, backbone):
-    experiment = dry_run(load_recipe(f"segmentation:{preset}"), overrides)
+    experiment = dry_run(load_file(f"segmentation:{preset}"), overrides)
     params = experiment.state_shapes.weights.params
     assert overview.count(params) == count
     if backbone:
@@ -47,7 +47,7 @@ def test_any_network_takes_more_heads_and_an_odd_size(model):
     overrides = {f"model.{key}": value for key, value in model.items()} | {
         "data.image_size": (45, 70)
     }
-    experiment = dry_run(load_recipe("segmentation"), overrides)
+    experiment = dry_run(load_file("segmentation"), overrides)
     batch = experiment.batch_shapes(2)
     outputs = jax.eval_shape(
         experiment.task.model.apply, experiment.state_shapes.weights.variables(), batch["image"]

@@ -2,14 +2,21 @@ import numpy as np
 import optax
 import pytest
 
-from configs.base import base_config
+from trainers.config.config import Config
+from trainers.config.recipes import Recipes
+from trainers.config.shared_keys import SHARED_KEYS
+from trainers.config.values import flatten
 from trainers.optim.optimizers import make_optimizer
 from trainers.optim.schedules import make_schedule
 
 
+def config_with(values):
+    defaults = {"optimizer.epsilon": 1e-6 if values.get("optimizer.name") == "lamb" else 1e-8}
+    return Config(SHARED_KEYS, Recipes(), defaults | values, {})
+
+
 def descend(params, grads, rates, **options):
-    config = base_config("any").optimizer
-    config.update(options)
+    config = config_with(flatten(options, "optimizer.")).optimizer
     state, history = make_optimizer(config, params, 0.0).init(params), []
     for grad, rate in zip(grads, rates, strict=True):
         updates, state = make_optimizer(config, params, rate).update(grad, state, params)
@@ -18,10 +25,9 @@ def descend(params, grads, rates, **options):
 
 
 def rates(when, rate=1.0, batch=8, base_batch=None, **options):
-    config = base_config("any")
-    config.optimizer.update(learning_rate=rate, base_batch_size=base_batch)
-    config.train.batch_size = batch
-    config.schedule.update({"warmup_steps": 0, "steps": 100} | options)
+    values = {"optimizer.learning_rate": rate, "optimizer.base_batch_size": base_batch}
+    values |= flatten({"warmup_steps": 0, "steps": 100} | options, "schedule.")
+    config = config_with(values | {"train.batch_size": batch})
     return np.array([make_schedule(config)(step) for step in when])
 
 
@@ -79,6 +85,9 @@ MASK = {"a/kernel": True, "a/bias": False}
             {"name": "sgd", "clip_norm": 0.5},
             optax.chain(optax.clip_by_global_norm(0.5), optax.sgd(0.1, 0.9)),
         ),
+        ({"name": "lion", "weight_decay": 0.3}, optax.lion(0.1, weight_decay=0.3, mask=MASK)),
+        ({"name": "rmsprop", "options": {"decay": 0.5}}, optax.rmsprop(0.1, decay=0.5)),
+        ({"name": "contrib.muon"}, optax.contrib.muon(0.1)),
         ({"name": "sgd", "clip_value": 0.5}, optax.chain(optax.clip(0.5), optax.sgd(0.1, 0.9))),
     ],
 )

@@ -6,7 +6,6 @@ import pytest
 
 from tests.support import folders, jobs
 from trainers import memory_advice
-from trainers.config.values import to_config
 from trainers.distributed import backend
 from trainers.evaluation import Validator
 from trainers.inference.batching import Inference
@@ -105,7 +104,7 @@ def test_a_run_that_saves_memory_gives_large_buffers_back(overrides, kept, monke
     """Or the heap holds the step's halved buffer twice."""
     calls = []
     monkeypatch.setattr(backend, "keep_freed_memory", lambda **options: calls.append(options))
-    backend.prepare(jobs.settings("toy", overrides).values)
+    backend.prepare(jobs.settings("toy", overrides))
     assert calls == [{"large_buffers": kept}]
 
 
@@ -116,9 +115,7 @@ def test_remat_shrinks_the_compiled_steps_buffers():
         return x.sum()
 
     def temporary_bytes(remat):
-        options = backend.compiler_options(
-            to_config(jobs.settings("toy", {"train.remat": remat}).values).train
-        )
+        options = backend.compiler_options(jobs.settings("toy", {"train.remat": remat}).train)
         step = jax.jit(jax.grad(chain), static_argnums=2, compiler_options=options)
         inputs = [np.ones((8, 8), "f")] * 8, np.ones((999, 8), "f")
         block = jax.checkpoint if remat else lambda function: function

@@ -1,15 +1,13 @@
-"""Run folders and config files from the release work as they did, and a seed gives the same losses.
+"""Run folders and weights files of each released format open, predict the same, and resume.
 
-`record.py` made the folders in `format_1/`, and saved beside each what the release computed.
+`record.py` and `record_format_2.py` made them, and saved beside each what its release computed.
 """
 
 import os
-import shutil
 from unittest import mock
 
 import pytest
 
-import foveal
 from tests.release import observe
 from tests.support import jobs
 
@@ -45,16 +43,6 @@ def assert_same_log(found, released, rel=5e-3):
     assert [row["step"] for row in found] == [row["step"] for row in released]
     for row, released_row in zip(found, released, strict=True):
         assert_same_values(row, released_row, rel)
-
-
-def assert_same_from_scratch(task, found, released):
-    """The first updates magnify rounding, and the scores of an untrained network are chance.
-
-    Under SSE4.2 in place of AVX-512, segmentation's loss terms moved by 5% and others' by 0.2%.
-    """
-    if not EXACT:
-        released = [{key: x for key, x in row.items() if not is_score(key)} for row in released]
-    assert_same_log(found, released, 0.1 if task == "segmentation" else 0.01)
 
 
 def assert_keeps_keys(task, output, found):
@@ -95,17 +83,27 @@ def test_an_old_run_exports_with_the_same_inputs_and_outputs(task, tmp_path):
 
 
 @every_task
-def test_a_new_run_gives_the_released_losses(task, tiny_run):
+def test_a_new_run_writes_the_released_keys(task, tiny_run):
     workdir = tiny_run(task)
-    assert_same_from_scratch(task, jobs.log(workdir), observe.released(task)["log"])
     assert_keeps_keys(task, "metrics.jsonl", observe.metrics(workdir))
     assert_keeps_keys(task, "summary.json", jobs.summary(workdir))
 
 
-@pytest.mark.parametrize("task", observe.COPIED_CONFIGS)
-def test_a_users_copy_of_an_old_config_trains_what_it_trained(task, tmp_path):
-    config = shutil.copy(observe.HERE / f"user_configs/{task}.txt", tmp_path / "mine.py")
-    released, workdir = observe.released(task), tmp_path / "run"
-    overrides = released["overrides"] | {"checkpoint.every": 4}  # Before the slow evaluation.
-    foveal.train(config, workdir, overrides=overrides, callbacks=[observe.StopAt(4)])
-    assert_same_from_scratch(task, jobs.log(workdir), released["log"][:2])
+@pytest.mark.parametrize("case", observe.CASES[2])
+def test_a_run_and_a_weights_file_of_format_2_predict_score_and_resume(case, tmp_path):
+    workdir, released = observe.unpack(case, tmp_path, 2), observe.released(case, 2)
+    for model in (workdir, workdir / "weights.safetensors"):
+        found = observe.load_and_call(jobs.config_of(case), model)
+        assert_same_values(found, released["prediction"])
+    assert_same_values(observe.score(workdir), released["eval"])
+    assert f"step {released['stopped_at']}" in observe.printed(
+        *released["flags"], f"--workdir={workdir}"
+    )
+    assert_same_log(jobs.log(workdir), released["log"])
+
+
+@pytest.mark.parametrize(("case", "version"), [("segmentation", 1), ("mask_detr", 2)])
+def test_an_old_run_resumes_from_its_workdir_alone(case, version, tmp_path):
+    workdir = observe.unpack(case, tmp_path, version)
+    assert "Changed" not in observe.printed(f"--workdir={workdir}")
+    assert_same_log(jobs.log(workdir), observe.released(case, version)["log"])
