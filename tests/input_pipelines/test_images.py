@@ -11,6 +11,7 @@ from input_pipelines.errors import UnreadableError
 from input_pipelines.formats.masks import layouts, records
 from input_pipelines.formats.objects import yolo
 from tests.support import cases, jobs
+from trainers.inference.reading import reader_of
 
 GREY = np.tile(np.arange(0, 256, 8, dtype=np.uint8), (16, 1))
 COLOUR = np.dstack([GREY, 255 - GREY, 0 * GREY + 90])
@@ -138,7 +139,7 @@ def test_a_run_scales_new_images_as_it_did_its_own(tmp_path):
         cases.put(tmp_path, {f"{name}.png": GREY * np.uint16(16), f"{name}.txt": "0 .5 .5 .2 .2"})
     task = jobs.experiment("centernet", {"data.path": str(tmp_path)}).task
     assert task.config.data.value_range == (0, 4095)
-    assert task.input_from("dark", GREY.astype(np.uint16)).image.max() == 15
+    assert reader_of(task).from_memory("dark", GREY.astype(np.uint16)).image.max() == 15
 
 
 @pytest.mark.parametrize("tag", ["unassalpha", "assocalpha", "unspecified"])

@@ -5,6 +5,7 @@ import pytest
 import tifffile
 
 from tests.support import cases, jobs
+from trainers.inference.reading import reader_of
 
 
 def ramp(seed, white, dtype):
@@ -55,5 +56,5 @@ def test_each_sample_type_has_its_own_range_however_rare(tmp_path):
     run = experiment(tmp_path, plain, [ramp(203, 1, np.float32)])
     found = [means(run)[f"train/{number}.tif"] for number in (41, 43, 45)]
     assert found == pytest.approx([31, 124, 127], abs=4)
-    predicted = run.task.read_input("", tmp_path / "val/0.tif").image.mean()
+    predicted = reader_of(run.task).read("", tmp_path / "val/0.tif").image.mean()
     assert predicted == means(run, "val")["val/0.tif"] == pytest.approx(127, abs=4)

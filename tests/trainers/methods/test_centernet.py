@@ -16,7 +16,6 @@ from input_pipelines.example import Example
 from models.centernet.network import CenterMaps
 from models.centernet.targets import make_targets
 from tests.support import folders, jobs
-from trainers.config.files import load_file
 from trainers.saved_run import SavedRun
 from trainers.scoring_data import split_to_score
 
@@ -133,7 +132,7 @@ def test_results_file_has_the_users_ids_and_gives_pycocotools_the_same_scores(
 
 @pytest.mark.parametrize("preset", PRESETS)
 def test_preset_states_its_score_and_how_to_get_its_data(preset, tmp_path, capsys):
-    assert "not reproduced" in load_file(f"centernet:{preset}").values["description"]
+    assert "not reproduced" in foveal.extend.packaged_config(f"centernet:{preset}").description
     assert jobs.run(f"--config=centernet:{preset}", f"--workdir={tmp_path}") == 2
     assert "This preset trains on" in capsys.readouterr().err
 
@@ -153,8 +152,9 @@ def test_splits_keep_their_names_after_validating_on_another(tiny_run, tmp_path)
     workdir = shutil.copytree(tiny_run("centernet"), tmp_path / ".run")
     (workdir / "data.json").unlink()
     run = SavedRun.open(str(workdir), "eval")
-    for values in (run.config.values, run.config.recipe):
-        values |= {"data.path": str(tmp_path), "data.val_split": "test"}
+    for name, value in {"data.path": str(tmp_path), "data.val_split": "test"}.items():
+        run.config.set_value(name, value)
+        run.config.saved[name] = value
     for asked, expected in ((None, ("test", 3)), ("val", ("val", 2)), ("test", ("test", 3))):
         dataset, split = split_to_score(run, asked)
         assert (split, len(dataset.split(split))) == expected
