@@ -1,30 +1,15 @@
 """`report.html`, which a callback rewrites at each evaluation."""
 
-import base64
-import html
-from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from foveal.reporting import plots
+from foveal.reporting import plots, templates
 from trainers.reporting import console, display, metrics_log
 from trainers.reporting.callbacks import Callback, Event
 from trainers.reporting.reporter import Details
 from trainers.runs import storage
 from trainers.visualization import drawing
-
-_STYLE = """
-body { font: 15px/1.5 system-ui, sans-serif; color: #222 }
-body { max-width: 1100px; margin: 2em auto; padding: 0 1em }
-h1 { margin-bottom: 0; overflow-wrap: anywhere }
-h2 { margin-top: 1.6em; border-bottom: 1px solid #ddd }
-img { max-width: 100%; vertical-align: top } .half { display: inline-block; width: 49% }
-table { border-collapse: collapse; display: block; overflow-x: auto; margin-bottom: 1em }
-th, td { padding: 2px 14px 2px 0; text-align: left; font-variant-numeric: tabular-nums }
-tr + tr { border-top: 1px solid #eee } p { color: #555 }
-"""
-_POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 
 
 class Report(Callback):
@@ -47,28 +32,24 @@ class Report(Callback):
 
 
 def _page(event: Event, details: Details, rows: plots.Rows) -> str:
-    experiment, overall = details.experiment, display.overall(event.values)
+    experiment = details.experiment
     config, source = experiment.config, experiment.dataset.source
-    title, steps = f"{config.task} in {event.workdir}", f"{event.step:,} of {config.train.steps:,}"
-    about = f"{config.model.name} on {source}, at step {steps}. {config.description}"
+    steps = f"{event.step:,} of {config.train.steps:,}"
     total = sum(details.seconds.values())
-    times = [(x, console.duration(s), f"{s / total:.0%}") for x, s in details.seconds.items()]
-    settings = [(key, repr(value)) for key, value in experiment.settings.values.items()]
-    sections = {
-        "Scores": _table(list(overall), [overall.values()]) if overall else "",
-        "Training": _curves(rows),
-        "By class": _by_class(event.values) + _charts(details),
-        "Validation images": _pictures(details),
-        "Where this job's time went": _table(["", "time", "share"], times),
-        "Config": _table(["key", "value"], settings),
-    }
-    body = "".join(f"<h2>{name}</h2>\n{content}\n" for name, content in sections.items() if content)
-    return (
-        '<!doctype html>\n<html lang="en"><meta charset="utf-8">\n'
-        f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">\n'
-        '<meta name="viewport" content="width=device-width">\n'
-        f"<title>{_text(title)}</title><style>{_STYLE}</style>\n"
-        f"<h1>{_text(title)}</h1><p>{_text(about)}</p>\n{body}</html>\n"
+    by_class = display.by_class(event.values)
+    scores = display.score_names(by_class)
+    return templates.render(
+        "report.html",
+        title=f"{config.task} in {event.workdir}",
+        about=f"{config.model.name} on {source}, at step {steps}. {config.description}",
+        scores=display.overall(event.values),
+        curves=_curves(rows),
+        class_scores=scores,
+        class_rows=[(name, *(row.get(x, "-") for x in scores)) for name, row in by_class.items()],
+        class_charts=_class_charts(details),
+        pictures=_pictures(details),
+        times=[(x, console.duration(s), f"{s / total:.0%}") for x, s in details.seconds.items()],
+        settings=[(key, repr(value)) for key, value in experiment.settings.values.items()],
     )
 
 
@@ -85,60 +66,33 @@ def _losses(rows: plots.Rows) -> plots.Lines:
     return {name: line for name, line in lines.items() if line[0]}
 
 
-def _curves(rows: plots.Rows) -> str:
+def _curves(rows: plots.Rows) -> dict[str, bytes]:
     names = [name for name in display.overall(rows[-1]) if name != "loss"][:5]
     first = {"Loss": _losses(rows), "Scores": {x: plots.series(rows, f"val/{x}") for x in names}}
     keys = {"Learning rate": "train/lr", "Images per second": "time/images_per_s"}
     second = {title: {title: plots.series(rows, key)} for title, key in keys.items()}
-    return "".join(_image(plots.lines(x), "svg+xml", ", ".join(x)) for x in (first, second))
+    return {", ".join(panels): plots.lines(panels) for panels in (first, second)}
 
 
-def _by_class(values: Mapping[str, float]) -> str:
-    table = display.by_class(values)
-    scores = list(dict.fromkeys(score for row in table.values() for score in row))
-    rows = [(name, *(row.get(score, "-") for score in scores)) for name, row in table.items()]
-    return _table(["class", *scores], rows) if rows else ""
-
-
-def _charts(details: Details) -> str:
+def _class_charts(details: Details) -> dict[str, bytes]:
     evaluator: Any = details.evaluation and details.evaluation.evaluator
-    pictures = ""
+    charts = {}
     if curves := hasattr(evaluator, "curves") and evaluator.curves():
         panel = {"Precision against recall, at an overlap of 0.5": curves}
-        pictures += _image(plots.lines(panel, x="recall", y="precision"), "svg+xml", "Precision")
+        charts["Precision"] = plots.lines(panel, x="recall", y="precision")
     if (counts := getattr(evaluator, "confusion", None)) is not None:
-        matrix = plots.confusion(counts, details.experiment.task.class_names)
-        pictures += _image(matrix, "svg+xml", "Confusion matrix")
-    return pictures
+        charts["Confusion matrix"] = plots.confusion(counts, details.experiment.task.class_names)
+    return charts
 
 
-def _pictures(details: Details) -> str:
+def _pictures(details: Details) -> dict[str, list[tuple[str, bytes]]]:
+    """The caption and JPEG of each validation image with one of the lowest or highest losses."""
     if not (details.evaluation and (ranked := details.evaluation.extremes)):
-        return ""
-    task, half, parts = details.experiment.task, (len(ranked) + 1) // 2, []
-    groups = {"Lowest loss": ranked[:half], "Highest loss": ranked[: half - 1 : -1]}
-    for title, results in groups.items():
-        parts.append(f'<div class="half"><h3>{title}</h3>')
-        for example, prediction, losses in results:
-            pair = [task.draw_truth(example), task.draw(example, prediction, None)]
-            picture = drawing.encode(drawing.grid([pair], ("target", "prediction")), "JPEG")
-            caption = f"{example.name}: {np.sum(list(losses.values())):.3f}"
-            parts.append(f"<p>{_image(picture, 'jpeg', caption)}<br>{_text(caption)}</p>")
-        parts.append("</div>\n")
-    return "".join(parts)
-
-
-def _text(value: Any) -> str:
-    text = f"{value:.4f}" if isinstance(value, float) else str(value)
-    return html.escape(console.printable(text))
-
-
-def _table(titles: Sequence[str], rows: Iterable[Iterable[Any]]) -> str:
-    head = "".join(f"<th>{_text(title)}</th>" for title in titles)
-    cells = ("".join(f"<td>{_text(cell)}</td>" for cell in row) for row in rows)
-    return f"<table><tr>{head}</tr>\n" + "".join(f"<tr>{row}</tr>\n" for row in cells) + "</table>"
-
-
-def _image(file: bytes, kind: str, description: str) -> str:
-    data = base64.b64encode(file).decode()
-    return f'<img alt="{_text(description)}" src="data:image/{kind};base64,{data}">'
+        return {}
+    task, pictures = details.experiment.task, []
+    for example, prediction, losses in ranked:
+        pair = [task.draw_truth(example), task.draw(example, prediction, None)]
+        jpeg = drawing.encode(drawing.grid([pair], ("target", "prediction")), "JPEG")
+        pictures.append((f"{example.name}: {np.sum(list(losses.values())):.3f}", jpeg))
+    half = (len(pictures) + 1) // 2
+    return {"Lowest loss": pictures[:half], "Highest loss": pictures[half:][::-1]}

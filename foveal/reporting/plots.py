@@ -54,7 +54,9 @@ def lines(panels: Mapping[str, Lines], kind: str = "svg", x: str = "step", y: st
     """An image file of line charts side by side, one for each title in `panels`."""
     with _drawing(len(panels), file := io.BytesIO(), kind) as row:
         for axes, (title, named) in zip(row, panels.items(), strict=True):
-            drawn = [axes.plot(*xy, marker="." * (len(xy[0]) < 30))[0] for xy in named.values()]
+            for xs, ys in named.values():
+                axes.plot(xs, ys, marker="." if len(xs) < 30 else "")
+            drawn = list(axes.lines)
             axes.set(title=title, xlabel=x, ylabel=y)
             axes.grid(alpha=0.25)
             if y:  # A precision-recall chart, whose axes run from 0 to 1.

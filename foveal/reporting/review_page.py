@@ -1,10 +1,7 @@
 """`review.html`: the findings as data, which `review.js` draws a screenful at a time."""
 
-import base64
 import collections
 import hashlib
-import html
-import json
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -12,6 +9,7 @@ from typing import Any
 import cv2
 
 from evaluators.review.findings import Findings, ImageFindings
+from foveal.reporting.templates import render, to_base64
 from input_pipelines.example import Record
 from input_pipelines.transforms import warps
 from trainers.inference.batching import prefetch_map
@@ -21,7 +19,6 @@ from trainers.visualization import drawing
 # Up to which rank a picture has which longer side, so that 5,000 images make a page of 30 MB.
 _SIDES = ((200, 640), (1000, 288), (5000, 112))
 _MATRIX_CLASSES = 25
-_POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 
 
 def page(
@@ -46,22 +43,9 @@ def page(
         "classes": [[name, drawing.colour_of(label)] for label, name in enumerate(names)],
         "images": list(console.progress(images, len(listed), "Making pictures")),
     }
-    script, style = (
-        Path(__file__).with_name(f"review.{x}").read_text("utf-8") for x in ("js", "css")
-    )
-    digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
-    policy = f"{_POLICY}; script-src 'sha256-{digest}'"
-    # Users' names stay text: without a `<`, nothing in the data can end its element.
-    text = json.dumps(data, separators=(",", ":")).replace("<", "\\u003c")
-    return (
-        '<!doctype html>\n<html lang="en"><meta charset="utf-8">\n'
-        f'<meta http-equiv="Content-Security-Policy" content="{policy}">\n'
-        '<meta name="viewport" content="width=device-width">\n'
-        f"<title>{html.escape(console.printable(title))}</title><style>{style}</style>\n"
-        "<body><noscript>This page needs JavaScript.</noscript>\n"
-        f'<script type="application/json" id="data">{text}</script>\n'
-        f"<script>{script}</script></html>\n"
-    )
+    script = Path(__file__).with_name("review.js").read_text("utf-8")
+    digest = to_base64(hashlib.sha256(script.encode()).digest())
+    return render("review.html", title=title, data=data, script=script, script_digest=digest)
 
 
 def _image(rank: int, record: Record, found: ImageFindings) -> dict[str, Any]:
@@ -73,8 +57,8 @@ def _image(rank: int, record: Record, found: ImageFindings) -> dict[str, Any]:
     return {
         "file": console.printable(record.name),
         "size": (width, height),
-        "picture": base64.b64encode(jpeg.tobytes()).decode(),
-        "masks": [base64.b64encode(png).decode() for png in found.masks],
+        "picture": to_base64(jpeg.tobytes()),
+        "masks": [to_base64(png) for png in found.masks],
         "classes": sorted(found.classes),
         "errors": found.errors,
         "suspect": found.suspect and found.suspect._asdict(),
@@ -89,6 +73,7 @@ def _matrix(confusion: collections.Counter[tuple[str | None, str | None]]) -> di
     for pair, count in confusion.items():
         wrong.update({name: count for name in pair if name and pair[0] != pair[1]})
     names: list[str | None] = [*sorted(name for name, _ in wrong.most_common(_MATRIX_CLASSES))]
-    names += [None] * any(None in pair for pair in confusion)
+    if any(None in pair for pair in confusion):
+        names.append(None)
     rows = [[confusion[true, predicted] for predicted in names] for true in names]
     return {"names": names, "rows": rows, "classes": len(wrong)}

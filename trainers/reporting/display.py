@@ -84,17 +84,23 @@ def by_class(row: Mapping[str, float]) -> dict[str, dict[str, float]]:
     return table
 
 
+def score_names(table: Mapping[str, Mapping[str, float]]) -> list[str]:
+    """The columns of a table from `by_class`."""
+    return list(dict.fromkeys(score for values in table.values() for score in values))
+
+
 def class_table(row: Mapping[str, float]) -> str:
     every = by_class(row)
     shown, hidden = console.ends_of(
         sorted(every, key=lambda name: -next(iter(every[name].values())))
     )
     table = {console.one_line(name): every[name] for name in (shown if hidden else every)}
-    scores = list(dict.fromkeys(score for values in table.values() for score in values))
+    scores = score_names(table)
     width = max(map(len, ["class", *table]))
     lines = ["class".ljust(width) + "".join(f"{score:>11}" for score in scores)]
     for name, values in table.items():
         cells = (f"{values[score]:11.4f}" if score in values else f"{'-':>11}" for score in scores)
         lines.append(name.ljust(width) + "".join(cells))
-    lines += [f"These are the best and the worst; {hidden:,} classes lie between."] * bool(hidden)
+    if hidden:
+        lines.append(f"These are the best and the worst; {hidden:,} classes lie between.")
     return "\n".join(lines) if table else ""
