@@ -1,16 +1,17 @@
 """A file lock that keeps a second job out of a run folder."""
 
 import errno
-import fcntl
 import os
 import socket
-from typing import TextIO
 
+import filelock
 from etils import epath
 
 from trainers.errors import ConfigError
 from trainers.reporting import console
 from trainers.runs import storage
+
+_NO_LOCKING = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP, errno.EINVAL)
 
 
 class Lock:
@@ -18,29 +19,37 @@ class Lock:
 
     def __init__(self, folder: epath.Path) -> None:
         self._folder = folder
-        self._file: TextIO | None = None
+        self._lock: filelock.BaseFileLock | None = None
 
     def acquire(self) -> None:
-        if self._file is not None or not storage.is_local(self._folder):
+        if self._lock is not None or not storage.is_local(self._folder):
             return
+        file = self._folder / ".lock"
+        lock = filelock.FileLock(
+            file, thread_local=False, fallback_to_soft=False, on_acquired=_write_holder
+        )
         with storage.writing(self._folder):
-            file = open(self._folder / ".lock", "a+")  # noqa: SIM115 - open for as long as it is held
-        try:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except OSError as error:
-            if error.errno in (errno.EAGAIN, errno.EACCES):
-                with file:
-                    file.seek(0)
-                    holder = file.read().strip()
-                message = f"Another job ({holder}) is training in {self._folder}."
-                raise ConfigError(f"{message} Stop it, or choose another --workdir.") from None
-            console.warn(f"{self._folder} cannot be locked, so a second job would not be noticed.")
-        self._file = file
-        with storage.writing(self._folder):
-            file.truncate(0)
-            os.write(file.fileno(), f"process {os.getpid()} on {socket.gethostname()}\n".encode())
+            try:
+                lock.acquire(blocking=False)
+            except filelock.Timeout:
+                raise ConfigError(
+                    f"Another job ({file.read_text().strip()}) is training in {self._folder}. "
+                    "Stop it, or choose another --workdir."
+                ) from None
+            except OSError as error:
+                if error.errno not in _NO_LOCKING:
+                    raise
+                console.warn(
+                    f"{self._folder} cannot be locked, so a second job would not be noticed."
+                )
+        self._lock = lock
 
     def release(self) -> None:
-        if self._file is not None:
-            self._file.close()
-            self._file = None
+        if self._lock is not None:
+            self._lock.release()
+            self._lock = None
+
+
+def _write_holder(descriptor: int) -> None:
+    os.ftruncate(descriptor, 0)
+    os.write(descriptor, f"process {os.getpid()} on {socket.gethostname()}\n".encode())
