@@ -6,7 +6,8 @@ from typing import Self
 import numpy as np
 
 from evaluators import coco, voc
-from evaluators.iou import Overlaps, box_areas, box_intersections
+from evaluators.iou import Overlaps
+from input_pipelines.boxes import box_areas, box_intersections
 from input_pipelines.example import Objects
 from input_pipelines.predictions import Detections
 

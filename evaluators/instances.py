@@ -6,7 +6,8 @@ import numpy as np
 
 from evaluators import coco, voc
 from evaluators.detection import APEvaluator
-from evaluators.iou import Overlaps, box_intersections
+from evaluators.iou import Overlaps
+from input_pipelines.boxes import box_intersections
 from input_pipelines.example import Example
 from input_pipelines.predictions import Instances
 

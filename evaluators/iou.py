@@ -1,4 +1,4 @@
-"""Areas, intersections and IoU of boxes, which are (x0, y0, x1, y1) in pixels."""
+"""The overlaps of an image's detections with its objects, whether boxes or masks."""
 
 from typing import NamedTuple
 
@@ -23,20 +23,3 @@ class Overlaps(NamedTuple):
         if within_crowds:
             union = np.where(self.truth.crowd, self.sizes[:, None], union)
         return self.shared / np.maximum(union, 1e-12)
-
-
-def box_areas(boxes: np.ndarray) -> np.ndarray:
-    """Areas `[N]` of boxes `[N, 4]`."""
-    return np.maximum(boxes[:, 2:] - boxes[:, :2], 0).prod(-1)
-
-
-def box_intersections(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """Intersection areas `[A, B]` of boxes `[A, 4]` and `[B, 4]`."""
-    near = np.maximum(first[:, None, :2], second[:, :2])
-    return np.maximum(np.minimum(first[:, None, 2:], second[:, 2:]) - near, 0).prod(-1)
-
-
-def box_iou(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """Intersection over union `[A, B]` of boxes `[A, 4]` and `[B, 4]`."""
-    shared = box_intersections(first, second)
-    return shared / np.maximum(box_areas(first)[:, None] + box_areas(second) - shared, 1e-12)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from input_pipelines.boxes import box_areas, clip_boxes
 from input_pipelines.example import Example, Objects, RecordWrapper, Sample
 
 # An object with less of its box in the window is neither object nor background.
@@ -17,9 +18,8 @@ def crop(example: Example, window: np.ndarray) -> Example:
     """What `window`, (x0, y0, x1, y1) in whole pixels, shows of an example with objects."""
     x0, y0, x1, y1 = window
     whole = example.objects.boxes - (x0, y0, x0, y0)
-    boxes = whole.clip(0, (x1 - x0, y1 - y0) * 2)
-    seen, area = ((x[:, 2:] - x[:, :2]).prod(-1) for x in (boxes, whole))
-    crowd, kept = example.objects.crowd | (seen < _MIN_VISIBLE * area), seen > 0
+    boxes, hidden = clip_boxes(whole, (x1 - x0, y1 - y0), _MIN_VISIBLE)
+    crowd, kept = example.objects.crowd | hidden, box_areas(boxes) > 0
     instances = None
     if example.instances is not None:
         instances = []

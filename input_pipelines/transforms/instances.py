@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 
 from input_pipelines import instance_masks
+from input_pipelines.boxes import box_areas, clip_boxes
 from input_pipelines.example import Example, Objects, Sample
 from input_pipelines.transforms import colours, detection, warps
 
@@ -53,10 +54,9 @@ class InstancePreprocessor:
 
     def _truth(self, example: Example, matrix: np.ndarray, extent: np.ndarray) -> Sample:
         frames = warps.warp_boxes(example.objects.boxes, matrix)
-        boxes = np.clip(frames, 0, np.tile(extent, 2))
-        seen, whole = ((x[:, 2:] - x[:, :2]).prod(-1) for x in (boxes, frames))
-        crowd = example.objects.crowd | (seen < _MIN_VISIBLE * whole)
-        kept = np.flatnonzero(seen > 0)
+        boxes, hidden = clip_boxes(frames, extent, _MIN_VISIBLE)
+        crowd = example.objects.crowd | hidden
+        kept = np.flatnonzero(box_areas(boxes) > 0)
         slots = self.slots + 1
         if len(kept) > self.slots:
             # One crowd box covers the objects without a slot, or they would train as background.

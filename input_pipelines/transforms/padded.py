@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from input_pipelines.boxes import clip_boxes
 from input_pipelines.example import Example, Sample
 from input_pipelines.transforms import detection, warps
 from input_pipelines.transforms.instances import InstancePreprocessor
@@ -64,9 +65,8 @@ class PaddedBoxPreprocessor(detection.DetectionPreprocessor):
         canvas = canvas_for(size)
         matrix, extent = to_corner(example, matrix, canvas, self.whole_cells)
         sample = super().sample(example, matrix, canvas)
-        boxes = np.clip(sample["boxes"], 0, np.tile(extent, 2))
-        seen, whole = ((x[:, 2:] - x[:, :2]).prod(-1) for x in (boxes, sample["boxes"]))
-        crowd = sample["crowd"] | (seen < _MIN_VISIBLE * whole)
+        boxes, hidden = clip_boxes(sample["boxes"], extent, _MIN_VISIBLE)
+        crowd = sample["crowd"] | hidden
         return sample | {"boxes": boxes, "crowd": crowd, "extent": extent}, matrix
 
     def sample(self, example: Example, matrix: np.ndarray, size: tuple[int, int]) -> Sample:

@@ -11,7 +11,8 @@ import jax
 import jax.numpy as jnp
 import optax
 
-from models.centernet.boxes import SAME_OBJECT, Peaks, fast_nms, iou_and_giou, mirror_boxes
+from models.boxes import generalised_iou, iou
+from models.centernet.boxes import SAME_OBJECT, Peaks, fast_nms, mirror_boxes
 from models.centernet.loss import focal_loss
 from models.layers import Conv, ConvNorm, max_pool
 from models.layers.ops import at_least_float32
@@ -116,8 +117,9 @@ def make_targets(
 def losses(maps: BoxMaps, targets: BoxTargets) -> dict[str, jax.Array]:
     """The unweighted `heatmap`, `giou` and `iou` terms, each per object of the batch."""
     weights = targets.weights / jnp.maximum(targets.weights.sum(), 1)
-    iou, giou = iou_and_giou(maps.boxes, targets.boxes)
-    quality = optax.sigmoid_binary_cross_entropy(maps.iou, jax.lax.stop_gradient(iou))
+    giou = generalised_iou(maps.boxes, targets.boxes)
+    true_iou = jax.lax.stop_gradient(iou(maps.boxes, targets.boxes))
+    quality = optax.sigmoid_binary_cross_entropy(maps.iou, true_iou)
     return {
         "heatmap": focal_loss(maps.heatmap, targets.heatmap, targets.ignored),
         "giou": (weights * (1 - giou)).sum(),
@@ -148,7 +150,7 @@ def decode(maps: BoxMaps, k: int) -> Peaks:
     boxes, voters = boxes_at(cell), boxes_at(near)
     slots = (near * classes + labels[..., None]).reshape(n, -1)
     votes = jnp.take_along_axis(heat.reshape(n, -1), slots, 1).reshape(near.shape)
-    votes *= iou_and_giou(voters, boxes[:, :, None])[0] > SAME_OBJECT
+    votes *= iou(voters, boxes[:, :, None]) > SAME_OBJECT
     shifts = (votes[..., None] * (voters - boxes[:, :, None])).sum(2)
     boxes += shifts / jnp.maximum(votes.sum(2), 1e-12)[..., None]
     return fast_nms(Peaks(boxes, scores, labels))
@@ -156,6 +158,6 @@ def decode(maps: BoxMaps, k: int) -> Peaks:
 
 def with_mirror(maps: BoxMaps, mirrored: BoxMaps, width: int) -> BoxMaps:
     """The flip test: the mean with the maps of the mirror image, which is `width` pixels wide."""
-    heatmap, boxes, iou = (x[:, :, ::-1] for x in mirrored)
+    heatmap, boxes, quality = (x[:, :, ::-1] for x in mirrored)
     boxes = mirror_boxes(boxes, width)
-    return BoxMaps((maps.heatmap + heatmap) / 2, (maps.boxes + boxes) / 2, (maps.iou + iou) / 2)
+    return BoxMaps((maps.heatmap + heatmap) / 2, (maps.boxes + boxes) / 2, (maps.iou + quality) / 2)

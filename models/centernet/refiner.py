@@ -10,7 +10,8 @@ import jax
 import jax.numpy as jnp
 import optax
 
-from models.centernet.boxes import Peaks, fast_nms, iou_and_giou, mirror_boxes
+from models.boxes import generalised_iou, iou, sides
+from models.centernet.boxes import Peaks, fast_nms, mirror_boxes
 from models.layers.ops import at_least_float32
 
 _GRID = 12  # Samples along each side of a RoI.
@@ -66,7 +67,7 @@ class BoxRefiner(nn.Module):
         cells = nn.Dense(self.width, name="reduce")(at_least_float32(x).reshape(-1, x.shape[-1]))
         x = nn.LayerNorm(name="norm1")(cells).reshape(*x.shape[:3], -1)
         centres = (boxes[..., :2] + boxes[..., 2:]) / 2
-        sizes = boxes[..., 2:] - boxes[..., :2] + self.stride  # A thin box needs context too.
+        sizes = sides(boxes) + self.stride  # A thin box needs context too.
         x = _roi_align(x, centres / self.stride, sizes / self.stride)
 
         # Likeness to the middle of the box tells its object from a neighbour.
@@ -98,16 +99,17 @@ def jittered_proposals(
     targets = jnp.take_along_axis(boxes, index[..., None], 1)
     spread = jax.random.uniform(strength, (*shape, 1), minval=0.03, maxval=0.2)
     shifts = jnp.clip(spread * jax.random.normal(noise, targets.shape), -0.4, 0.4)
-    moved = targets + shifts * jnp.tile(targets[..., 2:] - targets[..., :2], 2)
+    moved = targets + shifts * jnp.tile(sides(targets), 2)
     return JitteredBoxes(moved, targets, jnp.take_along_axis(usable, index, 1))
 
 
 def losses(refined: Refined, proposals: JitteredBoxes) -> dict[str, jax.Array]:
     """The unweighted `refined_giou` and `refined_iou` terms, each per proposal."""
     weights = proposals.mask / jnp.maximum(proposals.mask.sum(), 1)
-    giou = iou_and_giou(refined.boxes, proposals.targets)[1]
-    iou = iou_and_giou(proposals.boxes, proposals.targets)[0]
-    quality = optax.sigmoid_binary_cross_entropy(refined.iou, iou)
+    giou = generalised_iou(refined.boxes, proposals.targets)
+    quality = optax.sigmoid_binary_cross_entropy(
+        refined.iou, iou(proposals.boxes, proposals.targets)
+    )
     return {"refined_giou": (weights * (1 - giou)).sum(), "refined_iou": (weights * quality).sum()}
 
 

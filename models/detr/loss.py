@@ -5,23 +5,14 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
+from models.boxes import area, generalised_iou, intersection
 from models.detr.matching import match
 from models.detr.network import QueryOutputs, to_corners
-from models.fcis.boxes import area, intersections
 
 _TINY = 1e-9
 _LEAST_QUALITY = 0.1
 # An unmatched query with this share of its box in a crowd is neither object nor background.
 _IN_CROWD = 0.5
-
-
-def generalised_iou(first: jax.Array, second: jax.Array) -> jax.Array:
-    """Of boxes `[..., 4]` as (x0, y0, x1, y1), which broadcast. It lies from -1 to 1."""
-    low, high = jnp.minimum(first, second), jnp.maximum(first, second)
-    overlap, hull = jnp.maximum(low[..., 2:] - high[..., :2], 0), high[..., 2:] - low[..., :2]
-    shared, enclosing = (x[..., 0] * x[..., 1] for x in (overlap, hull))
-    union = area(first) + area(second) - shared
-    return shared / (union + _TINY) - (enclosing - union) / (enclosing + _TINY)
 
 
 class SetLoss(NamedTuple):
@@ -78,7 +69,9 @@ class SetLoss(NamedTuple):
             self.l1_weight * l1 + self.giou_weight * giou - self.class_weight * jnp.exp(log_right)
         )
         pairs = match(jax.lax.stop_gradient(costs), (sides > 0).all(-1) & ~crowd)
-        in_crowd = crowd[:, None] & (intersections(boxes, corners) > _IN_CROWD * area(corners))
+        in_crowd = crowd[:, None] & (
+            intersection(boxes[:, None], corners) > _IN_CROWD * area(corners)
+        )
         background = self.no_object_weight * ~(pairs | in_crowd).any(0)
         # A loose box's probability is shared with no-object, so that tight ones rank first.
         quality = (

@@ -1,4 +1,4 @@
-"""Anchors, IoU, box coding and the proposals' NMS. Test-time NMS is `trainers.inference.nms`."""
+"""Anchors, box coding and the proposals' NMS. Test-time NMS is `trainers.inference.nms`."""
 
 import itertools
 import math
@@ -7,6 +7,8 @@ from collections.abc import Sequence
 import jax
 import jax.numpy as jnp
 import numpy as np
+
+from models.boxes import iou, sides
 
 # A box may grow by this factor at most, or an untrained network could overflow.
 _MAX_LOG_GROWTH = math.log(1000)
@@ -20,30 +22,6 @@ def anchors(
     centres = stride * (np.indices(cells)[::-1].reshape(2, -1).T[:, None] + 0.5)
     corners = np.concatenate([centres - sides / 2, centres + sides / 2], -1)
     return corners.reshape(-1, 4).astype(np.float32)
-
-
-def sides(boxes: jax.Array) -> jax.Array:
-    return boxes[..., 2:] - boxes[..., :2]
-
-
-def area(boxes: jax.Array) -> jax.Array:
-    return (boxes[..., 2] - boxes[..., 0]) * (boxes[..., 3] - boxes[..., 1])
-
-
-def intersections(first: jax.Array, second: jax.Array) -> jax.Array:
-    """Shared areas `[A, B]` of boxes `[A, 4]` and `[B, 4]`."""
-
-    def along(axis: int) -> jax.Array:
-        near = jnp.maximum(first[:, None, axis], second[:, axis])
-        return jnp.maximum(jnp.minimum(first[:, None, axis + 2], second[:, axis + 2]) - near, 0)
-
-    return along(0) * along(1)
-
-
-def overlaps(first: jax.Array, second: jax.Array) -> jax.Array:
-    """Intersection over union, `[A, B]`."""
-    shared = intersections(first, second)
-    return shared / jnp.maximum(area(first)[:, None] + area(second) - shared, 1e-9)
 
 
 def clip(boxes: jax.Array, extent: jax.Array) -> jax.Array:
@@ -77,7 +55,7 @@ def nms(
         places = jnp.arange(len(alive))
         best = jnp.where(alive, places, len(alive) - 1).min()
         # A masked sum, as indexing within a loop does not survive export.
-        box = jnp.where((places == best)[:, None], boxes, 0).sum(0, keepdims=True)
-        return alive & (overlaps(box, boxes)[0] < threshold) & (places != best), (best, alive.any())
+        box = jnp.where((places == best)[:, None], boxes, 0).sum(0)
+        return alive & (iou(box, boxes) < threshold) & (places != best), (best, alive.any())
 
     return jax.lax.scan(keep_best, alive, length=count)[1]

@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from models.boxes import sides
 from models.fcis import boxes, pooling
 from models.fcis.network import ScoreMaps
 from models.layers.ops import top_k_indices
@@ -54,7 +55,7 @@ class Proposer:
         """Proposals `[count, 4]` and their validity `[count]`. No gradient passes through them."""
         maps = jax.lax.stop_gradient(maps)
         found = boxes.clip(boxes.decode(maps.anchor_offsets, self.anchors(maps)), maps.extent)
-        usable = self.on_image(maps) & (boxes.sides(found) >= self.min_side * maps.scale).all(-1)
+        usable = self.on_image(maps) & (sides(found) >= self.min_side * maps.scale).all(-1)
         # By the raw logit, as the original does.
         scores = jnp.where(usable, maps.anchor_logits[:, 1], -jnp.inf)
         best = top_k_indices(scores, min(self.candidates, len(scores)))
@@ -84,5 +85,5 @@ def decode(maps: ScoreMaps, proposer: Proposer, refine: bool, min_side: float) -
         first = regions, valid, read
         second = refined, valid, read_out(maps, refined, proposer.stride)
         regions, valid, read = jax.tree.map(lambda *both: jnp.concatenate(both), first, second)
-    valid &= (boxes.sides(regions) >= min_side).all(-1)
+    valid &= (sides(regions) >= min_side).all(-1)
     return Regions(regions, valid, jax.nn.softmax(read.logits), jax.nn.sigmoid(read.masks))

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from models.fcis import boxes
+from models.boxes import area, intersection, iou, sides
 from models.fcis.pooling import BINS
 from models.layers.ops import top_k_indices
 
@@ -26,14 +26,14 @@ class GroundTruth(NamedTuple):
 
     @property
     def valid(self) -> jax.Array:
-        return (boxes.sides(self.boxes) > 0).all(-1) & ~self.crowd
+        return (sides(self.boxes) > 0).all(-1) & ~self.crowd
 
     def overlaps(self, others: jax.Array) -> jax.Array:
-        return jnp.where(self.valid, boxes.overlaps(others, self.boxes), 0)
+        return jnp.where(self.valid, iou(others[:, None], self.boxes), 0)
 
     def in_crowd(self, others: jax.Array) -> jax.Array:
-        shared = jnp.where(self.crowd, boxes.intersections(others, self.boxes), 0)
-        return shared.max(1) > boxes.area(others) / 2
+        shared = jnp.where(self.crowd, intersection(others[:, None], self.boxes), 0)
+        return shared.max(1) > area(others) / 2
 
 
 class Assignment(NamedTuple):
@@ -91,9 +91,9 @@ def mask_targets(regions: jax.Array, matches: jax.Array, truth: GroundTruth) -> 
     rounded, frames, masks = jnp.round(regions), truth.frames[matches], truth.masks[matches]
 
     def weights(axis: int, cells: int) -> jax.Array:
-        start, length = rounded[:, axis, None], boxes.sides(rounded)[:, axis, None]
+        start, length = rounded[:, axis, None], sides(rounded)[:, axis, None]
         places = start + jnp.clip((jnp.arange(BINS) + 0.5) * length / BINS, 0.5, length - 0.5)
-        span = jnp.maximum(boxes.sides(frames)[:, axis, None], 1e-3)
+        span = jnp.maximum(sides(frames)[:, axis, None], 1e-3)
         within = (places - frames[:, axis, None]) * (cells / span) - 0.5
         return jnp.maximum(1 - jnp.abs(within[..., None] - jnp.arange(cells)), 0)
 

@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 import optax
 
-from models.fcis.boxes import overlaps, sides
+from models.boxes import iou, sides
 from models.mask_head.network import MaskOutputs
 from models.mask_head.regions import roi_align, widened
 
@@ -25,7 +25,7 @@ def mask_targets(
     Each gets the mask of the labelled box that it overlaps most. `masks [slots, n, n]`, in 0..255,
     span `frames [slots, 4]`, which are `boxes` before the canvas cut them.
     """
-    ious = overlaps(found, boxes) * ~crowd
+    ious = iou(found[:, None], boxes) * ~crowd
     best = ious.argmax(1)
     origin, unit = jnp.tile(frames[best, :2], 2), jnp.tile(jnp.maximum(sides(frames[best]), 1), 2)
     cells = (widened(found) - origin) / unit * masks.shape[1]

@@ -3,7 +3,7 @@
 import jax
 import jax.numpy as jnp
 
-from models.fcis.boxes import sides
+from models.boxes import sides
 
 # A RoI is its box widened by this, so that a mask can pass a box that is too tight.
 _MARGIN = 1.2

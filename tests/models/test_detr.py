@@ -7,7 +7,8 @@ import pytest
 from scipy.optimize import linear_sum_assignment
 
 from models.backbones.resnet import ResNet
-from models.detr.loss import SetLoss, generalised_iou
+from models.boxes import generalised_iou
+from models.detr.loss import SetLoss
 from models.detr.matching import match
 from models.detr.network import DETR, QueryOutputs, decode
 from models.detr.transformer import TransformerShape

@@ -8,6 +8,7 @@ from evaluators.instances import InstanceEvaluator
 from input_pipelines import instance_masks
 from input_pipelines.example import Example, Objects
 from input_pipelines.predictions import Instances
+from models.boxes import iou
 from models.fcis import boxes, loss, pooling, regions, targets
 from models.fcis.network import ScoreMaps
 from trainers.inference.mask_voting import MaskVoting
@@ -38,7 +39,7 @@ def test_box_coding_and_overlaps(ref):
     source, target = xy(ref["box_src"]), xy(ref["box_dst"])
     assert_close(boxes.encode(target, source), xy(ref["box_encoded"]))
     assert_close(boxes.decode(xy(ref["box_loc"]), source), xy(ref["box_decoded"]))
-    assert_close(boxes.overlaps(source, target), ref["box_iou"])
+    assert_close(iou(source[:, None], target), ref["box_iou"])
     assert np.isfinite(boxes.decode(np.full((1, 4), 500.0), source)).all()
 
 

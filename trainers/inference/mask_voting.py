@@ -6,7 +6,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from evaluators.iou import box_iou
+from input_pipelines.boxes import box_iou
 from input_pipelines.instance_masks import ROIMasks
 from input_pipelines.predictions import Instances
 

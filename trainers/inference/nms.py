@@ -6,7 +6,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from evaluators.iou import box_iou
+from input_pipelines.boxes import box_iou
 from input_pipelines.predictions import Detections
 
 D = TypeVar("D", bound=Detections)

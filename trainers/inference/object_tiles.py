@@ -7,8 +7,8 @@ from typing import TypeVar
 
 import numpy as np
 
-from evaluators.iou import box_areas, box_intersections, box_iou
 from input_pipelines import instance_masks
+from input_pipelines.boxes import box_areas, box_intersections, box_iou
 from input_pipelines.instance_masks import ROIMasks
 from input_pipelines.predictions import Detections, Instances
 from trainers.inference.tiling import window_starts

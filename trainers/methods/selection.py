@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from evaluators.iou import box_iou
+from input_pipelines.boxes import box_iou
 from input_pipelines.combining import merged
 from input_pipelines.errors import DataError
 from input_pipelines.example import Example

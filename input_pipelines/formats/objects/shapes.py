@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from input_pipelines.boxes import box_intersections, box_iou
 from input_pipelines.formats.objects import outlines
 from input_pipelines.formats.objects.collector import Collector, ImageAnnotation, ObjectAnnotation
 
@@ -51,8 +52,8 @@ def add(
         if label == BACKGROUND:
             continue
         first, box = parts[0], _hull([part.box for part in parts])
-        rivals = (x for x in outlined if x.label == label)
-        if len(parts) == 1 and not first.outline and any(_same_box(x.box, box) for x in rivals):
+        is_rectangle = len(parts) == 1 and not first.outline
+        if is_rectangle and _boxes_one_of(box, [x for x in outlined if x.label == label]):
             advice = f"{first.place}: nothing to do."
             collector.note(file, "Skipped rectangles that only box an outlined object", advice)
             continue
@@ -89,9 +90,11 @@ def _is_inside(inner: Shape, outer: Shape) -> bool:
 
 def _erases(hole: Sequence[float], box: Sequence[float], drawn_later: bool) -> bool:
     """Whether background cuts into an object. One that is wholly on background stays."""
-    return not _within(box, hole) and (
-        _overlap(hole, box) > 0 if drawn_later else _within(hole, box)
-    )
+    if _within(box, hole):
+        return False
+    if drawn_later:
+        return box_intersections(np.array([hole]), np.array([box])).item() > 0
+    return _within(hole, box)
 
 
 def _hull(boxes: Sequence[Sequence[float]]) -> list[float]:
@@ -104,11 +107,6 @@ def _within(inner: Sequence[float], outer: Sequence[float], slack: float = 0) ->
     return min(margins) >= -slack
 
 
-def _overlap(a: Sequence[float], b: Sequence[float]) -> float:
-    width, height = (min(a[i + 2], b[i + 2]) - max(a[i], b[i]) for i in (0, 1))
-    return max(width, 0) * max(height, 0)
-
-
-def _same_box(a: Sequence[float], b: Sequence[float]) -> bool:
-    shared = _overlap(a, b)
-    return shared > _SAME_BOX_IOU * (_overlap(a, a) + _overlap(b, b) - shared)
+def _boxes_one_of(box: Sequence[float], shapes: Sequence[Shape]) -> bool:
+    others = np.reshape([shape.box for shape in shapes], (-1, 4))
+    return bool(shapes) and box_iou(np.array([box]), others).max() > _SAME_BOX_IOU
