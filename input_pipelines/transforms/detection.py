@@ -2,15 +2,21 @@
 
 import dataclasses
 import functools
+import itertools
 import math
 import sys
+from collections.abc import Callable
 
 import numpy as np
 
+from input_pipelines.boxes import box_areas, clip_boxes
 from input_pipelines.example import Example, Sample
 from input_pipelines.transforms import colours, warps
 from input_pipelines.transforms.warps import Placement
 
+_MIN_VISIBLE = 0.3  # A box with less of its area in view is neither object nor background.
+_TILE_SCALE = 0.5  # Large objects shrink by this, to fit a mosaic's tile.
+_MIN_SIDE = 48  # Objects of this many pixels or fewer do not shrink.
 # The principal components of colour in natural images, as RGB columns scaled by their spread.
 _LIGHTING = np.array(
     [
@@ -76,34 +82,98 @@ class DetectionPreprocessor:
 
 @dataclasses.dataclass(frozen=True)
 class DetectionAugmentation:
-    """A random zoom, shift, flip and colour change. The other fields are the `augment` keys."""
+    """A random view of an image, or a mosaic of four. The other fields are the `augment` keys.
+
+    The order of the random draws is fixed, since a stored run must resume on the same samples.
+    """
 
     preprocessor: DetectionPreprocessor
-    original: bool
-    zoom: tuple[float, float]
-    shift: float
-    flip: float
-    flip_vertical: float
-    colour: float
+    original: bool = False
+    zoom: tuple[float, float] = (1.0, 1.0)
+    shift: float = 0.0
+    aspect: float = 1.0
+    mosaic: float = 0.0
+    flip: float = 0.0
+    flip_vertical: float = 0.0
+    colour: float = 0.0
 
-    def __call__(self, example: Example, rng: np.random.Generator) -> Sample:
-        size = self.preprocessor.size
-        centre, scale = (self._original_view if self.original else self._view)(example, rng)
-        flip = (rng.random() < self.flip, rng.random() < self.flip_vertical)
-        matrix = warps.placement(centre, scale, size, flip)
+    @property
+    def mixes(self) -> bool:
+        """Whether samples are pasted from tiles, which may be stretched and show other examples."""
+        return not self.original and (self.mosaic > 0 or self.aspect != 1)
+
+    def __call__(
+        self, example: Example, rng: np.random.Generator, draw: Callable[[], Example] | None = None
+    ) -> Sample:
+        """As `DetectionPreprocessor.sample`, with twice the slots if there are mosaics."""
+        size, slots = self.preprocessor.size, self.preprocessor.slots
+        if len(example.objects) > slots:
+            report_overflow(example.name, len(example.objects), slots)
+            example = dataclasses.replace(example, objects=example.objects.select(slice(slots)))
+        if self.mixes:
+            return self._tiled(example, rng, draw)
+        if self.original:
+            centre, scale = self._original_view(example, rng)
+        else:
+            scale = self._random_scale(example, rng)
+            centre = warps.random_centre(_extent(example), scale, size, rng, self.shift)
+        matrix = warps.placement(centre, scale, size, self._random_flips(rng))
         sample = self.preprocessor.sample(example, matrix, size)
         recolour = _original_colours if self.original else colours.jitter_colour
-        sample["image"] = recolour(sample["image"], rng, self.colour)
-        if len(example.objects) > self.preprocessor.slots:
-            report_overflow(example.name, len(example.objects), self.preprocessor.slots)
-        return sample
+        return sample | {"image": recolour(sample["image"], rng, self.colour)}
 
-    def _view(self, example: Example, rng: np.random.Generator) -> tuple[np.ndarray, float]:
-        size, extent = self.preprocessor.size, _extent(example)
-        scale = fit_scale(example, size) * np.exp(rng.uniform(*np.log(self.zoom)))
-        # The view roams over whatever the zoom pushed out of it, and `shift` further.
-        slack = np.abs(extent - np.array(size[::-1]) / scale) / 2 + self.shift * extent
-        return extent / 2 + rng.uniform(-slack, slack), scale
+    def _random_scale(self, example: Example, rng: np.random.Generator) -> float:
+        return fit_scale(example, self.preprocessor.size) * np.exp(rng.uniform(*np.log(self.zoom)))
+
+    def _random_flips(self, rng: np.random.Generator) -> tuple[bool, bool]:
+        return rng.random() < self.flip, rng.random() < self.flip_vertical
+
+    def _tiled(
+        self, example: Example, rng: np.random.Generator, draw: Callable[[], Example] | None
+    ) -> Sample:
+        """A mosaic of four tiles, or one tile that fills the canvas."""
+        height, width = self.preprocessor.size
+        slots = self.preprocessor.slots * (2 if self.mosaic else 1)
+        image, parts = np.empty((height, width, 3), np.uint8), []
+        if draw and rng.random() < self.mosaic:
+            y, x = (rng.uniform(0.35, 0.65, 2) * (height, width)).astype(int).tolist()
+            corners = itertools.product(((0, x), (x, width)), ((0, y), (y, height)))
+            for tile, source in zip(corners, [example, draw(), draw(), draw()], strict=True):
+                parts.append(self._paste(source, image, *tile, self._shrinking(source), rng))
+        # Objects without a slot would be trained as background.
+        if not parts or sum(len(boxes) for boxes, _, _ in parts) > slots:
+            parts = [self._paste(example, image, (0, width), (0, height), 1, rng)]
+        boxes, labels, crowd = (padded(np.concatenate(x), slots) for x in zip(*parts, strict=True))
+        return {"image": image, "boxes": boxes, "labels": labels, "crowd": crowd}
+
+    def _shrinking(self, example: Example) -> float:
+        boxes = example.objects.boxes * fit_scale(example, self.preprocessor.size)
+        smallest = np.sqrt(box_areas(boxes)).min(initial=np.inf)
+        return float(np.clip(_MIN_SIDE / max(smallest, 1), _TILE_SCALE, 1))
+
+    def _paste(
+        self,
+        example: Example,
+        canvas: np.ndarray,
+        across: tuple[int, int],
+        down: tuple[int, int],
+        scale: float,
+        rng: np.random.Generator,
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Fills a tile of `canvas` with a view, and returns its boxes, labels and crowd flags."""
+        tile, objects = canvas[slice(*down), slice(*across)], example.objects
+        size = (len(tile), tile.shape[1])
+        scale *= self._random_scale(example, rng)
+        gains = scale * self.aspect ** (rng.uniform(-0.5, 0.5) * np.array([1, -1]))
+        gains *= np.where(self._random_flips(rng), -1, 1)
+        matrix = warps.random_view(_extent(example), gains, size, rng, self.shift)
+        pixels = warps.warp(example.image, matrix, size, warps.GREY_FILL)
+        tile[:] = colours.jitter_colour(pixels, rng, self.colour)
+        whole = warps.warp_boxes(objects.boxes, matrix)
+        boxes, hidden = clip_boxes(whole, size[::-1], _MIN_VISIBLE)
+        kept = box_areas(boxes) > 0
+        boxes = (boxes + (across[0], down[0]) * 2).astype(np.float32)
+        return boxes[kept], objects.labels[kept], (objects.crowd | hidden)[kept]
 
     def _original_view(
         self, example: Example, rng: np.random.Generator
@@ -126,7 +196,8 @@ def _original_colours(image: np.ndarray, rng: np.random.Generator, strength: flo
     for change in rng.permutation(3).tolist():
         factor = rng.uniform(1 - strength, 1 + strength)
         shares = [share * factor for share in shares]
-        shares[change] += (1 - factor) * (change > 0)
+        if change > 0:
+            shares[change] += 1 - factor
     own, mean, grey = shares
     return colours.recolour(image, own, mean, grey, _LIGHTING @ rng.normal(0, 25.5, 3))
 

@@ -82,7 +82,7 @@ class PaddedAugmentation:
 
     @property
     def mixes(self) -> bool:
-        return getattr(self.augmentation, "mixes", False)
+        return self.augmentation.mixes
 
     def __call__(self, example: Example, rng: np.random.Generator, *draw: Any) -> Sample:
         preprocessor = self.augmentation.preprocessor

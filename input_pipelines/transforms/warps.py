@@ -28,6 +28,22 @@ def placement(
     return np.array([(a, b, side / 2 - (a * x + b * y)) for a, b, side in rows])
 
 
+def random_centre(
+    extent: np.ndarray,
+    gains: np.ndarray | float,
+    size: tuple[int, int],
+    rng: np.random.Generator,
+    shift: float = 0.0,
+) -> np.ndarray:
+    """The (x, y) in an image of `extent` (width, height) for the middle of a canvas.
+
+    The canvas of `size` (height, width) roams over whatever of the image, magnified by `gains`,
+    does not fit it, and `shift` of the extent further.
+    """
+    slack = np.abs(extent - np.array(size[::-1]) / np.abs(gains)) / 2 + shift * extent
+    return extent / 2 + rng.uniform(-slack, slack)
+
+
 def random_view(
     extent: np.ndarray,
     gains: np.ndarray,
@@ -35,15 +51,12 @@ def random_view(
     rng: np.random.Generator,
     shift: float = 0.0,
 ) -> np.ndarray:
-    """The `[2, 3]` matrix that magnifies x and y by `gains`, flipping where they are negative.
+    """The `[2, 3]` matrix that magnifies x and y by `gains` about a `random_centre`.
 
-    The canvas of `size` (height, width) roams over whatever of the image's `extent` (width, height)
-    does not fit it, and `shift` of the extent further.
+    A negative gain flips its axis.
     """
-    canvas = np.array(size[::-1])
-    slack = np.abs(extent - canvas / np.abs(gains)) / 2 + shift * extent
-    centre = extent / 2 + rng.uniform(-slack, slack)
-    return np.column_stack([np.diag(gains), canvas / 2 - gains * centre])
+    centre = random_centre(extent, gains, size, rng, shift)
+    return np.column_stack([np.diag(gains), np.array(size[::-1]) / 2 - gains * centre])
 
 
 def warp(

@@ -76,7 +76,11 @@ def test_boxes_follow_their_pixels(zoom):
     image[20 * zoom : 35 * zoom, 30 * zoom : 50 * zoom] = 255
     example = Example("", image, Objects.of([np.array([30, 20, 50, 35]) * zoom], [0]))
     augment = detection.DetectionAugmentation(
-        detection.DetectionPreprocessor((64, 96), 2), False, (0.7, 1.3), 0.05, 0.5, 0.5, colour=0
+        detection.DetectionPreprocessor((64, 96), 2),
+        zoom=(0.7, 1.3),
+        shift=0.05,
+        flip=0.5,
+        flip_vertical=0.5,
     )
     for seed in range(20):
         sample = augment(example, np.random.default_rng(seed))
@@ -89,7 +93,7 @@ def test_boxes_follow_their_pixels(zoom):
 def test_original_crops_have_eight_sizes_and_keep_off_the_border():
     example = Example("", np.full((200, 300, 3), 100, np.uint8), Objects.of([[0, 0, 30, 30]], [0]))
     augment = detection.DetectionAugmentation(
-        detection.DetectionPreprocessor((30, 30), 1, True), True, (1, 1), 0, 0, 0, 0.4
+        detection.DetectionPreprocessor((30, 30), 1, True), original=True, colour=0.4
     )
     samples = [augment(example, np.random.default_rng(seed)) for seed in range(200)]
     boxes = np.array([sample["boxes"][0] for sample in samples], float)
@@ -105,9 +109,9 @@ def test_objects_past_the_limit_are_reported(capsys):
     example = Example(
         "full.jpg", np.zeros((9, 9, 3), np.uint8), Objects.of([[0, 0, 3, 3]] * 5, [0] * 5)
     )
-    detection.DetectionAugmentation(
-        detection.DetectionPreprocessor((8, 8), 2), False, (1, 1), 0, 0, 0, 0
-    )(example, np.random.default_rng(0))
+    detection.DetectionAugmentation(detection.DetectionPreprocessor((8, 8), 2))(
+        example, np.random.default_rng(0)
+    )
     assert "3 of the 5 objects in 'full.jpg'" in capsys.readouterr().err
 
 

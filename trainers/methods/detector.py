@@ -11,7 +11,6 @@ from input_pipelines.example import Example
 from input_pipelines.loader import Transform
 from input_pipelines.predictions import Detections
 from input_pipelines.transforms import detection, warps
-from input_pipelines.transforms.mosaic import MosaicAugmentation
 from trainers.config import rules
 from trainers.config.keys import INFERENCE, Key, unless
 from trainers.config.settings import Settings
@@ -57,11 +56,7 @@ class Detector(DetectionProblem):
         return detection.DetectionPreprocessor(data.image_size, data.max_objects, black)
 
     def augment(self) -> Transform:
-        options = dict(self.config.augment)
-        original, aspect, mosaic = map(options.pop, ("original", "aspect", "mosaic"))
-        if not original and (mosaic or aspect != 1):
-            return MosaicAugmentation(self.preprocessor, aspect=aspect, mosaic=mosaic, **options)
-        return detection.DetectionAugmentation(self.preprocessor, original, **options)
+        return detection.DetectionAugmentation(self.preprocessor, **self.config.augment)
 
     def view(self, example: Example, scale: float) -> View:
         preprocessor, keep = self.preprocessor, self.config.test.keep_resolution
