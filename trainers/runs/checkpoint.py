@@ -103,7 +103,7 @@ class Checkpoint:
             self.path.rmtree()
 
     def damage(self) -> str | None:
-        """What is wrong with it, or None if it is whole."""
+        """What is wrong with the checkpoint, or None if it is whole."""
         if not self.committed:
             return "it was not written to the end"
         try:
@@ -125,7 +125,7 @@ class Checkpoint:
         return storage.read_json(file) if file.exists() else {}
 
     def set_operating_point(self, point: dict[str, float]) -> None:
-        """It lies outside the checksums, because a checkpoint is saved before it is scored."""
+        """Its file has no checksum, because a checkpoint is saved before it is scored."""
         if self.committed:
             storage.write_json(self.path / _OPERATING_POINT, point)
 
@@ -159,7 +159,7 @@ def _checksum(file: epath.Path) -> int:
 
 
 def _checkpointer() -> "ocp.Checkpointer":
-    """For this host alone. It holds the whole state, so a save depends on no other host."""
+    """A checkpointer that waits for no other host, since this one holds the whole state."""
     import orbax.checkpoint as ocp  # Takes a second, which refusals need not wait for.
 
     host = jax.process_index()

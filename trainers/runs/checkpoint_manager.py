@@ -1,4 +1,10 @@
-"""Saving, rotating and finding a run's checkpoints."""
+"""Saving, rotating and finding a run's checkpoints.
+
+Orbax writes the arrays, but its `CheckpointManager` (0.12.13) does not fit. It removes old steps
+as part of a save, whereas we keep them until the new state has trained on. It restores changed
+bytes of our uncompressed arrays without an error. In our layout it takes a half-written step for
+the latest, and its `BestN` policy does not see the scores of stored runs.
+"""
 
 import collections
 import functools
@@ -41,11 +47,11 @@ class CheckpointManager:
         directory = self._folder.best
         best = Checkpoint.at(directory, progress["step"])
         self._submit(lambda: self._write(best, arrays, progress))
-        # The one that it beats may be of a later step, from before a kill.
+        # After a resume, the previous best may be of a later step than this one.
         self._submit(lambda: _remove([old for old in Checkpoint.all_in(directory) if old != best]))
 
     def save_operating_point(self, step: int, point: dict[str, float]) -> None:
-        """Adds it to the checkpoints of that step, once they are written."""
+        """Adds the operating point to the checkpoints of `step`, once they are written."""
         for directory in (self._folder.best, self._folder.checkpoints):
             self._submit(
                 functools.partial(Checkpoint.at(directory, step).set_operating_point, point)
@@ -115,11 +121,14 @@ def recover(candidates: list[Checkpoint]) -> Checkpoint | None:
 
 
 def best_first(folder: RunFolder) -> list[Checkpoint]:
-    """A kill can leave the beaten one beside the best, and either may be of the later step."""
+    """The checkpoints in best/, highest score first.
+
+    After a crash, best/ may hold two checkpoints, and the better one may be of the earlier step.
+    """
 
     def score(checkpoint: Checkpoint) -> float:
         if checkpoint.damage():
-            return math.inf  # In front, where it is noticed.
+            return math.inf  # A damaged one comes first, so that the caller reports it.
         return next(x for key, x in checkpoint.progress()["best"].items() if key != "step")
 
     found = Checkpoint.all_in(folder.best)
@@ -127,7 +136,7 @@ def best_first(folder: RunFolder) -> list[Checkpoint]:
 
 
 def recover_best(folder: RunFolder) -> Checkpoint | None:
-    """Also removes those that it beat."""
+    """The whole checkpoint in best/ with the highest score. Removes the others."""
     best = recover(best_first(folder))
     _remove([checkpoint for checkpoint in Checkpoint.all_in(folder.best) if checkpoint != best])
     return best
