@@ -85,10 +85,12 @@ def survived(
             )
             assert status in (0, 75, -signal.SIGKILL, -signal.SIGTERM), status
             start_up = min(start_up, started or start_up)
-            landed += [phase] * (not (workdir / "summary.json").exists())
+            if not (workdir / "summary.json").exists():
+                landed.append(phase)
         if aim and len(landed) == before and runs > 3 * kills:
             raise RuntimeError(f"{task} is hardly ever in the phase {aim}.")
-        harmless += (len(landed) - before) * (outcome(workdir) == expected)
+        if outcome(workdir) == expected:
+            harmless += len(landed) - before
     return harmless, landed
 
 

@@ -31,8 +31,10 @@ class DataError(ValueError):
     def of(cls, errors: Iterable["DataError"]) -> "DataError":
         """Combines errors into one that shows the first, and keeps them all in `reasons`."""
         reasons = distinct(errors)
-        more = f" The `check` command lists {len(reasons) - 1:,} more." * (len(reasons) > 1)
-        error = cls(f"{reasons[0]}{more}", file=reasons[0].file)
+        message = str(reasons[0])
+        if len(reasons) > 1:
+            message += f" The `check` command lists {len(reasons) - 1:,} more."
+        error = cls(message, file=reasons[0].file)
         error.reasons = reasons
         return error
 

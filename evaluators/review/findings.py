@@ -43,7 +43,7 @@ class Findings(NamedTuple):
     costs: dict[str, dict[str, float]]  # By kind of error: what each score would gain without it.
     # Counts by true and by predicted class. None is no object, or no character.
     confusion: collections.Counter[tuple[str | None, str | None]]
-    threshold: float | None = None  # From which a prediction counts.
+    threshold: float | None = None  # The lowest score at which a prediction counts.
 
 
 class Review(Protocol):

@@ -62,7 +62,7 @@ class ObjectReview:
             for kind in findings.KINDS
         }
         right = [x.scores[matching.match(x, 0.5).kinds == matching.RIGHT] for x in everything]
-        # Methods differ in how high they score, so sureness is against the usual right answer.
+        # Methods differ in how high they score, so a score is judged against that of a typical hit.
         usual = float(np.median(found)) if len(found := np.concatenate(right)) else 1.0
         confusion: Any = collections.Counter()
         images = [self._findings(image, usual, confusion) for image in self._images]
@@ -78,12 +78,13 @@ class ObjectReview:
         confusion.update((name, None) for _, name in errors)
         shapes = []
         for index, name in enumerate(true):
-            ignored = " (not scored)" * bool(truth.crowd[index] or truth.difficult[index])
+            ignored = " (not scored)" if truth.crowd[index] or truth.difficult[index] else ""
             error = findings.MISSED if missed[index] else None
             shapes.append(_shape(truth.boxes, image.true_outlines, index, name + ignored, error))
         for index, (name, kind) in enumerate(zip(names, kinds, strict=True)):
             error = kind if kind in findings.KINDS else None
-            errors += [(kind, true[targets[index]] if targets[index] >= 0 else name)] * bool(error)
+            if error:
+                errors.append((kind, true[targets[index]] if targets[index] >= 0 else name))
             finds = kind == matching.RIGHT or mendable[index]
             if kind != matching.IGNORED:
                 confusion[true[targets[index]] if finds else None, name] += 1
@@ -94,7 +95,7 @@ class ObjectReview:
         doubts = sorted(self._doubts(image, usual), reverse=True)
         # The worst disagreement leads, or crowded images would always come first.
         badness = sum(doubt.score / rank**2 for rank, doubt in enumerate(doubts, start=1))
-        suspect = next((x for x in doubts[:1] if x.score >= _LEAST_SUSPICION), None)
+        suspect = doubts[0] if doubts and doubts[0].score >= _LEAST_SUSPICION else None
         badness += len(errors) / (len(errors) + 20)
         return ImageFindings(badness, {*true, *names}, errors, suspect, shapes=shapes)
 

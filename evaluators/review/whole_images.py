@@ -29,7 +29,7 @@ class ClassReview:
         # On the training split the label may have won, but narrowly.
         doubt = (1 + max(chances, default=0) - own) / 2
         suspect = Suspect(doubt, findings.WRONG_CLASS, true) if doubt > 0.35 else None
-        errors = [(findings.WRONG_CLASS, true)] * (name != true)
+        errors = [(findings.WRONG_CLASS, true)] if name != true else []
         self._confusion[true, name] += 1
         caption = f"labelled {true} ({own:.2f}), {caption}"
         self._images.append(ImageFindings(doubt, {true, name}, errors, suspect, caption))
@@ -53,7 +53,8 @@ class TextReview:
             for a, b in itertools.zip_longest(true[a0:a1], read[b0:b1]):
                 self._confusion[a, b] += 1
                 kind = findings.WRONG_CLASS if a and b else findings.MISSED if a else findings.FALSE
-                errors += [(kind, a or b)] * (a != b)
+                if a != b:
+                    errors.append((kind, a or b))
         sure = prediction.confidence
         badness = edit_distance(true, read) / max(len(true), len(read), 1) + (1 - sure) / 100
         suspect = Suspect(sure, findings.WRONG_TEXT, true) if errors and sure >= 0.5 else None

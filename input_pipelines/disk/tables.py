@@ -38,7 +38,8 @@ def rows(path: Path, separator: str) -> list[Row]:
     while start < len(lines):
         end = _end_of_row(lines, start, separator)
         row = [cell.strip() for cell in cells("\n".join(lines[start:end]), separator)]
-        table += [(start + 1, row)] * any(row)
+        if any(row):
+            table.append((start + 1, row))
         start = end
     return table
 

@@ -86,6 +86,7 @@ def refuse(path: Path) -> None:
 
 def refuse_images(path: Path) -> None:
     """Raises if a folder has images in a format that Pillow does not open."""
-    for file in files.find_files(path, set(_UNREAD_IMAGES) - set(files.IMAGE_SUFFIXES)):
+    if unread := files.find_files(path, set(_UNREAD_IMAGES) - set(files.IMAGE_SUFFIXES)):
+        file = unread[0]
         message = f"{file} is in an image format that Foveal does not read. Convert them to PNG."
         raise DataError(message, file=file)

@@ -28,7 +28,7 @@ class Side(enum.IntEnum):
 
 
 @dataclasses.dataclass(frozen=True)
-class Images:
+class ScannedImages:
     """Scanned records, with what grouping them needs."""
 
     records: Sequence[Record]
@@ -37,12 +37,12 @@ class Images:
     labels: np.ndarray  # [N] each image's class, or 0 if whole images have none.
 
     @classmethod
-    def of(cls, records: Sequence[Record]) -> "Images":
+    def of(cls, records: Sequence[Record]) -> "ScannedImages":
         labels = np.array([stats_of(record).label for record in records], int)
         return cls(records, Identities.of(records), names.parse([x.name for x in records]), labels)
 
     @classmethod
-    def concatenate(cls, parts: Sequence["Images"]) -> "Images":
+    def concatenate(cls, parts: Sequence["ScannedImages"]) -> "ScannedImages":
         if len(parts) == 1:
             return parts[0]
         return cls(
@@ -73,7 +73,7 @@ class Images:
         return np.lexsort((self.identities.exact, -file_bytes, -areas, is_copy))
 
 
-def by_group(images: Images, share: float) -> np.ndarray:
+def by_group(images: ScannedImages, share: float) -> np.ndarray:
     """The `Side` of each image, with about `share` of them on the validation side."""
     identities, count = images.identities, len(images)
     clips = groups.clips(images.names, identities.perceptual)
@@ -99,13 +99,13 @@ def by_group(images: Images, share: float) -> np.ndarray:
     return sides
 
 
-def _too_large(images: Images, group: np.ndarray) -> np.ndarray:
+def _too_large(images: ScannedImages, group: np.ndarray) -> np.ndarray:
     sizes = images.identities.sizes(group)
     large = sizes > _MAX_GROUP_SHARE * images.identities.sizes(images.labels)
     return np.isin(group, group[large & (sizes > images.identities.max_copies)])
 
 
-def _draws(images: Images, group: np.ndarray, first_frames: Sequence[int]) -> np.ndarray:
+def _draws(images: ScannedImages, group: np.ndarray, first_frames: Sequence[int]) -> np.ndarray:
     """For each image a number from 0 to 1, which depends only on what its group holds.
 
     The member that decides is the one least likely to change when files are added: one with a

@@ -10,7 +10,7 @@ from input_pipelines.dataset import UNSPLIT, VALIDATION_SHARE, Dataset, canonica
 from input_pipelines.errors import DataError, DataIssue, summary
 from input_pipelines.example import Record
 from input_pipelines.splitting import hold_out
-from input_pipelines.splitting.hold_out import Images, Side
+from input_pipelines.splitting.hold_out import ScannedImages, Side
 
 NOT_TRAINED = "Left out of training, as they or their copies validate"
 NOT_SCORED = "Left out of validation, as they or their copies train"
@@ -65,7 +65,7 @@ def own_splits(folders: Sequence[Dataset], rule: SplitRule) -> list[Dataset]:
 
 class _Division(NamedTuple):
     folder: Dataset
-    images: Images
+    images: ScannedImages
     sides: np.ndarray  # [N] of `Side`.
     is_ours: bool  # Whether Foveal chose the sides, and not the user.
 
@@ -77,7 +77,7 @@ def separated(folders: Sequence[Dataset], rule: SplitRule) -> list[Dataset]:
     side are left out, so that no image ever changes sides.
     """
     divisions = [_divided(folder, rule) for folder in folders]
-    images = Images.concatenate([x.images for x in divisions])
+    images = ScannedImages.concatenate([x.images for x in divisions])
     sides = np.concatenate([x.sides for x in divisions])
     counts = [len(x.images) for x in divisions]
     rivals = _rivals(images, sides, np.repeat([x.is_ours for x in divisions], counts))
@@ -112,7 +112,7 @@ def _on_side(records: Sequence[Record], sides: np.ndarray, side: Side) -> list[R
 
 def _divided(folder: Dataset, rule: SplitRule) -> _Division:
     train, val = folder.splits["train"], folder.splits.get("val", ())
-    images = Images.of([*train, *val])
+    images = ScannedImages.of([*train, *val])
     if not val:
         return _held_out(folder, images, rule, "It has no validation split")
     sides = np.repeat([Side.TRAIN, Side.VAL], [len(train), len(val)])
@@ -126,10 +126,10 @@ def _divided(folder: Dataset, rule: SplitRule) -> _Division:
     pairs = zip(val, images.identities.exact[len(train) :].tolist(), strict=True)
     pooled = [*train, *(record for record, pixels in pairs if (record.name, pixels) not in listed)]
     folder = dataclasses.replace(folder, origins={"train": "train"})
-    return _held_out(folder, Images.of(pooled), rule, reason)
+    return _held_out(folder, ScannedImages.of(pooled), rule, reason)
 
 
-def _held_out(folder: Dataset, images: Images, rule: SplitRule, reason: str) -> _Division:
+def _held_out(folder: Dataset, images: ScannedImages, rule: SplitRule, reason: str) -> _Division:
     if folder.hold_out and len(images) > 1:
         is_held, how = folder.hold_out(images.records)
         sides = np.where(is_held, Side.VAL, Side.TRAIN)
@@ -145,7 +145,7 @@ def _held_out(folder: Dataset, images: Images, rule: SplitRule, reason: str) -> 
     return _Division(folder, images, sides, is_ours=True)
 
 
-def _rivals(images: Images, sides: np.ndarray, is_ours: np.ndarray) -> np.ndarray:
+def _rivals(images: ScannedImages, sides: np.ndarray, is_ours: np.ndarray) -> np.ndarray:
     """For each image that must yield to a copy on the other side, that copy's index; else -1.
 
     Validation wins, which keeps scores comparable. But where Foveal chose both sides, the likeliest

@@ -32,7 +32,7 @@ def dataset(size: tuple[int, int], with_background: bool = False) -> Dataset:
     """Scenes of `size` (height, width). `with_background` makes the ground class 0."""
     if not 32 <= min(size) <= max(size) <= 8192:
         raise DataError(f"data.image_size={size}: generated scenes have sides from 32 to 8192.")
-    names = ("background",) * with_background + SHAPES
+    names = ("background", *SHAPES) if with_background else SHAPES
     return generated(lambda split, index: Scene(split, index, size, with_background), names)
 
 

@@ -33,9 +33,8 @@ def contents(
     lines += [*(note for note in dataset.notes if note not in counted), *unused(dataset)]
     lines += ["", " " * width + "".join(f"{name:>14}" for name in stats)]
     lines += [name.ljust(width) + "".join(f"{n:>14,}" for n in row) for name, row in rows.items()]
-    lines += [f"  These are the commonest and the rarest. --json has {hidden:,} more."] * bool(
-        hidden
-    )
+    if hidden:
+        lines.append(f"  These are the commonest and the rarest. --json has {hidden:,} more.")
     lines += _histogram("Images by their longer side", [max(x.size) for x in everything])
     lines += _histogram("Objects by their side", [side for x in everything for side in x.sides])
     return "\n".join([*lines, ""])
@@ -69,5 +68,6 @@ def problems(found: Sequence[DataIssue]) -> str:
         lines.append(f"{kind}: {len(alike):,}")
         for file, _, detail in alike[:_SHOWN_OF_A_KIND]:
             lines.append(f"  {detail}" if file in detail else f"  {file}: {detail}")
-        lines += ["  --json lists them all."] * (len(alike) > _SHOWN_OF_A_KIND)
+        if len(alike) > _SHOWN_OF_A_KIND:
+            lines.append("  --json lists them all.")
     return "\n".join(lines) or "No problems were found."

@@ -13,7 +13,7 @@ from trainers.runs import storage
 def read(path: epath.Path) -> list[dict[str, Any]]:
     rows = []
     for line in path.read_bytes().splitlines() if path.exists() else ():
-        with contextlib.suppress(ValueError):  # A kill can cut the last line short.
+        with contextlib.suppress(ValueError):  # A crash can cut the last line short.
             rows.append(json.loads(line))
     return rows
 

@@ -50,7 +50,7 @@ def cornell(root: Path, inputs: Collection[str]) -> Dataset | None:
     records = [record(label) for label in found if label.name.lower().endswith("cpos.txt")]
     clouds = sum(record.has_point_cloud for record in records)
     note = f"{clouds} point clouds are turned into depth once, and kept in {cache.folder()}."
-    return _by_folder(root, "Cornell", records, (note,) * bool(clouds))
+    return _by_folder(root, "Cornell", records, (note,) if clouds else ())
 
 
 def jacquard(root: Path, inputs: Collection[str]) -> Dataset | None:

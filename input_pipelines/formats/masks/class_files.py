@@ -30,13 +30,13 @@ _COLUMNS = {
 _COMMENT = re.compile("#(?![0-9a-f]{6}$)")  # A class of unnamed colour is called like `#ff0000`.
 
 
-class Named(NamedTuple):
+class ListedClass(NamedTuple):
     name: str
     colour: int | None = None  # Packed as `COLOUR | 0xRRGGBB`.
     value: int | None = None  # In the masks, if the file says so and it is not the class's place.
 
 
-def find(root: Path, masks: Iterable[Path] = ()) -> list[Named] | None:
+def find(root: Path, masks: Iterable[Path] = ()) -> list[ListedClass] | None:
     """The classes in the order of their values, from `root` or a folder on the way to the masks."""
     if path := _file_in(root):
         return _read(path)
@@ -55,7 +55,7 @@ def _file_in(folder: Path) -> Path | None:
     return next((present[name] for name in _FILE_NAMES if name in present), None)
 
 
-def _read(path: Path) -> list[Named] | None:
+def _read(path: Path) -> list[ListedClass] | None:
     if (classes := _of_table(path)) is None:
         lines = [line for line in files.read_lines(path) if line and not _COMMENT.match(line)]
         # LabelMe lists `__ignore__` first, and gives it no index.
@@ -74,7 +74,7 @@ def _read(path: Path) -> list[Named] | None:
     return classes or None
 
 
-def _of_table(path: Path) -> list[Named] | None:
+def _of_table(path: Path) -> list[ListedClass] | None:
     """The rows under a header with a column of names, and one of values or three of colours."""
     rows = iter(tables.rows(path, tables.separator_of(path)))
     for _, titles in rows:
@@ -89,7 +89,7 @@ def _of_table(path: Path) -> list[Named] | None:
     return None
 
 
-def _of_row(row: list[str], columns: dict[str, int], path: Path, number: int) -> Named:
+def _of_row(row: list[str], columns: dict[str, int], path: Path, number: int) -> ListedClass:
     try:
         name = files.class_name(row[columns["name"]], path)
         numbers = {key: int(float(row[x])) for key, x in columns.items() if key != "name"}
@@ -97,27 +97,27 @@ def _of_row(row: list[str], columns: dict[str, int], path: Path, number: int) ->
         message = f"{path}, line {number}: expected a class's name and whole numbers."
         raise DataError(message, file=path) from error
     colour = _colour(*map(numbers.__getitem__, "rgb")) if numbers.keys() >= {*"rgb"} else None
-    return Named(name, colour, numbers.get("value"))
+    return ListedClass(name, colour, numbers.get("value"))
 
 
 def _colour(red: int, green: int, blue: int) -> int:
     return COLOUR | red << 16 | green << 8 | blue
 
 
-def _parse(line: str) -> Named:
+def _parse(line: str) -> ListedClass:
     if match := _HEX_LAST.fullmatch(line):
-        return Named(match["name"], COLOUR | int(match["hex"], 16))
+        return ListedClass(match["name"], COLOUR | int(match["hex"], 16))
     if match := _COLOUR_FIRST.fullmatch(line) or _COLOUR_LAST.fullmatch(line.replace('"', "")):
-        return Named(match["name"].strip('" '), _colour(*(int(match[x]) for x in "rgb")))
-    return Named(line.removesuffix(":::"))  # CVAT's line without a colour.
+        return ListedClass(match["name"].strip('" '), _colour(*(int(match[x]) for x in "rgb")))
+    return ListedClass(line.removesuffix(":::"))  # CVAT's line without a colour.
 
 
-def _with_values(classes: list[Named]) -> list[Named]:
+def _with_values(classes: list[ListedClass]) -> list[ListedClass]:
     """Takes the numbers off lines such as `2 dog`, unless they are part of the names."""
     for pattern in _NUMBERED:
         matches = [(match, x) for x in classes if (match := pattern.fullmatch(x.name))]
         found = {match["name"]: (x.colour, int(match["value"])) for match, x in matches}
         values = {value for _, value in found.values()}
         if len(values) == len(classes) > 1 and values & {0, 1, 255}:
-            return [Named(name, *rest) for name, rest in found.items()]
+            return [ListedClass(name, *rest) for name, rest in found.items()]
     return classes

@@ -11,7 +11,7 @@ from input_pipelines.dataset import Category, numbered
 from input_pipelines.errors import DataError
 from input_pipelines.example import IGNORE
 from input_pipelines.formats.masks import records
-from input_pipelines.formats.masks.class_files import Named
+from input_pipelines.formats.masks.class_files import ListedClass
 from input_pipelines.formats.masks.records import MaskEncoding
 
 _VOID_NAMES = ("void", "ignore", "unlabeled", "unlabelled")
@@ -30,7 +30,7 @@ class Meaning(NamedTuple):
         return Meaning(self.classes, coding, f"{self.note} {note}".strip())
 
 
-def of_colours(root: Path, colours: list[int], named: list[Named] | None) -> Meaning:
+def of_colours(root: Path, colours: list[int], named: list[ListedClass] | None) -> Meaning:
     if not named:
         labels = {colour: label for label, colour in enumerate(colours)}
         classes = numbered([records.describe_value(colour) for colour in colours])
@@ -50,7 +50,7 @@ def of_colours(root: Path, colours: list[int], named: list[Named] | None) -> Mea
     return Meaning(classes, MaskEncoding(labels, "the listed colours"))
 
 
-def of_listed_values(named: list[Named], values: list[int]) -> Meaning:
+def of_listed_values(named: list[ListedClass], values: list[int]) -> Meaning:
     """For a class file that gives each class's value. `values` are those in the masks."""
     real = [Category(x.name, x.value or 0) for x in named if x.name.lower() not in _VOID_NAMES]
     labels = dict.fromkeys([IGNORE, *(x.value or 0 for x in named)], IGNORE)
@@ -81,11 +81,14 @@ def of_numbers(
         labels = {category.id: label for label, category in enumerate(classes)} | {IGNORE: IGNORE}
         note = "The masks count classes from 1."
         return Meaning(classes, MaskEncoding(labels, f"1 to {count}"), note)
-    notes = [
-        f"The masks' value {count}, one past the last class, is ignored. If 0 is a background that "
-        "has no name yet, name it first."
-    ] * (count in used)
-    notes += [f"No mask holds 0, which stands for {names[0]}."] * (0 not in used)
+    notes = []
+    if count in used:
+        notes.append(
+            f"The masks' value {count}, one past the last class, is ignored. If 0 is a background "
+            "that has no name yet, name it first."
+        )
+    if 0 not in used:
+        notes.append(f"No mask holds 0, which stands for {names[0]}.")
     plain = Meaning(numbered(names), records.plain_coding(count))
     return plain.with_labels({count: IGNORE}, " ".join(notes))
 

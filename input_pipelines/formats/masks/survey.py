@@ -10,7 +10,7 @@ from input_pipelines.dataset import Dataset
 from input_pipelines.errors import DataError, DataIssue, InstanceIdsError, summary
 from input_pipelines.example import IGNORE, Record
 from input_pipelines.formats.masks import blends, class_files, contents, meanings, records
-from input_pipelines.formats.masks.class_files import Named
+from input_pipelines.formats.masks.class_files import ListedClass
 from input_pipelines.formats.masks.contents import Contents
 from input_pipelines.formats.masks.meanings import Meaning
 from input_pipelines.formats.masks.records import COLOUR, MaskRecord
@@ -42,7 +42,7 @@ def dataset_of(
 def survey(root: Path, pairs: Sequence[Pair], names: Sequence[str] | None) -> Meaning:
     """Infers the masks' classes and encoding. `names` override any class file in `root`."""
     masks = [pair.mask for pair in pairs]
-    named = [Named(name) for name in names] if names else class_files.find(root, masks)
+    named = [ListedClass(name) for name in names] if names else class_files.find(root, masks)
     listed = {entry.colour for entry in named or () if entry.colour}
     found = contents.of_masks(root, masks)
     if by_colour := _go_by_colour(found, listed):
@@ -52,7 +52,7 @@ def survey(root: Path, pairs: Sequence[Pair], names: Sequence[str] | None) -> Me
     if in_colour := not all_grey or bool(colours and colours <= listed):
         _require_colour(pairs, found, colours)
     # A grey level and a colour of that grey are one value.
-    as_one = (lambda x: x | COLOUR | (x < 256) * x * 0x010101) if in_colour else _as_grey
+    as_one = _as_colour if in_colour else _as_grey
     found = [x._replace(values=list(map(as_one, x.values))) for x in found]
     pixels, inner = contents.totals(found)
     grey = by_colour or not any(x.colours for x in found)
@@ -83,6 +83,10 @@ def survey(root: Path, pairs: Sequence[Pair], names: Sequence[str] | None) -> Me
         meaning.coding.require_known(x.values, pair.mask)
     coding = dataclasses.replace(meaning.coding, by_colour=by_colour)
     return Meaning(meaning.classes, coding, f"{meaning.note} {_mapping(meaning, pixels)}".strip())
+
+
+def _as_colour(value: int) -> int:
+    return COLOUR | (value * 0x010101 if value < 256 else value)
 
 
 def _as_grey(value: int) -> int:
@@ -158,9 +162,10 @@ def _mapping(meaning: Meaning, pixels: Mapping[int, int]) -> str:
     parts, total = [], sum(pixels.values())
     for label, values in sorted(by_label.items()):
         shown = ", ".join(map(records.describe_value, values[:_SHOWN_VALUES]))
-        more = f" and {len(values) - _SHOWN_VALUES:,} more" * (len(values) > _SHOWN_VALUES)
+        if len(values) > _SHOWN_VALUES:
+            shown += f" and {len(values) - _SHOWN_VALUES:,} more"
         name = "ignored" if label == IGNORE else meaning.classes[label].name
-        parts.append(f"{shown}{more} = {name} ({sum(pixels[x] for x in values) / total:.1%})")
+        parts.append(f"{shown} = {name} ({sum(pixels[x] for x in values) / total:.1%})")
     if len(parts) > _SHOWN_CLASSES:
         parts[_SHOWN_CLASSES - 2 : -1] = ["..."]
     return f"Mask values: {'; '.join(parts)}."

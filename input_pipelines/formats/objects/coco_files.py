@@ -16,7 +16,7 @@ _FIRST_KEYS = re.compile(rb'"(images|annotations|categories|licenses|info)"\s*:\
 def near(path: Path) -> list[Path]:
     """The JSON files in a folder, one level down, or in `*/annotations`. A file is itself."""
     if path.is_file():
-        return [path] * (path.suffix.lower() == ".json")
+        return [path] if path.suffix.lower() == ".json" else []
     found = files.find_files(path, [".json"])
     deeper = [
         x for x in found if x.parent.name.lower() == "annotations" and x.parents[2:3] == (path,)

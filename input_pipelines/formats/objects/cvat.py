@@ -75,7 +75,8 @@ def _frames(xml: Element) -> Iterator[_Frame]:
     for track in xml.findall("track"):
         for shape in track:
             visible = by_frame[track.get("subset", ""), int(shape.attrib["frame"])]
-            visible += [(track.attrib["label"], shape)] * (shape.get("outside") != "1")
+            if shape.get("outside") != "1":
+                visible.append((track.attrib["label"], shape))
     for (subset, number), drawn in sorted(by_frame.items()):
         yield _Frame(f"frame_{number:06}", subset, None, drawn)
 

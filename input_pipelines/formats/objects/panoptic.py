@@ -95,8 +95,9 @@ def read(path: Path, as_objects: bool) -> Dataset | None:
         splits[coco_files.split_of(path, file) or UNSPLIT] += listed
     used = (record.path for split in splits.values() for record in split)
     problems = tuple(index.unused(used, "Give it segments."))
-    notes = ("Classes of stuff, which has no objects, count as background.",) * as_objects
-    notes += summary(problems)
+    notes = summary(problems)
+    if as_objects:
+        notes = ("Classes of stuff, which has no objects, count as background.", *notes)
     return Dataset(str(path), "COCO panoptic", classes, dict(splits), notes, problems=problems)
 
 

@@ -17,7 +17,7 @@ from input_pipelines.formats import image_lists, labelled, pairing
 from input_pipelines.formats.objects import outlines, records, tracing, yolo_config, yolo_lines
 from input_pipelines.formats.objects.collector import Collector, ImageAnnotation
 from input_pipelines.formats.objects.table import AnnotationTable
-from input_pipelines.formats.objects.yolo_config import Config
+from input_pipelines.formats.objects.yolo_config import YoloConfig
 
 _FIRST_LINE = re.compile(rb"\W*(#.*\s+)*\d+(\.0*)?([ \t,;]+[-+.,\deE]+){4}")
 _NUMBERING = (
@@ -31,7 +31,7 @@ def read(path: Path, masks: bool = False) -> Dataset | None:
         return None
     root = Path(os.path.abspath(path.parent if path.is_file() else path))
     if path.is_file():
-        configs = [yolo_config.load(path) or Config(path, {})]
+        configs = [yolo_config.load(path) or YoloConfig(path, {})]
         root = Path(os.path.abspath(configs[0].base))
     else:
         configs = yolo_config.of_folder(root)
@@ -81,7 +81,11 @@ def _labels_of(folder: Path) -> Path:
 
 
 def _collect(
-    root: Path, pictures: list[Path], texts: list[Path], lists: list[Path], configs: list[Config]
+    root: Path,
+    pictures: list[Path],
+    texts: list[Path],
+    lists: list[Path],
+    configs: list[YoloConfig],
 ) -> Collector:
     """`texts` are the label files, and `lists` those of class names."""
     collector, index = Collector(), pairing.ImageIndex(root, pictures, texts)
@@ -138,7 +142,9 @@ def _other_labels(image: Path) -> Path | None:
     return next((x for x in beside if os.path.isfile(x) and marks.search(files.head(x))), None)
 
 
-def _listed(root: Path, configs: Sequence[Config], collector: Collector) -> dict[Path, list[str]]:
+def _listed(
+    root: Path, configs: Sequence[YoloConfig], collector: Collector
+) -> dict[Path, list[str]]:
     """The splits of the folders and images that the YAML files or Darknet's lists name."""
     for config in configs:
         for split, entry, path in config.entries():
@@ -150,7 +156,7 @@ def _listed(root: Path, configs: Sequence[Config], collector: Collector) -> dict
 
 
 def _names(
-    lists: Sequence[Path], configs: Sequence[Config], collector: Collector, folder: Path
+    lists: Sequence[Path], configs: Sequence[YoloConfig], collector: Collector, folder: Path
 ) -> dict[int, str]:
     """The class names for a folder of labels. LabelImg keeps a list in each, in any order."""
     owners = [x for x in configs if Path(os.path.abspath(x.base)) in (folder, *folder.parents)]

@@ -17,7 +17,7 @@ _MAX_BYTES = 2**20
 _VALIDATION = ("val", "valid", "validation")
 
 
-class Config(NamedTuple):
+class YoloConfig(NamedTuple):
     file: Path
     values: dict[str, Any]
 
@@ -66,7 +66,7 @@ class Config(NamedTuple):
         return found
 
 
-def load(file: Path) -> Config | None:
+def load(file: Path) -> YoloConfig | None:
     """The content of a YAML file, if it names classes."""
     if "names" not in (text := files.read_text(file, _MAX_BYTES)):
         files.forget(file)
@@ -76,12 +76,12 @@ def load(file: Path) -> Config | None:
         values = next(yaml.load_all(text, yaml.BaseLoader), None)
     except (yaml.YAMLError, RecursionError) as error:
         raise DataError(f"{file} is not valid YAML: {str(error)[:300]}", file=file) from error
-    return Config(file, values) if isinstance(values, dict) and "names" in values else None
+    return YoloConfig(file, values) if isinstance(values, dict) and "names" in values else None
 
 
-def of_folder(root: Path) -> list[Config]:
+def of_folder(root: Path) -> list[YoloConfig]:
     """The configs of the set in `root`: its own, those of the sets within, or its parent's."""
-    by_folder: dict[Path, list[Config]] = {}
+    by_folder: dict[Path, list[YoloConfig]] = {}
     for file in files.near(root, [".yaml", ".yml"]):
         if file.parent != root / "runs" and (config := load(file)):
             by_folder.setdefault(file.parent, []).append(config)
@@ -96,7 +96,7 @@ def of_folder(root: Path) -> list[Config]:
     return [x for x in above if is_split or any(root in (y, *y.parents) for y in x.splits())][:1]
 
 
-def _one_of(configs: Sequence[Config]) -> Config:
+def _one_of(configs: Sequence[YoloConfig]) -> YoloConfig:
     """Of the files in one folder, one whose paths exist, and by preference `data.yaml`."""
     ranks = [(any(x[2] for x in c.entries()), c.file.stem == "data") for c in configs]
     best, *rivals = [c for c, rank in zip(configs, ranks, strict=True) if rank == max(ranks)]
@@ -107,10 +107,10 @@ def _one_of(configs: Sequence[Config]) -> Config:
     return best
 
 
-def darknet_lists(root: Path) -> Config:
+def darknet_lists(root: Path) -> YoloConfig:
     """Darknet's list files, such as `train.txt`, in the form of a YAML config."""
     lists = {split_names.of_file(file) or "": file.name for file in sorted(root.glob("*.txt"))}
-    return Config(root / "train.txt", lists)
+    return YoloConfig(root / "train.txt", lists)
 
 
 def _located(entry: str, folder: Path) -> Path | None:
