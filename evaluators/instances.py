@@ -16,7 +16,8 @@ def mask_overlaps(truth: Example, found: Instances, across_classes: bool = True)
     objects, masks, crops = truth.objects, truth.instances or (), found.masks.crops
     boxes = objects.boxes.astype(int)
     shared = box_intersections(found.boxes, boxes)
-    shared *= across_classes or found.labels[:, None] == objects.labels
+    if not across_classes:
+        shared *= found.labels[:, None] == objects.labels
     for k, g in zip(*np.nonzero(shared), strict=True):
         x0, y0 = np.maximum(found.boxes[k], boxes[g])[:2]
         x1, y1 = np.minimum(found.boxes[k], boxes[g])[2:]

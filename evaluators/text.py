@@ -35,7 +35,8 @@ class TextEvaluator:
         self._count("word_accuracy", sum(map(str.__eq__, *words)), max(map(len, words)))
         self._count("character_error_rate", edit_distance(wanted, read), len(wanted))
         centres = truth.objects.boxes.reshape(-1, 2, 2).mean(1)
-        for view in prediction.corners.swapaxes(0, 1)[:1].astype(np.float32, order="C"):
+        if prediction.corners.shape[1]:
+            view = np.ascontiguousarray(prediction.corners[:, 0], np.float32)
             hits = [
                 cv2.pointPolygonTest(box, centre.tolist(), False) >= 0
                 and cv2.contourArea(box) < _MAX_BOX_SHARE * truth.image[..., 0].size

@@ -214,6 +214,11 @@ def file_digest(path: Path | str, max_bytes: int) -> int:
         return outputs.crc32(path, max_bytes, os.path.getsize(path) % 2**32)
 
 
+def files_digest(paths: Iterable[Path | None], max_bytes: int) -> int:
+    """One checksum over the `file_digest` of each path that is not None."""
+    return zlib.crc32(repr([file_digest(path, max_bytes) for path in paths if path]).encode())
+
+
 def declared_size(width: object, height: object) -> tuple[int, int] | None:
     """(width, height) from a label file's fields, or None if they are missing or zero."""
     try:

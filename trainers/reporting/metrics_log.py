@@ -11,8 +11,10 @@ from trainers.runs import storage
 
 
 def read(path: epath.Path) -> list[dict[str, Any]]:
+    if not path.exists():
+        return []
     rows = []
-    for line in path.read_bytes().splitlines() if path.exists() else ():
+    for line in path.read_bytes().splitlines():
         with contextlib.suppress(ValueError):  # A crash can cut the last line short.
             rows.append(json.loads(line))
     return rows

@@ -24,8 +24,9 @@ def read(
     for number, (crop, region) in enumerate(zip(crops, regions, strict=False)):
         assert boxes is not None
         colour = drawing.colour_of(number) if region else (190, 190, 190)
-        for corners in boxes[:, number] * scale if region or not any(regions) else ():
-            ImageDraw.Draw(picture).polygon(corners.ravel().tolist(), outline=colour, width=3)
+        if region or not any(regions):
+            for corners in boxes[:, number] * scale:
+                ImageDraw.Draw(picture).polygon(corners.ravel().tolist(), outline=colour, width=3)
         tile = Image.fromarray(_straightened(image, crop, width))
         ImageDraw.Draw(tile).rectangle((0, 0, width - 1, _CROP_HEIGHT - 1), outline=colour, width=3)
         row, column = divmod(number, _CROPS_PER_ROW)

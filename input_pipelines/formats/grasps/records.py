@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import zlib
 from collections.abc import Callable
 from pathlib import Path
 
@@ -49,5 +48,4 @@ class GraspRecord:
         return files.read_bytes(self.colour_path) if self.colour_path else b""
 
     def digest(self, max_bytes: int) -> int:
-        paths = (self.label_path, self.depth_path, self.colour_path)
-        return zlib.crc32(repr([files.file_digest(p, max_bytes) for p in paths if p]).encode())
+        return files.files_digest((self.label_path, self.depth_path, self.colour_path), max_bytes)

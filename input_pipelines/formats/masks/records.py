@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import zlib
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -173,8 +172,7 @@ class MaskRecord:
         return images.as_file(files.read_bytes(self.path), self.path, size)
 
     def digest(self, max_bytes: int) -> int:
-        digests = [files.file_digest(path, max_bytes) for path in (self.path, self.mask_path)]
-        return zlib.crc32(repr(digests).encode())
+        return files.files_digest(self.paths, max_bytes)
 
 
 def image_under(path: Path, mask_path: Path, mask: np.ndarray) -> np.ndarray:

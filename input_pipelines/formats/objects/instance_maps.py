@@ -3,7 +3,6 @@
 import collections
 import dataclasses
 import io
-import zlib
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, cast
@@ -68,8 +67,7 @@ class MapRecord:
         return images.as_file(data, self.path, _read(self.ids_path).shape[::-1])
 
     def digest(self, max_bytes: int) -> int:
-        paths = (self.path, self.ids_path, self.classes_path)
-        return zlib.crc32(repr([files.file_digest(p, max_bytes) for p in paths if p]).encode())
+        return files.files_digest(self.paths, max_bytes)
 
 
 def _read(path: Path, by_colour: bool = False) -> np.ndarray:

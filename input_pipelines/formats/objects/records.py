@@ -12,6 +12,7 @@ import cv2
 import numpy as np
 
 from input_pipelines import instance_masks
+from input_pipelines.boxes import box_areas
 from input_pipelines.dataset import Category, Dataset
 from input_pipelines.disk import files, images
 from input_pipelines.errors import DataError, DataIssue, UnreadableError, summary
@@ -91,9 +92,7 @@ class InstanceRecord(BoxRecord):
         boxes = np.array([box for box, _ in cut], np.float64).reshape(-1, 4)
         crowd = objects.crowd | np.array([not outline for outline in drawn], bool)
         # Only COCO's files state an outline's area, and some of them give the box's instead.
-        unstated = np.isclose(
-            objects.areas, np.prod(objects.boxes[:, 2:] - objects.boxes[:, :2], 1)
-        )
+        unstated = np.isclose(objects.areas, box_areas(objects.boxes))
         areas = np.where(unstated, [mask.sum() for _, mask in cut], objects.areas)
         objects = dataclasses.replace(objects, boxes=boxes, areas=areas, crowd=crowd)
         objects = objects.select(np.array([mask.size > 0 for _, mask in cut], bool))
