@@ -185,7 +185,9 @@ class Contest:
                     file=own[0],
                 )
         bare = winner.records.keys() - winner.labelled
-        for file in stray if bare else ():
+        if not bare:
+            return
+        for file in stray:
             if str(image := self.folder.image_of(file)) in bare:
                 message = f"{file} seems to label {image}, which would be trained on as background."
                 raise DataError(f"{message} Convert or remove it. {choose}", file=file)
