@@ -6,7 +6,8 @@ import numpy as np
 
 from evaluators import coco, voc
 from evaluators.detection import APEvaluator
-from evaluators.iou import Overlaps, box_intersections
+from evaluators.iou import Overlaps
+from input_pipelines.boxes import box_intersections
 from input_pipelines.example import Example
 from input_pipelines.predictions import Instances
 
@@ -15,7 +16,8 @@ def mask_overlaps(truth: Example, found: Instances, across_classes: bool = True)
     objects, masks, crops = truth.objects, truth.instances or (), found.masks.crops
     boxes = objects.boxes.astype(int)
     shared = box_intersections(found.boxes, boxes)
-    shared *= across_classes or found.labels[:, None] == objects.labels
+    if not across_classes:
+        shared *= found.labels[:, None] == objects.labels
     for k, g in zip(*np.nonzero(shared), strict=True):
         x0, y0 = np.maximum(found.boxes[k], boxes[g])[:2]
         x1, y1 = np.minimum(found.boxes[k], boxes[g])[2:]

@@ -11,9 +11,11 @@ from trainers.runs import storage
 
 
 def read(path: epath.Path) -> list[dict[str, Any]]:
+    if not path.exists():
+        return []
     rows = []
-    for line in path.read_bytes().splitlines() if path.exists() else ():
-        with contextlib.suppress(ValueError):  # A kill can cut the last line short.
+    for line in path.read_bytes().splitlines():
+        with contextlib.suppress(ValueError):  # A crash can cut the last line short.
             rows.append(json.loads(line))
     return rows
 
