@@ -44,6 +44,12 @@ class Classifier(nn.Module):
             BatchNorm(name="norm")(cached(self, "pooled", pooled) if self.frozen else pooled())
         )
         if self.hidden:
-            x = nn.gelu(nn.Dense(self.hidden, kernel_init=fan_in_uniform, name="hidden")(x))
+            x = nn.gelu(
+                nn.Dense(
+                    self.hidden, kernel_init=fan_in_uniform, precision="highest", name="hidden"
+                )(x)
+            )
         # From zero, so that no noise from an untrained head reaches pretrained layers.
-        return nn.Dense(self.classes, kernel_init=nn.initializers.zeros, name="logits")(x)
+        return nn.Dense(
+            self.classes, kernel_init=nn.initializers.zeros, precision="highest", name="logits"
+        )(x)

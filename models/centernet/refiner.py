@@ -45,9 +45,11 @@ def _roi_align(x: jax.Array, centres: jax.Array, sizes: jax.Array) -> jax.Array:
         places, reach = centres[..., axis, None, None] + step * steps - 0.5, jnp.maximum(step, 1)
         return jnp.maximum(1 - jnp.abs(places - jnp.arange(length)) / reach, 0) / reach
 
-    x = weights(1, height).reshape(n, -1, height) @ x.reshape(n, height, -1)
+    rows = weights(1, height).reshape(n, -1, height)
+    x = jnp.matmul(rows, x.reshape(n, height, -1), precision="highest")
     x = x.reshape(rois, _GRID, width, channels).swapaxes(1, 2).reshape(rois, width, -1)
-    return (weights(0, width).reshape(rois, _GRID, width) @ x).reshape(rois, _GRID, _GRID, channels)
+    x = jnp.matmul(weights(0, width).reshape(rois, _GRID, width), x, precision="highest")
+    return x.reshape(rois, _GRID, _GRID, channels)
 
 
 class BoxRefiner(nn.Module):
@@ -63,7 +65,9 @@ class BoxRefiner(nn.Module):
 
     @nn.compact
     def __call__(self, x: jax.Array, boxes: jax.Array) -> Refined:
-        cells = nn.Dense(self.width, name="reduce")(at_least_float32(x).reshape(-1, x.shape[-1]))
+        cells = nn.Dense(self.width, precision="highest", name="reduce")(
+            at_least_float32(x).reshape(-1, x.shape[-1])
+        )
         x = nn.LayerNorm(name="norm1")(cells).reshape(*x.shape[:3], -1)
         centres = (boxes[..., :2] + boxes[..., 2:]) / 2
         sizes = boxes[..., 2:] - boxes[..., :2] + self.stride  # A thin box needs context too.
@@ -72,7 +76,9 @@ class BoxRefiner(nn.Module):
         # Likeness to the middle of the box tells its object from a neighbour.
         middle, inside = slice(_GRID // 3, -_GRID // 3), slice(_MARGIN, -_MARGIN)
         pairs = jnp.concatenate([x, x * x[:, middle, middle].mean((1, 2), keepdims=True)], -1)
-        mixed = nn.Dense(self.width, name="mix")(pairs.reshape(-1, 2 * self.width))
+        mixed = nn.Dense(self.width, precision="highest", name="mix")(
+            pairs.reshape(-1, 2 * self.width)
+        )
         # The 4-norm is a smooth maximum: a side lies at the object's outermost point.
         x = nn.relu(mixed).reshape(x.shape) ** 4
         across, down = x[:, :, inside].mean(2), x[:, inside].mean(1)
@@ -80,9 +86,13 @@ class BoxRefiner(nn.Module):
         profiles = (profiles[:, :, : 2 * _GRID // 3] + 1e-4) ** 0.25
         profiles -= profiles.mean(2, keepdims=True)
 
-        x = nn.Dense(self.hidden, name="hidden")(profiles.reshape(4 * len(profiles), -1))
+        x = nn.Dense(self.hidden, precision="highest", name="hidden")(
+            profiles.reshape(4 * len(profiles), -1)
+        )
         x = nn.relu(nn.LayerNorm(name="norm2")(x))
-        x = nn.Dense(2, kernel_init=nn.initializers.zeros, name="sides")(x).reshape(*boxes.shape, 2)
+        x = nn.Dense(2, kernel_init=nn.initializers.zeros, precision="highest", name="sides")(
+            x
+        ).reshape(*boxes.shape, 2)
         inwards = 0.1 * x[..., 0] * jnp.concatenate([sizes, -sizes], -1)
         return Refined(boxes + inwards, x[..., 1].mean(-1))
 

@@ -76,7 +76,8 @@ def _fill_boxes(
         return (cells + 1 > boxes[..., axis, None]) & (cells <= boxes[..., axis + 2, None])
 
     across = spanned(0, columns)[..., None] * jax.nn.one_hot(labels, classes)[..., None, :]
-    return jnp.einsum("nkr,nkwc->nrwc", spanned(1, rows) & mask[..., None], across) > 0
+    down = spanned(1, rows) & mask[..., None]
+    return jnp.einsum("nkr,nkwc->nrwc", down, across, precision="highest") > 0
 
 
 def _draw_heatmap(

@@ -72,12 +72,12 @@ def by_matmuls(maps: jax.Array, regions: jax.Array, cells: jax.Array) -> jax.Arr
 
 def _matmuls(maps: jax.Array, regions: jax.Array, cells: jax.Array) -> jax.Array:
     rows, columns = _weights(maps, regions, cells)
-    strips = jnp.einsum("riay,yxijd->irajxd", rows, maps)
-    bins = jnp.einsum("rjbx,irajxd->riajbd", columns, strips)
+    strips = jnp.einsum("riay,yxijd->irajxd", rows, maps, precision="highest")
+    bins = jnp.einsum("rjbx,irajxd->riajbd", columns, strips, precision="highest")
     return bins.reshape(len(regions), BINS, BINS, -1)
 
 
 def pool_mean(maps: jax.Array, regions: jax.Array, cells: jax.Array) -> jax.Array:
     """`[R, D]`, the mean of `pool` over the bins, for a ninth of the work."""
     rows, columns = (x.sum(2) / BINS for x in _weights(maps, regions, cells))
-    return jnp.einsum("riy,yxijd,rjx->rd", rows, maps, columns)
+    return jnp.einsum("riy,yxijd,rjx->rd", rows, maps, columns, precision="highest")

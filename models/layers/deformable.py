@@ -8,6 +8,7 @@ import numpy as np
 from models.layers.modules import Conv, fan_in_uniform
 from models.layers.norm import BatchNorm
 from models.layers.ops import at_least_float32
+from models.layers.precision import exact
 
 _TAPS = np.array([(y, x) for y in (-1, 0, 1) for x in (-1, 0, 1)])
 
@@ -39,7 +40,8 @@ def deformable_conv(
         index = jnp.where(inside, row * width + column, 0)
         gather = jax.vmap(lambda image, at: image.at[at].get(mode="promise_in_bounds"))
         sampled += gather(cells, index) * weight[..., None].astype(x.dtype)
-    return sampled.reshape(n, height, width, -1) @ kernel.reshape(9 * channels, -1)
+    patches = sampled.reshape(n, height, width, -1)
+    return jnp.matmul(patches, kernel.reshape(9 * channels, -1), precision=exact(x.dtype))
 
 
 class DeformableConvNorm(nn.Module):

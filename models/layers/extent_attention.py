@@ -37,9 +37,12 @@ class ExtentAttention(nn.Module):
         )
         keys = keys.reshape(n * heads, rows * columns, -1)
         half = jnp.square(keys).sum(-1) / 2
-        weights = jnp.exp(keys @ keys.mT - half[:, None] - half[..., None])
+        # Both products feed small differences of large numbers, which need all of float32's bits.
+        products = jnp.matmul(keys, keys.mT, precision="highest")
+        weights = jnp.exp(products - half[:, None] - half[..., None])
         powers = np.concatenate([places, places**2, np.ones_like(places[:, :1])], -1)
-        sums = (weights.reshape(-1, rows * columns) @ powers).reshape(n, heads, -1, 5)
+        sums = jnp.matmul(weights.reshape(-1, rows * columns), powers, precision="highest")
+        sums = sums.reshape(n, heads, -1, 5)
         mean, square = jnp.split(sums[..., :4] / sums[..., 4:], 2, -1)
         variance = jnp.maximum(square - mean**2, 0) + 0.25
         offset = (mean - places) * jax.lax.rsqrt(variance)

@@ -8,6 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from models.layers.precision import exact
+
 _LAYOUT = ("NHWC", "HWIO", "NHWC")
 
 
@@ -33,6 +35,7 @@ def conv(x: jax.Array, kernel: jax.Array, window: Window, depthwise: bool = Fals
         rhs_dilation=(window.dilation,) * 2,
         dimension_numbers=_LAYOUT,
         feature_group_count=x.shape[-1] if depthwise else 1,
+        precision=exact(x.dtype),
     )
 
 
@@ -40,12 +43,19 @@ def conv_transpose(x: jax.Array, kernel: jax.Array, window: Window, extra: int =
     border = window.size - 1 - window.padding
     strides, padding = (window.stride,) * 2, [(border, border + extra)] * 2
     return lax.conv_transpose(
-        x, kernel, strides, padding, dimension_numbers=_LAYOUT, transpose_kernel=True
+        x,
+        kernel,
+        strides,
+        padding,
+        dimension_numbers=_LAYOUT,
+        transpose_kernel=True,
+        precision=exact(x.dtype),
     )
 
 
 def resample_axis(x: jax.Array, weights: np.ndarray, axis: int) -> jax.Array:
-    return jnp.einsum("Hh,nhwc->nHwc" if axis == 1 else "Ww,nhwc->nhWc", weights.astype(x.dtype), x)
+    subscripts = "Hh,nhwc->nHwc" if axis == 1 else "Ww,nhwc->nhWc"
+    return jnp.einsum(subscripts, weights.astype(x.dtype), x, precision=exact(x.dtype))
 
 
 def max_pool(x: jax.Array, window: Window) -> jax.Array:

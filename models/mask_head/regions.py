@@ -4,6 +4,7 @@ import jax
 import jax.numpy as jnp
 
 from models.fcis.boxes import sides
+from models.layers.precision import exact
 
 # A RoI is its box widened by this, so that a mask can pass a box that is too tight.
 _MARGIN = 1.2
@@ -46,6 +47,7 @@ def roi_align(x: jax.Array, regions: jax.Array, size: int) -> jax.Array:
     height, width, channels = x.shape
     rows = _weights(regions[:, 1], regions[:, 3], size, height).astype(x.dtype)
     columns = _weights(regions[:, 0], regions[:, 2], size, width).astype(x.dtype)
-    strips = (rows.reshape(-1, height) @ x.reshape(height, -1)).reshape(-1, size, width, channels)
-    bins = columns @ strips.swapaxes(1, 2).reshape(len(regions), width, -1)
+    strips = jnp.matmul(rows.reshape(-1, height), x.reshape(height, -1), precision=exact(x.dtype))
+    strips = strips.reshape(-1, size, width, channels).swapaxes(1, 2)
+    bins = jnp.matmul(columns, strips.reshape(len(regions), width, -1), precision=exact(x.dtype))
     return bins.reshape(-1, size, size, channels).swapaxes(1, 2)

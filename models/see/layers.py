@@ -15,7 +15,7 @@ class LSTM(nn.Module):
     width: int
 
     def setup(self) -> None:
-        self.project = nn.Dense(4 * self.width)
+        self.project = nn.Dense(4 * self.width, precision="highest")
         shape = (self.width, 4 * self.width)
         self.kernel = self.param("kernel", nn.initializers.lecun_normal(), shape, jnp.float32)
 
@@ -26,7 +26,8 @@ class LSTM(nn.Module):
         kernel, zeros = self.kernel, jnp.zeros((len(x), self.width), gates.dtype)
 
         def advance(state: State, gates: jax.Array) -> tuple[State, jax.Array]:
-            input_gate, forget, output_gate, new = jnp.split(gates + state[1] @ kernel, 4, -1)
+            gates += jnp.matmul(state[1], kernel, precision="highest")
+            input_gate, forget, output_gate, new = jnp.split(gates, 4, -1)
             cell = nn.sigmoid(forget + 1) * state[0] + nn.sigmoid(input_gate) * jnp.tanh(new)
             output = nn.sigmoid(output_gate) * jnp.tanh(cell)
             return (cell, output), output

@@ -58,7 +58,7 @@ class CountingLocaliser(Localiser):
 
         centres, spreads, masses = self._clusters(jax.lax.stop_gradient(found.sum(-1)), regions)
         state = LSTM(self.width, name="lstm")(jnp.dstack([10 * spreads, masses / 4]))
-        changes = nn.Dense(6, kernel_init=_ZEROS, name="corrections")(state)
+        changes = nn.Dense(6, kernel_init=_ZEROS, precision="highest", name="corrections")(state)
         changes = changes.reshape(-1, regions, 2, 3)
         # Corrections are in the crop's own units, and scale it by a factor, so none can flip it.
         own = jnp.where(_IDENTITY == 1, jnp.exp(changes / 4), changes / 4)
@@ -118,7 +118,9 @@ class PublishedLocaliser(Localiser):
             crops = LSTM(6, name="crops")(x)
         else:
             start = nn.initializers.constant(self.starting_crop().ravel())
-            crops = nn.Dense(6, kernel_init=_ZEROS, bias_init=start, name="crops")(x)
+            crops = nn.Dense(
+                6, kernel_init=_ZEROS, bias_init=start, precision="highest", name="crops"
+            )(x)
         crops = crops.reshape(-1, regions, 2, 3)
         if self.spread_over:
             shifts = self._places(self.spread_over)[:regions]
@@ -127,8 +129,10 @@ class PublishedLocaliser(Localiser):
         if self.refine_size:
             x = sampler.sample(images, crops, self.refine_size)
             x = _Trunk(name="refine_trunk")(jax.lax.collapse(x, 0, 2)).reshape(*crops.shape[:2], -1)
-            change = nn.Dense(6, kernel_init=_ZEROS, name="refine")(x).reshape(crops.shape)
-            crops += crops[..., :2] @ self.drop_rotation(change)
+            change = nn.Dense(6, kernel_init=_ZEROS, precision="highest", name="refine")(x).reshape(
+                crops.shape
+            )
+            crops += jnp.matmul(crops[..., :2], self.drop_rotation(change), precision="highest")
         return Located(crops)
 
     @nn.nowrap

@@ -22,7 +22,8 @@ def by_ctc(log_probabilities: jax.Array, labels: jax.Array) -> jax.Array:
     """The CTC loss `[N, T]` of each region; 0 where the text cannot fit the steps."""
     logits, flat = (jax.lax.collapse(x, 0, 2) for x in (log_probabilities, labels))
     unpadded, padding = jnp.zeros(logits.shape[:2], logits.dtype), (flat == 0).astype(logits.dtype)
-    losses = optax.ctc_loss(logits, unpadded, flat, padding)
+    with jax.default_matmul_precision("highest"):  # Optax picks log-probabilities by a matmul.
+        losses = optax.ctc_loss(logits, unpadded, flat, padding)
     return jnp.where(losses < _IMPOSSIBLE, losses, 0).reshape(labels.shape[:2])
 
 

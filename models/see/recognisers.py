@@ -33,7 +33,7 @@ class LineRecogniser(nn.Module):
         x = at_least_float32(ConvNorm(5 * width, 1, name="columns")(columns)[:, 0])
         both = LSTM(3 * width, name="forward")(x), LSTM(3 * width, name="backward")(x, reverse=True)
         x = nn.Dropout(0.1, deterministic=not self.has_rng("dropout"))(jnp.dstack([x, *both]))
-        logits = nn.Dense(self.classes, name="characters")(x)
+        logits = nn.Dense(self.classes, precision="highest", name="characters")(x)
         return logits.reshape(len(crops), crops.shape[2], *logits.shape[1:])
 
 
@@ -53,9 +53,14 @@ class SmallRecogniser(nn.Module):
         x = ResidualBlock(64, name="block2")(ResidualBlock(32, name="block1")(x))
         x = ResidualBlock(128, name="block3")(halve(x))
         x = at_least_float32(avg_pool(x, size=5, stride=1)).reshape(len(x), -1)
-        x, lstm = nn.relu(nn.Dense(256, name="reduce")(x)), LSTM(256, name="lstm")
+        x, lstm = (
+            nn.relu(nn.Dense(256, precision="highest", name="reduce")(x)),
+            LSTM(256, name="lstm"),
+        )
         x = lstm(x, steps=self.length) if self.length else lstm(x.reshape(n, regions, -1))
-        return nn.Dense(self.classes, name="characters")(x).reshape(n, regions, -1, self.classes)
+        return nn.Dense(self.classes, precision="highest", name="characters")(x).reshape(
+            n, regions, -1, self.classes
+        )
 
 
 class SignRecogniser(nn.Module):
@@ -70,6 +75,10 @@ class SignRecogniser(nn.Module):
         n, views, regions = crops.shape[:3]
         x = at_least_float32(self.backbone(jax.lax.collapse(crops, 0, 3))[-1]).mean((1, 2))
         x = x.reshape(n, views, regions, -1).swapaxes(1, 2).reshape(n * regions, -1)
-        x = LSTM(512, name="forward")(nn.relu(nn.Dense(512, name="reduce")(x)), steps=self.length)
+        x = LSTM(512, name="forward")(
+            nn.relu(nn.Dense(512, precision="highest", name="reduce")(x)), steps=self.length
+        )
         x = LSTM(512, name="backward")(x, reverse=True)
-        return nn.Dense(self.classes, name="characters")(x).reshape(n, regions, -1, self.classes)
+        return nn.Dense(self.classes, precision="highest", name="characters")(x).reshape(
+            n, regions, -1, self.classes
+        )
