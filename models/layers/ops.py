@@ -4,10 +4,11 @@ Accelerators get XLA's stock operations. On CPU several of those, or their gradi
 slower than they need be, so equivalents from `cpu` and `winograd` stand in.
 """
 
+import collections
 import contextlib
 import contextvars
 import functools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import jax
 import jax.numpy as jnp
@@ -50,6 +51,14 @@ def portable_layers() -> Iterator[None]:
 def is_tuned() -> bool:
     """Whether the CPU-tuned operations are in use."""
     return _ALLOW_TUNED.get() and jax.default_backend() == "cpu"
+
+
+def attention_kernels(forward: Callable[[], object]) -> str:
+    """Says what computes the attention layers that `forward` traces. Empty if there are none."""
+    with transformer.recorded_kernels() as kernels:
+        jax.eval_shape(lambda: forward())  # A new function, as JAX traces each only once.
+    counts = collections.Counter(kernels)
+    return "; ".join(f"{count} layer(s) by {kernel}" for kernel, count in counts.items())
 
 
 def at_least_float32(x: jax.Array) -> jax.Array:

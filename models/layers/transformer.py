@@ -3,7 +3,10 @@
 Operands are rounded to `matmul_dtype`. Sums, residuals, norms and softmax stay in float32.
 """
 
+import contextlib
+import contextvars
 import functools
+from collections.abc import Iterator
 
 import flax.linen as nn
 import jax
@@ -11,12 +14,15 @@ import jax.numpy as jnp
 from jax.typing import DTypeLike
 
 from models.layers import fused_attention
+from models.layers.precision import exact
 
 _init = nn.initializers.normal(0.02)
+_KERNELS: contextvars.ContextVar[list[str] | None] = contextvars.ContextVar("kernels", default=None)
 
 
 def _dot(a: jax.Array, b: jax.Array) -> jax.Array:
-    return jnp.matmul(a, b, preferred_element_type=jnp.promote_types(a.dtype, jnp.float32))
+    sums = jnp.promote_types(a.dtype, jnp.float32)
+    return jnp.matmul(a, b, precision=exact(a.dtype), preferred_element_type=sums)
 
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(2,))
@@ -77,7 +83,7 @@ def attend(
     `mask [N, K]` is False for the keys to ignore.
     """
     n, _, heads, size = q.shape
-    if mask is None and fused_attention.is_available(q.shape, k.shape, jnp.dtype(dtype)):
+    if _choose_fused(q, k, dtype, mask):
         y = fused_attention.attend(q.astype(dtype), k.astype(dtype), v.astype(dtype))
         return y.astype(q.dtype).reshape(-1, heads * size)
     q, k, v = (x.swapaxes(1, 2).reshape(n * heads, -1, size) for x in (q, k, v))
@@ -88,6 +94,27 @@ def attend(
     # Dividing after the matmul touches `size` values per token, not one per pair of tokens.
     y = matmul(weights, v, dtype) / weights.sum(-1, keepdims=True)
     return y.reshape(n, heads, -1, size).swapaxes(1, 2).reshape(-1, heads * size)
+
+
+def _choose_fused(q: jax.Array, k: jax.Array, dtype: DTypeLike, mask: jax.Array | None) -> bool:
+    if mask is not None and jax.default_backend() == "gpu":
+        obstacle: str | None = "padding is masked"
+    else:
+        obstacle = fused_attention.obstacle(q.shape, k.shape, dtype)
+    if (kernels := _KERNELS.get()) is not None:
+        kernels.append(f"XLA's matmuls (not cuDNN: {obstacle})" if obstacle else "cuDNN")
+    return obstacle is None
+
+
+@contextlib.contextmanager
+def recorded_kernels() -> Iterator[list[str]]:
+    """A list that gets the name of the kernel for each `attend` traced inside the block."""
+    kernels: list[str] = []
+    token = _KERNELS.set(kernels)
+    try:
+        yield kernels
+    finally:
+        _KERNELS.reset(token)
 
 
 def gelu(x: jax.Array) -> jax.Array:

@@ -7,8 +7,9 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from models.layers import BatchNorm, fused_attention, ops, resize, transformer, winograd
+from models.layers import BatchNorm, ops, resize, transformer, winograd
 from models.layers.stock import Window
+from tests.trainers.distributed import cudnn
 
 
 def normal(*shape):
@@ -165,12 +166,18 @@ def test_only_wide_pointwise_convolutions_multiply_in_bfloat16(channels, halved)
         assert (0 < np.abs(found - exact).max() < 0.01 * np.abs(exact).max()) == halved
 
 
-def test_attention_is_fused_where_that_compiles(monkeypatch):
-    """JAX's plain attention stands in for cuDNN's."""
-    q, k, v = np.random.default_rng(0).normal(size=(3, 2, 5, 2, 8)).astype("f")
-    expected = transformer.attend(q, k, v, jnp.float32)
-    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
-    assert not fused_attention.is_available.__wrapped__(q.shape, k.shape, jnp.bfloat16)
-    monkeypatch.setattr(fused_attention, "attend", lambda *x: jax.nn.dot_product_attention(*x) + 1)
-    monkeypatch.setattr(fused_attention, "is_available", fused_attention.is_available.__wrapped__)
-    np.testing.assert_allclose(transformer.attend(q, k, v, jnp.bfloat16), expected + 1, atol=0.05)
+@pytest.mark.parametrize(("queries", "keys"), [(5, 5), (4, 7), (6, 6)])
+def test_fused_attention_equals_the_plain_one_for_any_number_of_tokens(queries, keys):
+    rng = np.random.default_rng(0)
+    q, k, v = (rng.normal(size=(2, n, 2, 8)).astype("f") for n in (queries, keys, keys))
+
+    def with_gradients(dtype, *operands):
+        y, pull = jax.vjp(lambda *x: transformer.attend(*x, dtype), *operands)
+        return y, *pull(jnp.cos(y))
+
+    expected = jax.jit(with_gradients, static_argnums=0)(jnp.float32, q, k, v)
+    with cudnn.gpus(), transformer.recorded_kernels() as kernels:
+        found = jax.jit(with_gradients, static_argnums=0)(jnp.bfloat16, q, k, v)
+    assert kernels == ["cuDNN"]
+    for ours, plain in zip(found, expected, strict=True):
+        np.testing.assert_allclose(ours, plain, atol=0.05)

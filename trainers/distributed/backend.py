@@ -24,7 +24,8 @@ from trainers.config.values import Values
 def prepare(values: Values, guest: bool = False) -> None:
     """Applies a config's `train.compile_cache`, and tunes the process for training.
 
-    With `guest`, Foveal runs inside a user's program, and leaves malloc and OpenCV's threads alone.
+    With `guest`, Foveal runs inside a user's program, and leaves malloc, OpenCV's threads and the
+    cache's keys alone.
     """
     _use_compile_cache(values["train.compile_cache"])
     # Orbax logs every save through absl.
@@ -33,6 +34,9 @@ def prepare(values: Values, guest: bool = False) -> None:
         logging.getLogger(name).addFilter(_is_not_a_failed_write)
     if guest:
         return
+    # On several GPUs, cuDNN's attention puts a memory address into the program, and so into its
+    # key. Dropping that also drops the kernel's options, which here follow from the shapes.
+    jax.config.update("jax_remove_custom_partitioning_ptr_from_cache_key", True)
     if getattr(sys.unraisablehook, "func", None) is not _unless_a_failed_write:
         sys.unraisablehook = functools.partial(_unless_a_failed_write, sys.unraisablehook)
     if not _has_accelerator_plugin():

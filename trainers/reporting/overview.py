@@ -8,7 +8,7 @@ from typing import Any
 import jax
 from clu import parameter_overview
 
-from models.layers.ops import tuned_layers
+from models.layers.ops import attention_kernels, tuned_layers
 from trainers import feature_cache
 from trainers.experiment import Experiment
 from trainers.reporting import console, data_summary
@@ -42,6 +42,10 @@ def introduction(experiment: Experiment) -> str:
         *([_cache_line(experiment)] if experiment.caches_features else []),
         f"Devices:  {hardware.devices} {hardware.platform} on {jax.process_count()} host(s)",
     ]
+    if hardware.accelerated and (
+        kernels := attention_kernels(lambda: experiment.random_weights(jax.random.key(0)))
+    ):
+        lines.append(f"Attention: {kernels}")
     return "\n".join(lines + wrapper.wrap(derived))
 
 
