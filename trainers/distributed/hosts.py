@@ -3,7 +3,7 @@
 import dataclasses
 import pickle
 from collections.abc import Callable
-from typing import TypeVar, cast
+from typing import Any, TypeVar, cast
 
 import jax
 import numpy as np
@@ -27,41 +27,54 @@ class Cluster:
     process_id: int | None = None
 
     def join(self) -> None:
-        """Connects to the hosts that flags or a launcher name. Call it before JAX runs."""
-        given = [value is not None for value in dataclasses.astuple(self)]
-        if jax.distributed.is_initialized() or not (any(given) or launchers.started_several()):
+        """Connects to the hosts that flags, a launcher or a pod name. Call it before JAX runs."""
+        if jax.distributed.is_initialized():
             return
-        arguments = None if any(given[1:]) else launchers.open_mpi_5(self.coordinator)
-        if any(given) and not (arguments or all(given)):
-            raise ConfigError("--coordinator, --num_processes and --process_id go together.")
+        given = [value is not None for value in dataclasses.astuple(self)]
         if all(given):
             names = ("coordinator_address", "num_processes", "process_id")
-            arguments = dict(zip(names, dataclasses.astuple(self), strict=True))
-        # Foveal handles SIGTERM itself, and JAX's service would take over the signal.
-        jax.config.update("jax_enable_preemption_service", False)
-        # Hosts whose programs differ in source locations alone can wait for each other for ever.
-        jax.config.update("jax_traceback_in_locations_limit", 0)
-        if arguments is None:
-            jax.distributed.initialize(heartbeat_timeout_seconds=_HEARTBEAT_TIMEOUT_S)
-            return
-        host, _, port = (address := arguments["coordinator_address"]).rpartition(":")
-        if not (host and port.isdigit()):
-            raise ConfigError(f"--coordinator must be HOST:PORT, not {address}.")
-        if arguments["process_id"] not in range(arguments["num_processes"]):
-            raise ConfigError("--process_id must be from 0 to --num_processes less 1.")
-        jax.distributed.initialize(
-            **arguments,
-            cluster_detection_method="deactivate",
-            coordinator_bind_address=address if host in ("localhost", "127.0.0.1") else None,
-            heartbeat_timeout_seconds=_HEARTBEAT_TIMEOUT_S,
-        )
+            _initialize(dict(zip(names, dataclasses.astuple(self), strict=True)))
+        elif any(given) or launchers.started_several():
+            arguments = None if any(given[1:]) else launchers.open_mpi_5(self.coordinator)
+            if any(given) and not arguments:
+                raise ConfigError("--coordinator, --num_processes and --process_id go together.")
+            _initialize(arguments)
+        elif arguments := launchers.tpu_pod():
+            if xla_bridge.backends_are_initialized():
+                raise ConfigError(
+                    "This host is part of a TPU pod, but JAX started before the hosts were "
+                    "connected. Call jax.distributed.initialize() at the start of your program."
+                )
+            _initialize(arguments)
+
+
+def _initialize(arguments: dict[str, Any] | None) -> None:
+    """Starts `jax.distributed`. Without `arguments`, JAX reads them from the launcher."""
+    # Foveal handles SIGTERM itself, and JAX's service would take over the signal.
+    jax.config.update("jax_enable_preemption_service", False)
+    # Hosts whose programs differ in source locations alone can wait for each other for ever.
+    jax.config.update("jax_traceback_in_locations_limit", 0)
+    if arguments is None:
+        jax.distributed.initialize(heartbeat_timeout_seconds=_HEARTBEAT_TIMEOUT_S)
+        return
+    host, _, port = (address := arguments["coordinator_address"]).rpartition(":")
+    if not (host and port.isdigit()):
+        raise ConfigError(f"--coordinator must be HOST:PORT, not {address}.")
+    if arguments["process_id"] not in range(arguments["num_processes"]):
+        raise ConfigError("--process_id must be from 0 to --num_processes less 1.")
+    jax.distributed.initialize(
+        **arguments,
+        cluster_detection_method="deactivate",
+        coordinator_bind_address=address if host in ("localhost", "127.0.0.1") else None,
+        heartbeat_timeout_seconds=_HEARTBEAT_TIMEOUT_S,
+    )
 
 
 def is_primary() -> bool:
     """Whether this is the host that prints and writes.
 
-    A TPU pod's hosts find each other as the backend starts, without `jax.distributed`. Asking for
-    the index any earlier would start the backend before they could join.
+    Asking for the index before the hosts have joined would start the backend, after which they
+    cannot. A TPU's backend knows the index even without `jax.distributed`.
     """
     started = jax.distributed.is_initialized() or xla_bridge.backends_are_initialized()
     return not started or jax.process_index() == 0

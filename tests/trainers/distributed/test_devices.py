@@ -2,11 +2,13 @@
 
 import ast
 import signal
+import socket
 
 import numpy as np
 import pytest
 
 from tests.support import jobs, probe
+from tests.trainers.distributed import pod
 
 PROBE = ("-m", "tests.support.probe")
 
@@ -75,6 +77,25 @@ def test_a_run_moves_between_one_host_and_two(toy_run, tmp_path):
     first, _ = (jobs.finish(host) for host in jobs.start_two(*command, devices=2))
     assert "4 cpu on 2 host(s)" in first
     assert "from step 4" in first
+    assert_logs_close(tmp_path, toy_run)
+
+
+def test_the_hosts_of_a_tpu_pod_save_and_resume(toy_run, tmp_path, monkeypatch):
+    """No flag or variable tells them of each other."""
+
+    def run_on_pod(status, sabotage=""):
+        with socket.socket() as free:
+            free.bind(("127.0.0.1", 0))
+            monkeypatch.setenv("JAX_COORDINATOR_PORT", str(free.getsockname()[1]))
+        command, program = [*jobs.TOY_FLAGS, f"--workdir={tmp_path}"], ("-m", pod.__name__)
+        hosts = [jobs.start(n, *command, program=program, sabotage=sabotage) for n in (0, 1)]
+        first, _ = (jobs.finish(host, status) for host in hosts)
+        assert "2 cpu on 2 host(s)" in first
+        return first
+
+    run_on_pod(75, "step:1:SIGTERM")
+    (step,) = jobs.steps_in(tmp_path / "checkpoints")
+    assert f"from step {step}" in run_on_pod(0)
     assert_logs_close(tmp_path, toy_run)
 
 
