@@ -1,4 +1,4 @@
-"""The DINOv2 vision transformer (Oquab et al., 2023)."""
+"""The DINOv2 vision transformer (Oquab et al., 2023), and its registers (Darcet et al., 2024)."""
 
 import functools
 from typing import NamedTuple
@@ -48,15 +48,27 @@ class TransformerBlock(nn.Module):
         return x.reshape(tokens.shape)
 
 
+def _cubic(d: np.ndarray, a: float) -> np.ndarray:
+    """Keys' kernel at distances `d` of up to 2."""
+    return np.where(d <= 1, ((a + 2) * d - a - 3) * d**2 + 1, a * (((d - 5) * d + 8) * d - 4))
+
+
 def _bicubic_matrix(old: int, new: int) -> np.ndarray:
     """`[new, old]` weights of PyTorch's bicubic resize (a = -0.75, corners not aligned)."""
-    a, places = -0.75, (np.arange(new)[:, None] + 0.5) * old / new - 0.5
+    places = (np.arange(new)[:, None] + 0.5) * old / new - 0.5
     taps = np.floor(places).astype(int) + np.arange(-1, 3)
-    d = np.abs(places - taps)
-    weights = np.where(d <= 1, ((a + 2) * d - a - 3) * d**2 + 1, a * (((d - 5) * d + 8) * d - 4))
+    weights = _cubic(np.abs(places - taps), a=-0.75)
     matrix = np.zeros((new, old), np.float32)
     np.add.at(matrix, (np.arange(new)[:, None], taps.clip(0, old - 1)), weights)
     return matrix
+
+
+def _antialiased_matrix(old: int, new: int) -> np.ndarray:
+    """The same with `antialias=True`, for which PyTorch takes Pillow's kernel (a = -0.5)."""
+    places = (np.arange(new)[:, None] + 0.5) * old / new - 0.5
+    distances = np.abs(places - np.arange(old)) / max(old / new, 1)
+    weights = _cubic(np.minimum(distances, 2), a=-0.5)
+    return (weights / weights.sum(1, keepdims=True)).astype(np.float32)
 
 
 def _bilinear_matrix(old: int, new: int) -> np.ndarray:
@@ -65,10 +77,11 @@ def _bilinear_matrix(old: int, new: int) -> np.ndarray:
 
 
 class PatchEmbedding(nn.Module):
-    """Images `[N, H, W, 3]` to `[N, 1 + rows * columns, width]`, the class token first."""
+    """Images `[N, H, W, 3]` to `[N, tokens, width]`: the class token, registers, then patches."""
 
     width: int
     matmul_dtype: DTypeLike
+    registers: int = 0
 
     @nn.compact
     def __call__(self, images: jax.Array) -> jax.Array:
@@ -87,14 +100,21 @@ class PatchEmbedding(nn.Module):
         shrink = _bilinear_matrix(STRIDE, _PATCH).T
         kernel = _resample(kernel.reshape(_PATCH, _PATCH, -1), shrink, shrink)
         x = matmul(x, kernel.reshape(-1, width), self.matmul_dtype).reshape(n, -1, width) + bias
-        resize = _bicubic_matrix(grid, rows), _bicubic_matrix(grid, columns)
+        # The models with registers were published with another resize of the positions.
+        matrix = _antialiased_matrix if self.registers else _bicubic_matrix
+        resize = matrix(grid, rows), matrix(grid, columns)
         x += _resample(positions[1:].reshape(grid, grid, width), *resize).reshape(-1, width)
-        return jnp.concatenate([jnp.broadcast_to(class_token + positions[0], (n, 1, width)), x], 1)
+        first = [jnp.broadcast_to(class_token + positions[0], (n, 1, width))]
+        if self.registers:
+            registers = self.param("registers", _init, (self.registers, width), jnp.float32)
+            first.append(jnp.broadcast_to(registers, (n, *registers.shape)))
+        return jnp.concatenate([*first, x], 1)
 
 
 def _resample(x: jax.Array, rows: np.ndarray, columns: np.ndarray) -> jax.Array:
     """`x [H, W, C]` under the weights `rows [new H, H]` and `columns [new W, W]`."""
-    return jnp.einsum("jw,iwc->ijc", columns, jnp.einsum("ih,hwc->iwc", rows, x))
+    x = jnp.einsum("ih,hwc->iwc", rows, x, precision="highest")
+    return jnp.einsum("jw,iwc->ijc", columns, x, precision="highest")
 
 
 def _token_grid(images: jax.Array) -> tuple[int, int]:
@@ -112,6 +132,7 @@ class DinoV2(nn.Module):
         matmul_dtype: Of the matmuls' operands. Sums, residuals, norms and softmax are float32.
         remat: Recompute each block in the backward pass, to save memory.
         adapter: Makes a feature pyramid from the images and the `Tokens`.
+        registers: Learnt tokens without a position, which the blocks use and no output holds.
     """
 
     width: int = 384
@@ -120,6 +141,7 @@ class DinoV2(nn.Module):
     matmul_dtype: DTypeLike = jnp.float32
     remat: bool = False
     adapter: nn.Module | None = None
+    registers: int = 0
 
     @nn.compact
     def __call__(self, images: jax.Array) -> Tokens | list[jax.Array]:
@@ -137,7 +159,7 @@ class DinoV2(nn.Module):
         def run_frozen() -> jax.Array:
             return jnp.stack(run(embed(rgb), range(self.frozen_blocks)), 1)
 
-        embed = PatchEmbedding(self.width, self.matmul_dtype, name="embedding")
+        embed = PatchEmbedding(self.width, self.matmul_dtype, self.registers, name="embedding")
         # A grasping network's input is depth alone, or depth before colour.
         rgb = jnp.broadcast_to(images[..., -3:], (*images.shape[:3], 3))
         if self.frozen_blocks:
@@ -146,6 +168,8 @@ class DinoV2(nn.Module):
             tapped, x = [], embed(rgb)
         norm = _LayerNorm(name="norm")
         tapped = [norm(x) for x in (*tapped, *run(x, range(self.frozen_blocks, self.depth)))]
-        maps = [x[:, 1:].reshape(len(x), *_token_grid(images), -1) for x in tapped]
+        maps = [
+            x[:, 1 + self.registers :].reshape(len(x), *_token_grid(images), -1) for x in tapped
+        ]
         tokens = Tokens([x.astype(images.dtype) for x in maps], [x[:, 0] for x in tapped])
         return self.adapter(images, tokens) if self.adapter else tokens

@@ -46,14 +46,17 @@ def _dla(variant: str) -> Backbone:
     return Backbone(build, (2, 4, 8, 16, 32), ("remat",), 64, weights, size_multiple=32)
 
 
-def _dinov2(size: str, width: int, blocks: int) -> Backbone:
+def _dinov2(size: str, width: int, blocks: int, registers: int = 0) -> Backbone:
     def build(width: int, blocks: int = blocks, tokens: bool = False, **options: Any) -> nn.Module:
         """With `tokens` it gives `Tokens`, for a head that was made for them."""
         adapter = ContextNeck((), (128, 64, 32, 16), (1, 2), with_stride_32=True)
-        return DinoV2(width, blocks, adapter=None if tokens else adapter, **options)
+        return DinoV2(
+            width, blocks, adapter=None if tokens else adapter, registers=registers, **options
+        )
 
     options = ("remat", "blocks", "frozen_blocks", "matmul_dtype", "tokens")
-    return Backbone(build, (2, 4, 8, 16, 32), options, width, dinov2.published(size), blocks=blocks)
+    weights = dinov2.published(size, registers > 0)
+    return Backbone(build, (2, 4, 8, 16, 32), options, width, weights, blocks=blocks)
 
 
 BUILT_IN: dict[str, Backbone] = {
@@ -64,6 +67,9 @@ BUILT_IN: dict[str, Backbone] = {
     "dinov2_small": _dinov2("small", 384, 12),
     "dinov2_base": _dinov2("base", 768, 12),
     "dinov2_large": _dinov2("large", 1024, 24),
+    "dinov2_registers_small": _dinov2("small", 384, 12, registers=4),
+    "dinov2_registers_base": _dinov2("base", 768, 12, registers=4),
+    "dinov2_registers_large": _dinov2("large", 1024, 24, registers=4),
     "unet": Backbone(UNetEncoder, (1, 2, 4, 8, 16), ("remat",), width=64),
 }
 _ENTRY_POINTS = "foveal.backbones"

@@ -77,8 +77,19 @@ def convert(tensors: Arrays) -> Arrays:
     return weights
 
 
+_ARCHITECTURE = {
+    "model_type": "detr",
+    "backbone": "resnet50",
+    "backbone_config.backbone": "resnet50",
+    "dilation": False,  # DETR-DC5 has the same tensors.
+    "backbone_config.output_stride": 32,
+    "position_embedding_type": "sine",
+    "activation_function": "relu",
+    "encoder_attention_heads": 8,
+    "decoder_attention_heads": 8,
+}
 RESNET50 = PublishedWeights(
-    "facebook/detr-resnet-50", convert, revision="1d5f47bd3bdd2c4bbfa585418ffe6da5028b4c0b"
+    "facebook/detr-resnet-50", convert, "1d5f47bd3bdd2c4bbfa585418ffe6da5028b4c0b", _ARCHITECTURE
 )
 
 

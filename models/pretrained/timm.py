@@ -10,7 +10,9 @@ _NORM_NAMES = {"weight": "scale", "bias": "bias", "running_mean": "mean", "runni
 
 def imagenet(variant: str) -> PublishedWeights:
     recipe = "in1k" if variant.startswith("dla") else "a1_in1k"
-    return PublishedWeights(f"timm/{variant}.{recipe}", convert)
+    return PublishedWeights(
+        f"timm/{variant}.{recipe}", convert, architecture={"architecture": variant}
+    )
 
 
 def convert(tensors: Arrays) -> Arrays:
@@ -19,7 +21,8 @@ def convert(tensors: Arrays) -> Arrays:
     for key, value in tensors.items():
         if key.startswith("fc.") or key.endswith("num_batches_tracked") or _is_unused(key, tensors):
             continue
-        if (name := _resnet_name(key) or _dla_name(key)) is None:
+        name = _resnet_name(key) or _dla_name(key)
+        if name is None or name in weights:
             raise KeyError(key)
         weights[name] = value.transpose(2, 3, 1, 0) if value.ndim == 4 else value
     return weights
@@ -56,5 +59,7 @@ def _is_unused(key: str, keys: Collection[str]) -> bool:
     return bool(project) and f"{tree}.root.conv.weight" not in keys
 
 
-def _tensor_name(place: str, is_conv: bool, tensor: str) -> str:
-    return f"{place}/conv/kernel" if is_conv else f"{place}/norm/{_NORM_NAMES[tensor]}"
+def _tensor_name(place: str, is_conv: bool, tensor: str) -> str | None:
+    if is_conv:
+        return f"{place}/conv/kernel" if tensor == "weight" else None
+    return f"{place}/norm/{_NORM_NAMES[tensor]}"

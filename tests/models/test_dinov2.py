@@ -12,18 +12,23 @@ from models.errors import ModelError
 from models.layers.transformer import matmul
 from trainers.state import nested
 
-# From transformers' Dinov2Model; the file says on which input.
-CASES = json.loads(Path(__file__).with_name("dinov2_features.json").read_text())["cases"]
+# From transformers' models; each file says on which input.
+CASES = [
+    pytest.param(f"{family}_small", case, id=f"{family}-{case['size']}")
+    for family in ("dinov2", "dinov2_registers")
+    for case in json.loads(Path(__file__).with_name(f"{family}_features.json").read_text())["cases"]
+]
 
 
-@pytest.mark.parametrize("case", CASES, ids=lambda case: str(case["size"]))
-def test_features_equal_those_of_transformers(case):
+@pytest.mark.parametrize(("name", "case"), CASES)
+def test_features_equal_those_of_transformers(name, case):
+    backbone = registry.find(name)
     try:
-        weights = registry.find("dinov2_small").weights.load()
+        weights = backbone.weights.load()
     except ModelError:
         pytest.skip("the model hub is out of reach")
     images = np.random.default_rng(0).standard_normal((1, *case["size"], 3), np.float32)
-    tokens = jax.jit(DinoV2().apply)({"params": nested(weights)}, images)
+    tokens = jax.jit(backbone.build(384, tokens=True).apply)({"params": nested(weights)}, images)
     np.testing.assert_allclose(tokens.class_tokens[-1][0, ::32], case["class_token"], atol=2e-3)
     np.testing.assert_allclose(tokens.maps[-1][0, ::5, ::7, ::128], case["patches"], atol=2e-3)
 
