@@ -22,7 +22,8 @@ from input_pipelines.disk import cache
 def prepare(values: Mapping[str, Any], tune_process: bool = True) -> None:
     """Applies a config's `train.compile_cache`, and tunes the process for training.
 
-    Inside a user's program, `tune_process=False` leaves malloc and OpenCV's threads alone.
+    Inside a user's program, `tune_process=False` leaves malloc, OpenCV's threads and the cache's
+    keys alone.
     """
     _use_compile_cache(values["train.compile_cache"])
     # Orbax logs every save through absl.
@@ -31,6 +32,9 @@ def prepare(values: Mapping[str, Any], tune_process: bool = True) -> None:
         logging.getLogger(name).addFilter(_is_not_a_failed_write)
     if not tune_process:
         return
+    # On several GPUs, cuDNN's attention puts a memory address into the program, and so into its
+    # key. Dropping that also drops the kernel's options, which here follow from the shapes.
+    jax.config.update("jax_remove_custom_partitioning_ptr_from_cache_key", True)
     if getattr(sys.unraisablehook, "func", None) is not _unless_a_failed_write:
         sys.unraisablehook = functools.partial(_unless_a_failed_write, sys.unraisablehook)
     if not _has_accelerator_plugin():
