@@ -1,8 +1,8 @@
 """CenterNet: objects as peaks in a heatmap of their centres."""
 
 import functools
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar
 
 import flax.linen as nn
 import jax
@@ -47,7 +47,7 @@ HEAD_KEYS = (
 
 class CenterNet(Detector, name="centernet"):
     averages_flips = True
-    config_keys = (
+    config_keys: ClassVar[Sequence[Key]] = (
         shared("model.name", rule=_NAMES, help="The backbone."),
         Key("model.boxes", "distances", rules.one_of("distances", "sizes"),
             "The box head: side distances with GIoU, or the paper's sizes with L1."),

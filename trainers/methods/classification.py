@@ -1,6 +1,8 @@
 """Image classification by a head on any backbone."""
 
 import functools
+from collections.abc import Sequence
+from typing import ClassVar
 
 import flax.linen as nn
 import jax
@@ -22,7 +24,7 @@ from trainers.task import Batch, View
 
 
 class ImageClassifier(ClassificationProblem, name="classification"):
-    config_keys = (
+    config_keys: ClassVar[Sequence[Key]] = (
         shared("model.name", rule=backbones.with_strides(16), help="The backbone."),
         *backbones.KEYS,
         Key("model.head_width", 0, rules.whole(0), "The head's hidden channels; 0 has none."),

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Mapping, Sequence
+from typing import ClassVar
 
 import jax
 import numpy as np
@@ -17,6 +18,7 @@ from models.detr.network import QueryOutputs, decode
 from models.detr.transformer import TransformerShape
 from models.pretrained import detr as weights
 from trainers.config.config import Config
+from trainers.config.keys import Key
 from trainers.methods import backbones, detr_keys
 from trainers.methods.detector import BOXES_USAGE, Detector
 from trainers.task import Batch, View
@@ -45,7 +47,7 @@ class DETRTuning(backbones.BackboneTuning):
 class DETR(Detector, name="detr"):
     """A sample also holds `extent`, the (width, height) of the image at the canvas's top left."""
 
-    config_keys = (*detr_keys.BACKBONE_KEYS, *detr_keys.KEYS)
+    config_keys: ClassVar[Sequence[Key]] = (*detr_keys.BACKBONE_KEYS, *detr_keys.KEYS)
     #: The classes of the config's recipe `published`.
     published_classes = tuple(Category(*pair) for pair in weights.COCO_IDS.items())
 

@@ -2,7 +2,8 @@
 
 import dataclasses
 import functools
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, ClassVar
 
 import flax.linen as nn
 import jax
@@ -63,7 +64,7 @@ def candidates_for(config: Config, data: TrainingSet, per_proposal: int) -> int:
 
 
 class FCIS(InstanceProblem, name="fcis"):
-    config_keys = (
+    config_keys: ClassVar[Sequence[Key]] = (
         Key("data.by_orientation", False, FLAG, "Turn `data.image_size` to each image's shape."),
         Key("data.mask_size", 56, whole(8, 1024),
             "The side of the grid that holds a label's mask."),

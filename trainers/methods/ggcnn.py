@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import cv2
 import flax.linen as nn
@@ -85,7 +85,7 @@ def _width(config: Config, data: TrainingSet) -> int:
 
 
 class GraspCNN(GraspProblem, name="ggcnn"):
-    config_keys = (
+    config_keys: ClassVar[Sequence[Key]] = (
         shared("data.image_size", help="The training crop; at test time it sees whole images.",
                follows=_OPENING),
         shared("model.name", default="ggcnn2", rule=one_of(*_PLAIN, "ggcnn3")),

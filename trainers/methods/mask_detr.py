@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import jax
 import numpy as np
@@ -54,7 +54,7 @@ class MaskTuning(FineTuning):
 
 
 class MaskDETR(InstanceProblem, name="mask_detr"):
-    config_keys = (
+    config_keys: ClassVar[Sequence[Key]] = (
         Key("model.detector", "detr", one_of(*_DETECTORS), "The detector under the mask head.",
             inherit=True),
         *detr_keys.BACKBONE_KEYS,

@@ -4,7 +4,7 @@ import copy
 import dataclasses
 import functools
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import flax.linen as nn
 import jax
@@ -18,6 +18,7 @@ from input_pipelines.transforms import text, tokenizer
 from models.see import loss, sampler
 from models.see.network import Reading
 from trainers.config.config import Config
+from trainers.config.keys import Key
 from trainers.distributed.mesh import Hardware
 from trainers.errors import ConfigError
 from trainers.methods import backbones, see_data, see_networks
@@ -26,7 +27,7 @@ from trainers.task import Batch, View
 
 
 class SEE(TextProblem, name="see"):
-    config_keys = (*see_data.KEYS, *see_networks.KEYS)
+    config_keys: ClassVar[Sequence[Key]] = (*see_data.KEYS, *see_networks.KEYS)
     fit_levels = staticmethod(see_data.fit_levels)
     prepend_synthetic_level = staticmethod(see_data.prepend_synthetic_level)
 

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Sequence
+from typing import ClassVar
 
 import flax.linen as nn
 import jax
@@ -47,7 +48,7 @@ def _eval_batch_size(config: Config, data: TrainingSet) -> int:
 
 
 class Segmenter(SegmentationProblem, name="segmentation"):
-    config_keys = (
+    config_keys: ClassVar[Sequence[Key]] = (
         shared("data.image_size", help="The training crop.", follows=("data.long_side",)),
         shared("eval.batch_size", default=_eval_batch_size, follows=()),
         Key("data.long_side", None, rules.RANGE,
