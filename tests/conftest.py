@@ -20,17 +20,16 @@ os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # Dozens of processes import th
 
 
 @pytest.fixture(scope="session", autouse=True)
-def compile_cache(tmp_path_factory):
-    """Shared by all the processes of a test run, so that each program compiles once."""
+def compile_cache(request, tmp_path_factory):
+    """Shared by all processes and kept in `.pytest_cache`, so that each program compiles once."""
     import jax
 
-    base = tmp_path_factory.getbasetemp()
-    folder = str((base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "compiled")
-    os.environ["XDG_CACHE_HOME"] = str(base / "cache")
+    folder = str(request.config.cache.mkdir("compiled"))
+    os.environ["XDG_CACHE_HOME"] = str(tmp_path_factory.getbasetemp() / "cache")
     os.environ["JAX_COMPILATION_CACHE_DIR"] = folder
-    os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.1"
+    os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"
     jax.config.update("jax_compilation_cache_dir", folder)
-    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
 
 
 @pytest.fixture(scope="session")
