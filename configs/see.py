@@ -135,6 +135,26 @@ PUBLISHED = {
     "loss.outside": 0,
 }
 PRESETS = {
+    "house_numbers": {
+        **COMMON,
+        **FORMS["numbers"],
+        "description": "The SVHN form's networks, with a narrower localiser, on generated numbers.",
+        "data.gradual_scenes": True,
+        "data.image_size": (96, 96),
+        "model.name": "see",
+        "model.form": "numbers",
+        "model.width": 8,
+        "model.start": (0.35, 0.75),
+        "model.keep_rotation": 0,
+        "train.batch_size": 32,
+        "train.steps": 8000,
+        "curriculum.steps": Measured(part_of_run, parts=5),
+        "curriculum.share": 0.8,
+        "curriculum.stop_when_settled": False,
+        "optimizer.learning_rate": 3e-3,
+        "optimizer.clip_norm": 2,
+        "optimizer.rate_multipliers": (("localiser", 0.1),),
+    },
     "svhn": {
         **FORMS["numbers"],
         **PUBLISHED,

@@ -109,16 +109,8 @@ STDC = {
     "model.head_widths": (32, 64, 64),
 }
 DEEPLAB = {"model.name": "deeplabv3p", "model.max_stride": 16}
-UNET = {
-    "model.name": "unet",
-    "model.backbone": "unet",
-    "model.width": 16,
-    "model.widths": Measured(unet_widths, widths=(16, 16, 32, 64)),
-}
-WIDE_UNET = UNET | {
-    "model.width": 64,
-    "model.widths": Measured(unet_widths, widths=(64, 64, 128, 256)),
-}
+UNET = {"model.name": "unet", "model.widths": Measured(unet_widths, widths=(16, 16, 32, 64))}
+WIDE_UNET = UNET | {"model.widths": Measured(unet_widths, widths=(64, 64, 128, 256))}
 RECIPES |= {
     "ppliteseg_generated": {**GENERATED, **PPLITESEG, "model.widths": (16, 32, 32)},
     "ppliteseg_cpu": {
@@ -139,9 +131,11 @@ RECIPES |= {
     "deeplab_generated": {**GENERATED, **DEEPLAB, "model.widths": (32,)},
     "deeplab_cpu": {**RESNET_CPU, **DEEPLAB, "model.widths": (128,)},
     "deeplab_accelerator": {**RESNET_ACCELERATOR, **DEEPLAB, "model.widths": (256,)},
-    "unet_generated": GENERATED | UNET,
-    "unet_cpu": RESNET_CPU | UNET,
-    "unet_accelerator": RESNET_ACCELERATOR | WIDE_UNET,
+    "unet_generated": {**GENERATED, **UNET, "model.backbone": "unet"},
+    "unet_cpu": {**RESNET_CPU, **UNET, "model.backbone": "unet", "model.width": 16},
+    "unet_accelerator": {**RESNET_ACCELERATOR, **WIDE_UNET, "model.backbone": "unet"},
+    "pretrained_unet_cpu": RESNET_CPU | UNET,
+    "pretrained_unet_accelerator": RESNET_ACCELERATOR | WIDE_UNET,
     "dinov2_generated": {
         **RECIPES["cpu"],
         "model.pretrained": False,
@@ -152,6 +146,8 @@ RECIPES |= {
 
 #: The first row that fits your settings, and has a recipe for this machine, picks it.
 FAMILIES: Families = [
+    ({"model.name": "unet", "model.backbone": "unet"}, "unet"),
+    ({"model.name": "unet", "model.backbone": "*"}, "pretrained_unet"),
     ({"model.name": "unet"}, "unet"),
     ({"model.name": "deeplabv3p"}, "deeplab"),
     ({"model.backbone": "dinov2_*"}, "dinov2"),

@@ -51,8 +51,9 @@ class Finder:
             return package
         if not (name.startswith(("foveal.", "configs.")) and _any_hidden()):
             return None
-        # `from configs.base import ...` in a user's config finds ours, unless they have their own.
-        spec = PathFinder.find_spec(name, [*path, *[str(_HOME / "configs")] * (name[0] == "c")])
+        if name.startswith("configs."):  # A user's config finds ours, unless they have their own.
+            path = [*path, str(_HOME / "configs")]
+        spec = PathFinder.find_spec(name, path)
         place = Path(spec.origin or "").resolve() if spec else Path()
         if not (spec and any(place.is_relative_to(_HOME / x) for x in ("foveal", *PACKAGES))):
             return None

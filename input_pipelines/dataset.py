@@ -109,7 +109,7 @@ class Dataset:
     unused: tuple[Unused, ...] = ()
     is_scanned: bool = False  # Whether its records carry their statistics.
     left_out: Sequence[Record] = ()  # Images that neither train nor validate, to keep those apart.
-    filler: bool = False  # A level made up for training, which no epoch counts.
+    is_synthetic: bool = False  # A level made up for training, which no epoch counts.
     # Once `train` and `val` are roles in a run, the names of the set's own splits that fill them.
     origins: Mapping[str, str] = dataclasses.field(default_factory=dict)
 
@@ -215,7 +215,7 @@ def join(levels: Sequence[Dataset]) -> Dataset:
     notes = tuple(dict.fromkeys(note for level in levels for note in level.notes))
     left_out = [record for level in levels for record in level.left_out]
     joined = dataclasses.replace(levels[-1], splits=splits, notes=notes, left_out=left_out)
-    return dataclasses.replace(joined, easier=(), filler=False)
+    return dataclasses.replace(joined, easier=(), is_synthetic=False)
 
 
 def sample_examples(records: Sequence[Record], count: int = 32) -> list[Example]:

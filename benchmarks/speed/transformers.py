@@ -57,7 +57,7 @@ def detr_prediction(name: str, python: str | None, precision: str, photo: Path) 
 
 
 def detr_step(name: str, python: str | None, precision: str, data: Path) -> None:
-    """Without kept features, so that both sides run the frozen backbone at every step."""
+    """Without the feature cache, so that both sides run the frozen backbone at every step."""
     overrides = {"data.path": str(data), "data.image_size": _DETR_SIZE, "train.devices": 1}
     overrides |= {"train.batch_size": _BATCH, "train.view_repeats": 1, "model.frozen": "backbone"}
     overrides |= {"data.by_orientation": False, "train.matmul_precision": precision}

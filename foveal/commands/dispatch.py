@@ -47,7 +47,7 @@ def _dispatch(options: argparse.Namespace) -> object:
     }
     arguments["overrides"] = {key: FlagValue(text) for key, text in options.overrides.items()}
     if options.command == "compare" and arguments.pop("overrides"):
-        raise ConfigError("compare reads finished config, and takes no --config.KEY.")
+        raise ConfigError("compare reads finished runs, and takes no --config.KEY.")
     return getattr(api, options.command)(**arguments)
 
 

@@ -16,18 +16,32 @@ from input_pipelines.synthetic import rendering, scenes
 SIDE, MAX_DIGITS = 96, 4
 _FONT_SIZES = (15, 24)
 _GAP = 4
-_TRAIN_SIZE = 15_000
+_PLACES = SIDE * np.array([(0.5, 0.35), (0.5, 0.65)])  # The numbers' centres, as (x, y).
 
 
 def dataset() -> Dataset:
     """A two-level curriculum: scenes with one number, then scenes with two."""
+    first = _level("one number", 15_000, numbers=1)
+    return dataclasses.replace(_level("two numbers", 15_000, numbers=2), easier=(first,))
 
-    def level(numbers: int, words: str) -> Dataset:
-        scene = functools.partial(TextScene, numbers=numbers)
-        made = scenes.generated(scene, string.digits, _TRAIN_SIZE)
-        return dataclasses.replace(made, source=f"generated scenes of {words}")
 
-    return dataclasses.replace(level(2, "two numbers"), easier=(level(1, "one number"),))
+def gradual_dataset() -> Dataset:
+    """A curriculum that ends with the same scenes of two numbers, for SEE's published localiser.
+
+    That localiser learns only from text that a crop already holds. So at first the number stays
+    near the place where its crop starts, and each level lets the numbers stray further.
+    """
+    easier = (
+        _level("one number near its place", 60_000, numbers=1, stray=0.15),
+        _level("two numbers near their places", 60_000, numbers=2, stray=0.5),
+    )
+    return dataclasses.replace(_level("two numbers", 120_000, numbers=2), easier=easier)
+
+
+def _level(content: str, images: int, numbers: int, stray: float = 1) -> Dataset:
+    scene = functools.partial(TextScene, numbers=numbers, stray=stray)
+    made = scenes.generated(scene, string.digits, images)
+    return dataclasses.replace(made, source=f"generated scenes of {content}")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,10 +49,13 @@ class TextScene(scenes.Generated):
     """A scene of numbers at different heights, which are read from the top down."""
 
     numbers: int
+    #: At 1 a number may be anywhere. At 0 it is at its place in `_PLACES`.
+    stray: float = 1
 
     @property
     def name(self) -> str:
-        return f"{super().name}_{self.numbers}"
+        name = f"{super().name}_{self.numbers}"
+        return name if self.stray == 1 else f"{name}_{self.stray}"
 
     @property
     def text(self) -> str:
@@ -56,8 +73,10 @@ class TextScene(scenes.Generated):
         heights = np.array([len(cover) + _GAP for cover in covers])
         spare = np.sort(rng.integers(SIDE + _GAP - heights.sum() + 1, size=len(covers)))
         boxes = []
-        for cover, top in zip(covers, spare + heights.cumsum() - heights, strict=True):
-            left = rng.integers(SIDE - cover.shape[1] + 1)
+        for row, cover in enumerate(covers):
+            anywhere = rng.integers(SIDE - cover.shape[1] + 1), spare[row] + heights[:row].sum()
+            place = _PLACES[row] - np.array(cover.shape[::-1]) / 2
+            left, top = np.round(place + self.stray * (anywhere - place)).astype(int)
             window = image[top : top + len(cover), left : left + cover.shape[1]]
             colour = rendering.contrasting(rng, window.mean((0, 1)), least=70)
             window[:] = rendering.paint(window, cover, colour)

@@ -152,7 +152,8 @@ class DinoV2(nn.Module):
             """The tokens at each tap before the end of `blocks`, and at their end."""
             outputs = []
             for index in blocks:
-                outputs += [x] * (index in taps)
+                if index in taps:
+                    outputs.append(x)
                 x = block(self.matmul_dtype, name=f"block{index}")(x)
             return [*outputs, x]
 

@@ -36,7 +36,7 @@ def _taps(x: jax.Array, window: Window, fill: float = 0.0) -> list[jax.Array]:
 def _shifted(x: jax.Array, window: Window, axis: int) -> jax.Array:
     """As `_taps`, along one axis, and with the `size` maps side by side in the channels."""
     span = (window.positions(x.shape[axis]) - 1) * window.stride + 1
-    x = jnp.pad(x, [(window.padding * (index == axis),) * 2 for index in range(4)])
+    x = jnp.pad(x, [(window.padding if index == axis else 0,) * 2 for index in range(4)])
     starts = range(0, window.size * window.dilation, window.dilation)
     taps = [lax.slice_in_dim(x, i, i + span, window.stride, axis) for i in starts]
     return jnp.concatenate(taps, -1)

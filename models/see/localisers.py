@@ -95,15 +95,19 @@ class CountingLocaliser(Localiser):
 
 
 class _Trunk(nn.Module):
+    width: int
+
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
-        x = avg_pool(nn.relu(Unit(32, name="stem")(x)), size=2, stride=2)
-        return halve(ResidualBlock(48, name="block2")(halve(ResidualBlock(32, name="block1")(x))))
+        x = avg_pool(nn.relu(Unit(self.width, name="stem")(x)), size=2, stride=2)
+        x = halve(ResidualBlock(self.width, name="block1")(x))
+        return halve(ResidualBlock(self.width * 3 // 2, name="block2")(x))
 
 
 class PublishedLocaliser(Localiser):
     """SEE's localiser: one feature vector of the whole image is fed to an LSTM once per region."""
 
+    width: int = 32  # Channels of the first convolutions, as published.
     pool_stride: int = 2
     recurrent_output: bool = False  # The six numbers come from a second LSTM.
     spread_over: int = 0  # Each of this many crops starts at a place of its own.
@@ -111,7 +115,8 @@ class PublishedLocaliser(Localiser):
 
     @nn.compact
     def __call__(self, images: jax.Array, regions: int) -> Located:
-        x = ResidualBlock(48, name="block3")(_Trunk(name="trunk")(images))
+        x = _Trunk(self.width, name="trunk")(images)
+        x = ResidualBlock(x.shape[-1], name="block3")(x)
         x = avg_pool(x, 5, self.pool_stride)
         x = nn.relu(LSTM(256, name="lstm")(at_least_float32(x).reshape(len(x), -1), steps=regions))
         if self.recurrent_output:
@@ -128,7 +133,8 @@ class PublishedLocaliser(Localiser):
         crops = self.drop_rotation(crops)
         if self.refine_size:
             x = sampler.sample(images, crops, self.refine_size)
-            x = _Trunk(name="refine_trunk")(jax.lax.collapse(x, 0, 2)).reshape(*crops.shape[:2], -1)
+            x = _Trunk(self.width, name="refine_trunk")(jax.lax.collapse(x, 0, 2))
+            x = x.reshape(*crops.shape[:2], -1)
             change = nn.Dense(6, kernel_init=_ZEROS, precision="highest", name="refine")(x).reshape(
                 crops.shape
             )

@@ -75,7 +75,7 @@ _NARROWER = {
 }
 
 
-# The defaults for real data, which train on kept features.
+# The defaults for real data, which train on the feature cache.
 _TRANSFORMER = {
     "model.width": 8,
     "model.blocks": 2,

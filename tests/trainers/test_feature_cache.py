@@ -1,4 +1,4 @@
-"""Training on kept features, and storing frozen weights once."""
+"""Training on the feature cache, and storing frozen weights once."""
 
 import json
 import shutil

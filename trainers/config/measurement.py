@@ -22,7 +22,7 @@ class TrainingSet:
 
     @classmethod
     def of(cls, levels: Sequence[Dataset], hardware: Hardware) -> "TrainingSet":
-        images = sum(len(level.splits["train"]) for level in levels if not level.filler)
+        images = sum(len(level.splits["train"]) for level in levels if not level.is_synthetic)
         return cls(join(levels), images, len(levels), hardware)
 
     @property

@@ -183,7 +183,7 @@ _KEYS = (
     Key("schedule.restarts", None, many(whole()),
         "Steps at which a decay from half the rate begins anew; extending a run adds one.",
         resume=lambda saved, now: any(now[x] != saved[x] for x in _LENGTHS)),
-    Key("schedule.others", (), many(_OTHER_SCHEDULE), "Schedules for other optimizer config."),
+    Key("schedule.others", (), many(_OTHER_SCHEDULE), "Schedules for other optimizer settings."),
 
     Key("curriculum.paths", (), many(TEXT), "Easier data sets to begin on.", path=True,
         resume=True),

@@ -204,10 +204,9 @@ def prepend_synthetic_level(config: Config, levels: list[Dataset]) -> list[Datas
         return [*real[:-1], dataclasses.replace(last, notes=(*last.notes, problem))]
     typesetter = rendering.Typesetter(texts, alphabet, faces)
     count = config.suggest("data.rendered", _RENDERED)
-    lines = [rendering.Rendered(0, index, typesetter) for index in range(count)]
+    if not count:
+        return real
     # It has no validation images, so that every score is of real ones.
-    return (
-        [Dataset("rendered text", "generated", last.classes, {"train": lines}, filler=True), *real]
-        if count
-        else real
-    )
+    splits = {"train": [rendering.Rendered(0, index, typesetter) for index in range(count)]}
+    level = Dataset("rendered text", "generated", last.classes, dict(splits), is_synthetic=True)
+    return [level, *real]

@@ -32,8 +32,7 @@ KEYS = (
     shared("model.name", rule=rules.one_of("see", "ctc"), help="By default what suits the images."),
     *backbones.TUNING_KEYS,
     shared("data.image_size", follows=("model.name", "model.form")),
-    Key("model.width", 32, rules.whole(2), "Channels of the CTC recogniser and the localiser.",
-        applies=unless("model.published")),
+    Key("model.width", 32, rules.whole(2), "Channels of the localiser and the CTC recogniser."),
     Key("model.form", None, rules.one_of("numbers", "signs", "words"),
         "signs has four views side by side, and words a region per character.", applies=_SEE),
     Key("model.published", False, rules.FLAG, "Use the paper's larger networks.", applies=_SEE),
@@ -127,6 +126,7 @@ def build(config: Config, characters: int, dtype: DTypeLike) -> nn.Module:
         )
     localiser = PublishedLocaliser(
         *common,
+        width=model.width,
         pool_stride=5 if model.form == "words" else 2,
         recurrent_output=model.form == "signs",
         spread_over=config.data.max_regions if model.spread else 0,

@@ -20,7 +20,7 @@ from input_pipelines.predictions import Text
 from input_pipelines.synthetic import text_scenes
 from trainers.config import rules
 from trainers.config.config import Config
-from trainers.config.keys import Key
+from trainers.config.keys import Key, unless
 from trainers.errors import ConfigError
 from trainers.task import Task
 from trainers.visualization import draw_text
@@ -36,6 +36,9 @@ class TextProblem(Task):
             text=True),
         Key("data.char_map", None, rules.TEXT, "The char map of SEE's ground-truth files.",
             path=True, commands=("eval", "pack")),
+        Key("data.gradual_scenes", False, rules.FLAG,
+            "Generated numbers begin near fixed places, and stray further at each level.",
+            applies=unless("data.path")),
     )  # fmt: skip
     label_stats = staticmethod(statistics.of_text)
 
@@ -48,7 +51,8 @@ class TextProblem(Task):
         if config["data.rename"]:
             raise ConfigError("data.rename is for classes, and texts have none.")
         if config["data.path"] is None:
-            dataset = text_scenes.dataset()
+            is_gradual = config["data.gradual_scenes"]
+            dataset = text_scenes.gradual_dataset() if is_gradual else text_scenes.dataset()
         else:
             extra = "extra" in (config["data.train_split"], config["data.val_split"])
             readers = registry.for_text(config["data.char_map"], extra)

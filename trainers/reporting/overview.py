@@ -38,7 +38,8 @@ def introduction(experiment: Experiment) -> str:
         for number, level in enumerate(experiment.levels, start=1):
             lines.append(f"Level {number}:  {level.source}, {len(level.splits['train']):,} train")
     size = f"{count(params):,} parameters" + (f", {frozen:,} of them frozen" if frozen else "")
-    lines.append(f"Model:    {config.task} {config.model.name}, {size}")
+    network = " ".join(filter(None, (config.task, config.model.name)))
+    lines.append(f"Model:    {network}, {size}")
     if config.recipe:
         lines.append(f"Recipe:   {config.recipe}")
     if experiment.caches_features:
