@@ -1,5 +1,6 @@
 """The commands and snippets of the README and the docs, run in order with tiny networks."""
 
+import itertools
 import functools
 import importlib.util
 import re
@@ -157,8 +158,12 @@ def trace_only(recipe, overrides, *_):
     describe_config.dry_run(recipe, overrides).lower()
 
 
+def is_assignment(word):
+    return re.match(r"[A-Z_]+=", word)
+
+
 def run_command(line, given):
-    words = shlex.split(line, comments=True)
+    words = list(itertools.dropwhile(is_assignment, shlex.split(line, comments=True)))
     if not words or words[0] in OTHER_PROGRAMS:
         return
     if words[:2] == ["python", "-m"]:

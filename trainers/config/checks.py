@@ -49,8 +49,6 @@ def check_shared(config: Config, data: TrainingSet) -> None:
         )
     if hardware.platform != "gpu":
         config.refuse(("train.all_reduce_mb",), "the run has no GPU")
-    if not any(config[f"schedule.{key}"] for key in ("milestones", "every", "phases", "others")):
-        config.refuse(("schedule.unit",), "this schedule has no milestones")
     window, steps = config["log.profile"], config["train.steps"]
     if window and not window[0] <= window[1] <= steps:
         raise ConfigError(f"log.profile={window} must lie within the run's {steps} steps.")

@@ -6,7 +6,7 @@ from typing import Any
 
 from input_pipelines.dataset import VALIDATION_SHARE
 from trainers.config import defaults, rules
-from trainers.config.keys import INFERENCE, NOT_EXPORT, Key, unless, when
+from trainers.config.keys import INFERENCE, NOT_EXPORT, Condition, Key, unless, when
 from trainers.config.rules import DECAY, FLAG, PATTERNS, POSITIVE, TEXT, either, many, one_of, whole
 from trainers.config.values import as_pair
 
@@ -51,6 +51,12 @@ _LENGTHS = ("train.steps", "schedule.steps")
 _SGD, _DECAYING = when("optimizer.name", "sgd"), when("schedule.name", "cosine", "polynomial")
 _ADAPTIVE = when("optimizer.name", "adam", "adamw", "lamb")
 _EVAL, _SAVING = when("eval.enabled"), when("checkpoint.enabled")
+_TIMES = tuple(f"schedule.{key}" for key in ("milestones", "every", "phases", "others"))
+_TIMED = Condition(
+    "the schedule has milestones, intervals or phases",
+    lambda config: any(config[key] for key in _TIMES),
+    ("schedule.name", *_TIMES),
+)
 
 _KEYS = (
     Key("task", "", TEXT, "The name of the task that this config is for."),
@@ -160,7 +166,8 @@ _KEYS = (
     Key("schedule.name", "cosine",
         one_of("constant", "cosine", "polynomial", "multistep", "exponential", "phases"),
         "The learning rate's schedule."),
-    Key("schedule.unit", "steps", one_of("steps", "epochs"), "The unit of the schedule's times."),
+    Key("schedule.unit", "steps", one_of("steps", "epochs"), "The unit of the schedule's times.",
+        applies=(_TIMED,)),
     Key("schedule.steps", lambda config, _: config["train.steps"], whole(),
         "The schedule's span; by default the run.", resume=True, follows=_STEPS),
     Key("schedule.warmup_steps", defaults.warmup_steps, whole(0),

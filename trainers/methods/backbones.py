@@ -62,8 +62,8 @@ def has_option(option: str, text: str) -> tuple[Condition]:
 def _can_be_pretrained(config: Config) -> bool:
     backbone = find(config)
     fits = config.get("model.width") in (None, backbone.width)
-    # A recipe's own network must not lose its weights unasked, so `check` refuses that instead.
-    is_the_recipes = not config.given.keys() & set(_NAMES)
+    # A recipe's own transformer would be useless untrained, so `check` refuses that instead.
+    is_the_recipes = backbone.blocks and not config.given.keys() & set(_NAMES)
     return bool(backbone.weights and (fits or is_the_recipes)) and not starts_from_whole_run(config)
 
 

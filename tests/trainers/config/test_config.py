@@ -24,7 +24,7 @@ from trainers.experiment import Experiment
         ("--config.recipe=fast", "recipe must be one of generated, cpu"),
         ("--config.optimizer.momentum=0.8", "no effect unless optimizer.name is sgd"),
         ("--config.schedule.name=multistep", "needs schedule.milestones"),
-        ("--config.train.loss_scale=128", "not float16"),
+        ("--config.train.loss_scale=128", "unless train.precision is float16"),
         ("--config.train.all_reduce_mb=32", "no GPU"),
         ("--config.data.image_size=34", "multiple of 4"),
         ("--config.data.image_size=4", "sides from 32"),

@@ -44,19 +44,19 @@ class Resolver:
         self.task, self.base = task, base
         self.file = files.load_file(task)
         generated = loading.read_config(self.file, {})
-        self.levels = training_data(generated)
+        self.levels = [self.few(level, 40) for level in training_data(generated)]
         self.data = TrainingSet.of(self.levels, Hardware(platform, 1))
 
     def __call__(self, flags, file=None):
         config = loading.read_config(file or self.file, self.base | flags)
         if self.task == "see":  # Its network follows the images' shapes.
-            find_task("see").fit_levels(config, [self.few(x) for x in self.levels])
+            find_task("see").fit_levels(config, [self.few(x, 1) for x in self.levels])
         resolve.resolve(config, self.data)
         return config
 
     @staticmethod
-    def few(level):
-        splits = {name: records[:1] for name, records in level.splits.items()}
+    def few(level, count):
+        splits = {name: records[:count] for name, records in level.splits.items()}
         return type(level)(level.source, level.format, level.classes, splits)
 
 
