@@ -130,6 +130,12 @@ PRESETS = {
         "train.batch_size": 32,
     },
 }
+PRESETS["cornell_ggcnn4"] = PRESETS["cornell"] | {
+    "description": "The original reports 80 of 89 right, on crops. Foveal has not reproduced it.",
+    "data.channels": "rgbd",
+    "model.name": "ggcnn4",
+    "loss.name": "cross_entropy",
+}
 
 
 def get_config(preset: str | None = None) -> ConfigDict:

@@ -11,7 +11,7 @@ from input_pipelines.transforms import warps
 
 #: The network's inputs for each value of `data.channels`, as fields of an `Example`.
 CHANNELS = {"depth": ("depth",), "rgb": ("image",), "rgbd": ("depth", "image")}
-_MIN_SIDE = 8
+_MIN_SIDE = 16  # GGCNN4 halves the sides four times.
 
 
 @dataclasses.dataclass(frozen=True)

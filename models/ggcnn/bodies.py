@@ -11,6 +11,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
+from models.backbones.unet import DoubleConv, UNetEncoder
 from models.layers import BatchNorm, Conv, ConvNorm, ConvTranspose, LearntUpsample, max_pool, resize
 
 _HEADS = ("quality", "cos", "sin", "opening")
@@ -76,12 +77,37 @@ class GGCNN3(nn.Module):
                 both = jnp.concatenate([x, LearntUpsample(name=f"up{place}")(coarse)], -1)
                 lifted.append(x := ConvNorm(width, name=f"node{place}")(both))
         x = LearntUpsample(fixed=True)(Conv(x.shape[-1] // 2, 1, name="reduce")(x))
+        return _two_layer_heads(x)
 
-        def head(name: str) -> jax.Array:
-            y = ConvNorm(x.shape[-1], 1, use_bias=True, relu=False, name=f"{name}_hidden")(x)
-            return Conv(1, 1, name=name)(jnp.tanh(y) if name in ("cos", "sin") else nn.relu(y))
 
-        return jnp.concatenate([head(name) for name in _HEADS], -1)
+class GGCNN4(nn.Module):
+    """Modified-GGCNN's U-Net, with the heads of GGCNN3. Each side must be 16 or more."""
+
+    multiple: ClassVar[int] = 1
+    width: int = 64
+
+    @nn.compact
+    def __call__(self, x: jax.Array) -> jax.Array:
+        *skips, x = UNetEncoder(self.width, name="encoder")(x)
+        widths = (self.width // 4, self.width, 2 * self.width, 4 * self.width)
+        for level, skip in reversed(list(enumerate(skips))):
+            x = ConvTranspose(
+                x.shape[-1], size=2, padding=0, bias_init=nn.initializers.zeros, name=f"up{level}"
+            )(x)
+            # Pooling dropped the last row or column of an odd side.
+            x = jnp.pad(x, ((0, 0), (0, skip.shape[1] % 2), (0, skip.shape[2] % 2), (0, 0)))
+            x = DoubleConv(widths[level], name=f"merge{level}")(jnp.concatenate([skip, x], -1))
+        return _two_layer_heads(x)
+
+
+def _two_layer_heads(x: jax.Array) -> jax.Array:
+    """Adds its layers to the module that calls it."""
+
+    def head(name: str) -> jax.Array:
+        y = ConvNorm(x.shape[-1], 1, use_bias=True, relu=False, name=f"{name}_hidden")(x)
+        return Conv(1, 1, name=name)(jnp.tanh(y) if name in ("cos", "sin") else nn.relu(y))
+
+    return jnp.concatenate([head(name) for name in _HEADS], -1)
 
 
 class GRConvNet(nn.Module):

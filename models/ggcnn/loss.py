@@ -1,4 +1,4 @@
-"""The four grasp target maps, and three losses. Each loss returns one scalar per map."""
+"""The four grasp target maps, and four losses. Each loss returns one scalar per map."""
 
 from collections.abc import Callable
 
@@ -26,6 +26,16 @@ def smooth_l1(maps: GraspMaps, targets: GraspMaps) -> GraspMaps:
     return GraspMaps(*(optax.huber_loss(x, y).mean() for x, y in zip(maps, targets, strict=True)))
 
 
+def cross_entropy(maps: GraspMaps, targets: GraspMaps) -> GraspMaps:
+    """GGCNN4's loss over all pixels: cross-entropy on the quality logit, smooth L1 on the opening,
+    and the squared error on cos and sin.
+    """
+    return squared(maps, targets)._replace(
+        quality=optax.sigmoid_binary_cross_entropy(maps.quality, targets.quality).mean(),
+        opening=optax.huber_loss(maps.opening, targets.opening).mean(),
+    )
+
+
 def masked(maps: GraspMaps, targets: GraspMaps) -> GraspMaps:
     """Cross-entropy on the quality logit; angle and opening are regressed only on the grasps.
 
@@ -46,4 +56,7 @@ LOSSES: dict[str, Callable[[GraspMaps, GraspMaps], GraspMaps]] = {
     "masked": masked,
     "squared": squared,
     "smooth_l1": smooth_l1,
+    "cross_entropy": cross_entropy,
 }
+#: Under these losses the network's quality is a logit.
+ON_LOGITS = ("masked", "cross_entropy")

@@ -124,6 +124,7 @@ def test_network_outputs(name, ref):
         (bodies.GGCNN(), "image", 67_604),
         (bodies.GGCNN(), "depth image", 70_196),
         (bodies.GGCNN2(), "depth", 66_676),
+        (bodies.GGCNN4(), "depth", 14_698_852),
         (bodies.GRConvNet(), "depth", 1_893_124),
         (bodies.GRConvNet(16), "depth image", 479_156),
         (bodies.GGCNN3(DLA("dla34")), "depth", 17_539_748),
@@ -160,5 +161,8 @@ def test_losses():
     np.testing.assert_allclose(loss.squared(zeros, targets), [1 / 4, 3 / 4, 1 / 4, 1 / 16], 1e-6)
     np.testing.assert_allclose(loss.smooth_l1(zeros, targets), [1 / 8, 3 / 8, 1 / 8, 1 / 32], 1e-6)
     np.testing.assert_allclose(loss.masked(zeros, targets), [10 * np.log(2), 0, 1, 1], 0, 1e-5)
+    np.testing.assert_allclose(
+        loss.cross_entropy(zeros, targets), [np.log(2), 3 / 4, 1 / 4, 1 / 32], 1e-6
+    )
     nothing = loss.make_targets(0 * opening, 0 * opening, max_opening=60)
     assert loss.masked(zeros, nothing)[1:] == (0, 0, 0)

@@ -15,9 +15,9 @@ from input_pipelines.grasping import rectangles
 from input_pipelines.loader import Transform
 from input_pipelines.predictions import Grasps
 from input_pipelines.transforms import grasping
-from models.ggcnn.bodies import GGCNN, GGCNN2, GGCNN3, GRConvNet
+from models.ggcnn.bodies import GGCNN, GGCNN2, GGCNN3, GGCNN4, GRConvNet
 from models.ggcnn.decode import GraspPeaks, decode
-from models.ggcnn.loss import LOSSES, make_targets
+from models.ggcnn.loss import LOSSES, ON_LOGITS, make_targets
 from models.ggcnn.network import GraspMaps, GraspNetwork
 from trainers.config.config import Config
 from trainers.config.keys import INFERENCE, Key, when
@@ -29,7 +29,12 @@ from trainers.methods import backbones, common_keys
 from trainers.problems.grasping import WITH_DEPTH, GraspProblem
 from trainers.task import Batch, View
 
-_PLAIN: dict[str, Any] = {"ggcnn": GGCNN, "ggcnn2": GGCNN2, "grconvnet": GRConvNet}
+_PLAIN: dict[str, Any] = {
+    "ggcnn": GGCNN,
+    "ggcnn2": GGCNN2,
+    "ggcnn4": GGCNN4,
+    "grconvnet": GRConvNet,
+}
 _OPENING = ("model.max_opening",)
 
 
@@ -88,7 +93,7 @@ class GraspCNN(GraspProblem, name="ggcnn"):
     config_keys: ClassVar[Sequence[Key]] = (
         shared("data.image_size", help="The training crop; at test time it sees whole images.",
                follows=_OPENING),
-        shared("model.name", default="ggcnn2", rule=one_of(*_PLAIN, "ggcnn3")),
+        shared("model.name", default="ggcnn2", rule=one_of(*sorted([*_PLAIN, "ggcnn3"]))),
         Key("model.backbone", _backbone, backbones.with_strides(2, 4, 8, 16, 32),
             "GGCNN3's backbone; by default dla60.", applies=when("model.name", "ggcnn3")),
         Key("model.width", _width, whole(4), "Channels; by default as published.",
@@ -108,7 +113,8 @@ class GraspCNN(GraspProblem, name="ggcnn"):
         common_keys.FLIP,
         Key("augment.depth_noise", 0.003, number(0, 0.1), "The height of added waves, in metres.",
             applies=WITH_DEPTH),
-        Key("loss.name", "masked", one_of(*LOSSES), "GG-CNN's is squared, GR-ConvNet's smooth_l1."),
+        Key("loss.name", "masked", one_of(*LOSSES),
+            "GG-CNN's is squared, GGCNN4's cross_entropy, GR-ConvNet's smooth_l1.", inherit=True),
         Key("test.blur", _blur, number(0, 20), "The sigma of the maps' blur.", commands=INFERENCE,
             follows=_OPENING),
         Key("test.peak_distance", _peak_distance, whole(), "Least pixels between grasps.",
@@ -162,7 +168,7 @@ class GraspCNN(GraspProblem, name="ggcnn"):
 
     def decode(self, outputs: GraspMaps) -> tuple[GraspPeaks, GraspMaps]:
         test = self.config.test
-        if self.config.loss.name == "masked":
+        if self.config.loss.name in ON_LOGITS:
             outputs = outputs._replace(quality=jax.nn.sigmoid(outputs.quality))
         return decode(outputs, test.grasps, test.blur, test.peak_distance, test.border), outputs
 

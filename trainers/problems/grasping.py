@@ -77,7 +77,7 @@ class GraspProblem(Task):
     problem, score = "grasping", "grasp_accuracy"
     config_keys: ClassVar[Sequence[Key]] = (
         Key("data.channels", "depth", rules.one_of(*grasping.CHANNELS), "What the network sees.",
-            commands=("pack",)),
+            commands=("pack",), inherit=True),
         Key("data.short_side", None, rules.whole(16), "Resize images to this shorter side.",
             applies=unless("data.scale"), commands=INFERENCE),
         Key("data.scale", None, rules.number(0.1, 100), "Divide the images' sides by this.",

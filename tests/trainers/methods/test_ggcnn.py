@@ -2,6 +2,7 @@ import dataclasses
 import json
 
 import cv2
+import jax
 import numpy as np
 import pytest
 
@@ -17,7 +18,12 @@ from trainers.reporting import overview
 
 @pytest.mark.parametrize(
     ("preset", "count", "epoch"),
-    [("cornell", 62_420, 1000), ("jacquard", 62_420, 1000), ("graspnet", 70_196, 800)],
+    [
+        ("cornell", 62_420, 1000),
+        ("jacquard", 62_420, 1000),
+        ("graspnet", 70_196, 800),
+        ("cornell_ggcnn4", 14_698_852 + 3 * 9 * 64, 1000),
+    ],
 )
 def test_presets(preset, count, epoch):
     experiment = dry_run(load_file(f"ggcnn:{preset}"), {})
@@ -50,6 +56,15 @@ def test_perfect_maps_score_one_in_the_original_pixels(crop):
         decoded = type(peaks)(*(np.asarray(x[0]) for x in peaks)), maps
         evaluator.add(index, task.truth(example), task.merge(example, views, [decoded]))
     assert evaluator.compute() == {"grasp_accuracy": 1, "grasp_accuracy_top5": 1}
+
+
+@pytest.mark.parametrize(
+    ("loss", "quality"), [("masked", 0.5), ("cross_entropy", 0.5), ("squared", 0), ("smooth_l1", 0)]
+)
+def test_the_quality_passes_a_sigmoid_only_if_it_was_trained_as_a_logit(loss, quality):
+    task = jobs.experiment("ggcnn", {"loss.name": loss}).task
+    _, maps = jax.jit(task.decode)(GraspMaps(*np.zeros((4, 1, 16, 16), np.float32)))
+    np.testing.assert_array_equal(maps.quality, quality)
 
 
 def test_only_the_paper_crop_lets_labels_steer_the_view():
