@@ -17,6 +17,7 @@ from trainers.optim import patterns
 from trainers.reporting import console
 from trainers.runs import migration
 from trainers.runs.checkpoint import Checkpoint
+from trainers.runs.original_file import OriginalFile
 from trainers.runs.weights_file import locate_model
 from trainers.state import Tensors, TrainState, Weights, by_name, inference_weights
 
@@ -102,6 +103,8 @@ def _from_other_run(experiment: Experiment) -> tuple[Tensors, Tensors]:
     if not model.init_from:
         return {}, {}
     _, record, checkpoint = locate_model(model.init_from)
+    if isinstance(checkpoint, OriginalFile):
+        console.say(checkpoint.introduction)
     weights, shapes = inference_weights(checkpoint.arrays()), _shapes(experiment)
     offered: Mapping[str, np.ndarray] = weights.params | weights.batch_stats
     patterns.require_matches("model.init_only", model.init_only, shapes)

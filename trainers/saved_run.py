@@ -17,6 +17,7 @@ from trainers.errors import ConfigError
 from trainers.methods import find_task
 from trainers.reporting import console
 from trainers.runs.folder import RunFolder
+from trainers.runs.original_file import OriginalFile
 from trainers.runs.weights_file import SavedModel, locate_model, seen_by
 from trainers.state import Weights, inference_weights
 from trainers.task import Task
@@ -57,7 +58,11 @@ class SavedRun:
                 f"{chosen.path} lies outside its run folder, whose config.json it needs."
             )
         values = record.values | _FORGOTTEN
-        config = read_config(ConfigFile.of_run(values), overrides or {}, command)
+        open_keys: tuple[str, ...] = ()
+        if isinstance(chosen, OriginalFile):
+            console.say(chosen.introduction)
+            open_keys = chosen.original.open_keys
+        config = read_config(ConfigFile.of_run(values), overrides or {}, command, open_keys)
         config.resume(values, record.about["sources"])
         run = cls._build(config, record.classes, chosen, cluster, tune_process)
         run.task.tuned_threshold = chosen.operating_point().get("threshold")
@@ -110,6 +115,8 @@ class SavedRun:
 
     @property
     def description(self) -> str:
+        if isinstance(self.checkpoint, OriginalFile):
+            return f"the weights in {self.checkpoint.path.name}"
         return f"step {self.step}" if self.checkpoint else "the published weights"
 
     def weights(self) -> Weights:

@@ -83,7 +83,7 @@ def _unseen(run: SavedRun, dataset: Dataset, split: str) -> Dataset:
         if run.checkpoint:
             console.warn(
                 f"{run.checkpoint.path} does not record its training images, so none can be left "
-                "out. Export it again from its run."
+                "out. If it is from a Foveal run, export it again."
             )
         return dataset
     unseen = data_splits.without_seen(dataset, split, seen)

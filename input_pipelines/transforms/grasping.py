@@ -34,6 +34,13 @@ class GraspPreprocessor:
         columns, rows = np.maximum(np.rint(extent * gain), _MIN_SIDE).astype(int).tolist()
         return warps.placement(extent / 2, gain, (rows, columns)), (rows, columns)
 
+    def around_centre(self, example: Example, side: int) -> warps.Placement:
+        """The middle of `whole`, cut at whole pixels to at most `side` by `side`."""
+        matrix, (rows, columns) = self.whole(example)
+        size = min(rows, side), min(columns, side)
+        matrix[:, 2] -= (columns - size[1]) // 2, (rows - size[0]) // 2
+        return matrix, size
+
     def around_labels(self, example: Example, side: int) -> warps.Placement:
         centre = dataclasses.replace(self, size=(side, side)).fitting(example, _middle(example))
         return warps.placement(centre, self.gain(example), (side, side)), (side, side)

@@ -158,10 +158,10 @@ def test_one_weights_file_serves_for_a_run(tiny_run, predictor, photos, tmp_path
         foveal.export(file, tmp_path / "x", format="stablehlo")["threshold"] == predictor.threshold
     )
     from trainers.initialization import fresh_state
-    from trainers.runs.weights_file import WeightsFile
+    from trainers.runs.weights_file import open_file
 
     weights = fresh_state(jobs.experiment("centernet", {"model.init_from": str(file)})).weights
-    saved = WeightsFile.open(file).arrays()
+    saved = open_file(file).arrays()
     assert sum(name.startswith("weights/") for name in saved) == len(weights.params) + len(
         weights.batch_stats
     )

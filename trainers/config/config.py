@@ -150,6 +150,7 @@ class Config(Section):
         """Takes the network's settings from the run that `model.init_from` names."""
         for name in (source.keys() & self.declared.keys()) - self.given.keys():
             is_open = self[name] is None and name not in ("model.pretrained", "model.init_from")
+            is_open |= name == "model.name"  # Also where every recipe names the same network.
             shapes_network = source["task"] == self["task"] and name.startswith("model.")
             if source[name] is not None and (
                 self.declared[name].inherit or (shapes_network and is_open)

@@ -2,7 +2,7 @@
 
 import ast
 import os
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from trainers import methods
@@ -23,10 +23,12 @@ _ALTERNATIVES = (
 )
 
 
-def read_config(file: ConfigFile, flags: Values, command: str | None = None) -> Config:
+def read_config(
+    file: ConfigFile, flags: Values, command: str | None = None, also: Collection[str] = ()
+) -> Config:
     """The file's config with the `flags` over it. It touches neither data nor devices.
 
-    With a `command` such as `eval`, the flags may set only the keys that it takes.
+    With a `command` such as `eval`, the flags may set only the keys that it takes, and `also`.
     """
     task = flags.get("task", file.assigned["task"])
     if not isinstance(task, str):
@@ -36,6 +38,7 @@ def read_config(file: ConfigFile, flags: Values, command: str | None = None) -> 
     for values in (file.assigned, flags, *recipes.by_name.values()):
         _check(values, declared)
     taken = [name for name, key in declared.items() if command is None or command in key.commands]
+    taken += also
     if idle := [name for name in flags if name not in taken]:
         raise ConfigError(f"{idle[0]} has no effect on {command}. These do: {', '.join(taken)}.")
 

@@ -89,7 +89,8 @@ _KEYS = (
     Key("model.name", None, TEXT, "The network."),
     Key("model.pretrained", False, either(FLAG, TEXT),
         "True for the network's published weights, False, a hub name or a safetensors file."),
-    Key("model.init_from", None, TEXT, "A run or a weights file to start from.", text=True),
+    Key("model.init_from", None, TEXT,
+        "A run, its weights file, or an original program's weights, to start from.", text=True),
     Key("model.init_only", (), PATTERNS, "The tensors to take from it; by default all that fit.",
         applies=when("model.init_from")),
 

@@ -71,7 +71,7 @@ class FCIS(InstanceProblem, name="fcis"):
         shared("model.name", default="resnet18", rule=backbones.with_strides(8, 16, 32),
                help="The backbone."),
         *backbones.KEYS,
-        Key("model.caffe", False, FLAG, "Stride and pool as the Caffe ResNets do."),
+        Key("model.caffe", False, FLAG, "Stride and pool as the Caffe ResNets do.", inherit=True),
         Key("model.stride", Measured(_stride),
             Rule("8 or 16", lambda x: type(x) is int and x in (8, 16)),
             "Pixels per cell; by default 8 for small objects."),

@@ -20,7 +20,7 @@ from models.ggcnn.decode import GraspPeaks, decode
 from models.ggcnn.loss import LOSSES, ON_LOGITS, make_targets
 from models.ggcnn.network import GraspMaps, GraspNetwork
 from trainers.config.config import Config
-from trainers.config.keys import INFERENCE, Key, when
+from trainers.config.keys import INFERENCE, Key, unless, when
 from trainers.config.measurement import Measured, TrainingSet
 from trainers.config.rules import FLAG, FRACTION, POSITIVE, RANGE, number, one_of, whole
 from trainers.config.shared_keys import shared
@@ -121,6 +121,9 @@ class GraspCNN(GraspProblem, name="ggcnn"):
             commands=INFERENCE, follows=_OPENING),
         Key("test.border", 0, whole(0), "Least pixels from a grasp to the edge.",
             commands=INFERENCE),
+        Key("test.centre_crop", None, whole(16, 4096),
+            "Look only at a square of this side in the middle of the resized image.",
+            applies=unless("test.paper_crop"), commands=INFERENCE),
         Key("test.paper_crop", None, whole(16, 4096),
             "Score a crop of this side around the labels, as the papers do.", commands=("eval",)),
     )  # fmt: skip
@@ -160,11 +163,14 @@ class GraspCNN(GraspProblem, name="ggcnn"):
         return LOSSES[self.config.loss.name](outputs, targets)._asdict()
 
     def views(self, example: Example) -> list[View]:
-        side, preprocessor = self.config.test.paper_crop, self.preprocessor
-        matrix, size = (
-            preprocessor.around_labels(example, side) if side else preprocessor.whole(example)
-        )
-        return [View(self.preprocessor.sample(example, matrix, size), matrix)]
+        test, preprocessor = self.config.test, self.preprocessor
+        if test.paper_crop:
+            matrix, size = preprocessor.around_labels(example, test.paper_crop)
+        elif test.centre_crop:
+            matrix, size = preprocessor.around_centre(example, test.centre_crop)
+        else:
+            matrix, size = preprocessor.whole(example)
+        return [View(preprocessor.sample(example, matrix, size), matrix)]
 
     def decode(self, outputs: GraspMaps) -> tuple[GraspPeaks, GraspMaps]:
         test = self.config.test
@@ -195,9 +201,11 @@ class GraspCNN(GraspProblem, name="ggcnn"):
 
     def export_usage(self, decoded: bool) -> str:
         data = self.config.data
-        size = (
-            f"shrunk by {data.scale}" if data.scale else f"with a shorter side of {data.short_side}"
-        )
+        size = f"with a shorter side of {data.short_side}" if data.short_side else "not resized"
+        if data.scale:
+            size = f"shrunk by {data.scale}"
+        if side := self.config.test.centre_crop:
+            size += f", and cut to the central {side}x{side} pixels"
         return f"`depth` is metres without holes and `image` uint8 RGB, {size}. " + (
             "Grasps are best first: the column `x`, the row `y`, `angle` in radians anticlockwise "
             "and `opening` in pixels. A `quality` of 0 marks an empty slot."

@@ -14,6 +14,7 @@ from trainers.errors import ConfigError
 from trainers.runs import checkpoint_manager, storage
 from trainers.runs.checkpoint import Checkpoint
 from trainers.runs.folder import RunFolder, RunRecord
+from trainers.runs.original_file import OriginalFile, is_archive
 from trainers.state import Tensors, Weights
 
 _METADATA, _SEEN = "foveal", "seen/"
@@ -25,21 +26,6 @@ class WeightsFile:
 
     path: Path
     record: RunRecord
-
-    @classmethod
-    def open(cls, path: Path) -> "WeightsFile":
-        try:
-            with safetensors.safe_open(path, "numpy") as file:
-                saved = json.loads((file.metadata() or {}).get(_METADATA, "null"))
-        except (safetensors.SafetensorError, OSError, ValueError) as error:
-            message = f"{path} is neither a run folder nor a whole weights file ({error})."
-            raise ConfigError(message) from error
-        if saved is None:
-            raise ConfigError(
-                f"{path} was not written by `export --format=weights`. For a backbone's own "
-                "weights, use model.pretrained."
-            )
-        return cls(path, RunRecord.from_json(saved, path))
 
     @property
     def step(self) -> int:
@@ -59,7 +45,23 @@ class WeightsFile:
         return SeenImages.from_arrays(arrays) if arrays else None
 
 
-SavedModel = Checkpoint | WeightsFile
+SavedModel = Checkpoint | WeightsFile | OriginalFile
+
+
+def open_file(path: Path) -> WeightsFile | OriginalFile:
+    """A file of `write`, or else of an original program. Its content tells which, not its name."""
+    try:
+        if is_archive(path):
+            saved = None
+        else:
+            with safetensors.safe_open(path, "numpy") as file:
+                saved = json.loads((file.metadata() or {}).get(_METADATA, "null"))
+    except (safetensors.SafetensorError, OSError, json.JSONDecodeError) as error:
+        message = f"{path} is neither a run folder nor a whole weights file ({error})."
+        raise ConfigError(message) from error
+    if saved is None:
+        return OriginalFile.open(path)
+    return WeightsFile(path, RunRecord.from_json(saved, path))
 
 
 def write(path: str, weights: Weights, record: RunRecord, seen: SeenImages | None) -> None:
@@ -84,7 +86,7 @@ def locate_model(
         return folder, folder.record(), checkpoint
     if which is not None:
         raise ConfigError(f"{path} holds one model, so --checkpoint={which} has no say.")
-    weights = WeightsFile.open(file)
+    weights = open_file(file)
     return None, weights.record, weights
 
 
