@@ -58,13 +58,14 @@ class SavedRun:
                 f"{chosen.path} lies outside its run folder, whose config.json it needs."
             )
         values = record.values | _FORGOTTEN
-        open_keys: tuple[str, ...] = ()
-        if isinstance(chosen, OriginalFile):
-            console.say(chosen.introduction)
-            open_keys = chosen.original.open_keys
-        config = read_config(ConfigFile.of_run(values), overrides or {}, command, open_keys)
+        assumed = chosen.original.assumed if isinstance(chosen, OriginalFile) else ()
+        config = read_config(ConfigFile.of_run(values), overrides or {}, command, also=assumed)
         config.resume(values, record.about["sources"])
         run = cls._build(config, record.classes, chosen, cluster, tune_process)
+        if isinstance(chosen, OriginalFile):
+            console.say(chosen.introduction)
+        if assumed:
+            console.say(f"It runs with {', '.join(f'{key}={config[key]}' for key in assumed)}.")
         run.task.tuned_threshold = chosen.operating_point().get("threshold")
         return dataclasses.replace(run, folder=folder, derived=record.about.get("derived", ()))
 

@@ -31,8 +31,9 @@ class Original(NamedTuple):
     tensors: Arrays  # Parameters and batch statistics, under our names.
     values: Values
     classes: tuple[Category, ...]
-    summary: str  # The network, and what is assumed of it that the file does not tell.
-    open_keys: tuple[str, ...] = ()  # Assumed values that only flags at test time can correct.
+    summary: str  # Completes "The file is ...".
+    #: Test-time settings that the file does not tell. They are printed, and flags may change them.
+    assumed: tuple[str, ...] = ()
 
 
 def convert(tensors: Mapping[str, np.ndarray]) -> Original:
@@ -71,10 +72,11 @@ def _ggcnn(source: Source) -> Original:
         "test.centre_crop": 300,
         "test.border": 20,
     }
-    summary = (
-        f"the original {weights.name} on {weights.channels}, by default with test.centre_crop=300"
+    values, summary = (
+        _values("ggcnn", "cornell", own),
+        f"the original {weights.name} on {weights.channels}",
     )
-    return Original(weights.tensors, _values("ggcnn", "cornell", own), (), summary)
+    return Original(weights.tensors, values, (), summary, ("test.centre_crop",))
 
 
 def _fcis(source: Source) -> Original:
@@ -85,12 +87,12 @@ def _fcis(source: Source) -> Original:
             "ChainerCV's 9 for SBD and 12 for COCO are known."
         )
     if weights.classes == len(_SBD_CLASSES):
-        classes, named = numbered(_SBD_CLASSES), "SBD's"
+        classes, named = numbered(_SBD_CLASSES), "SBD's classes"
     elif weights.classes == len(COCO_IDS):
-        classes, named = tuple(Category(*pair) for pair in COCO_IDS.items()), "COCO's"
+        classes, named = tuple(Category(*pair) for pair in COCO_IDS.items()), "COCO's classes"
     else:
         classes = numbered([f"class_{label}" for label in range(weights.classes)])
-        named = "class_0 and so on"
+        named = "classes named from class_0 on"
     own = {
         "model.width": weights.width,
         "model.head_width": weights.head_width,
@@ -98,17 +100,11 @@ def _fcis(source: Source) -> Original:
         "model.mean": tuple(value / 255 for value in fcis.MEAN),
         "model.std": (1 / 255,) * 3,
     }
-    summary = (
-        f"ChainerCV's FCIS, taken to have the anchors of fcis:{preset}, and as its "
-        f"{weights.classes} classes {named}"
-    )
+    summary = f"ChainerCV's FCIS, taken to have the anchors of fcis:{preset} and {named}"
     return Original(weights.tensors, _values("fcis", preset, own), classes, summary)
 
 
 def _see(source: Source) -> Original:
     assumed = {"data.max_regions": 4, "data.max_length": 4, "model.keep_rotation": 0.5}
-    summary = "SEE's SVHN form, by default with " + ", ".join(
-        f"{k}={x}" for k, x in assumed.items()
-    )
-    values = _values("see", "svhn", assumed)
-    return Original(see.convert(source), values, alphabet(see.ALPHABET), summary, tuple(assumed))
+    values, classes = _values("see", "svhn", assumed), alphabet(see.ALPHABET)
+    return Original(see.convert(source), values, classes, "SEE's SVHN form", tuple(assumed))

@@ -55,7 +55,7 @@ def test_a_state_dict_predicts_and_exports_with_no_run(tmp_path, capsys):
     depth = np.random.default_rng(0).uniform(0.5, 1, (120, 400)).astype(np.float32)
     np.save(tmp_path / "depth.npy", depth)
     [entry] = jobs.predict(file, tmp_path / "depth.npy", tmp_path / "out")
-    assert "the original ggcnn on depth" in capsys.readouterr().out
+    assert "ggcnn on depth.\nIt runs with test.centre_crop=300." in capsys.readouterr().out
     centres = np.array([grasp["centre"] for grasp in entry["grasps"]])
     assert len(centres)
     # Within the central 300 columns, less the border of 20.
