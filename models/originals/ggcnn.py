@@ -26,10 +26,8 @@ def recognises(source: Source) -> bool:
 def convert(source: Source) -> GraspWeights:
     is_first = source.has("convt")
     first_kernel = "conv1.weight" if is_first else "features.0.weight"
-    width, inputs = (
-        source.side(first_kernel, 0, 32 if is_first else 16),
-        source.side(first_kernel, 1, 1),
-    )
+    width = source.side(first_kernel, 0, 32 if is_first else 16)
+    inputs = source.side(first_kernel, 1, 1)
     if inputs not in _CHANNELS:
         inputs = 1  # The kernel is then reported as unfit.
     tensors = (_ggcnn if is_first else _ggcnn2)(source, inputs, width)
@@ -38,7 +36,7 @@ def convert(source: Source) -> GraspWeights:
 
 
 def _ggcnn(source: Source, inputs: int, width: int) -> Arrays:
-    tensors = {}
+    tensors: Arrays = {}
     tensors |= _conv(source, "conv1", "down0", width, inputs, 9)
     tensors |= _conv(source, "conv2", "down1", width // 2, width, 5)
     tensors |= _conv(source, "conv3", "down2", width // 4, width // 2, 3)
@@ -49,7 +47,7 @@ def _ggcnn(source: Source, inputs: int, width: int) -> Arrays:
 
 
 def _ggcnn2(source: Source, inputs: int, width: int) -> Arrays:
-    tensors = {}
+    tensors: Arrays = {}
     tensors |= _conv(source, "features.0", "down0_0", width, inputs, 11)
     tensors |= _conv(source, "features.2", "down0_1", width, width, 5)
     tensors |= _conv(source, "features.5", "down1_0", width, width, 5)

@@ -72,10 +72,8 @@ def _ggcnn(source: Source) -> Original:
         "test.centre_crop": 300,
         "test.border": 20,
     }
-    values, summary = (
-        _values("ggcnn", "cornell", own),
-        f"the original {weights.name} on {weights.channels}",
-    )
+    values = _values("ggcnn", "cornell", own)
+    summary = f"the original {weights.name} on {weights.channels}"
     return Original(weights.tensors, values, (), summary, ("test.centre_crop",))
 
 
