@@ -1,8 +1,8 @@
 """The commands and snippets of the README and the docs, run in order with tiny networks."""
 
-import itertools
 import functools
 import importlib.util
+import itertools
 import re
 import shlex
 import shutil
@@ -12,17 +12,19 @@ from pathlib import Path
 import cv2
 import numpy as np
 import pytest
+import safetensors.numpy
 
 import foveal
 from foveal import api, arguments
 from foveal.commands import check_data, describe_config
 from input_pipelines.disk import videos
 from input_pipelines.synthetic import grasp_scenes
-from tests.support import cases, folders, jobs
+from tests.support import cases, folders, jobs, originals
 from trainers import train
 from trainers.config import files, loading
 from trainers.methods import BUILT_IN, selection
 from trainers.reporting import overview
+from trainers.runs import original_file
 
 PAGES = [jobs.ROOT / "README.md", *sorted((jobs.ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^```(sh|python)\n(.*?)^```", re.DOTALL | re.MULTILINE)
@@ -83,6 +85,8 @@ GIVEN = {
     "photo.jpg": lambda path: folders.save_image(path, scenes(0)[0].image),
     "depth.png": lambda path: cv2.imwrite(path, np.full((48, 64), 700, np.uint16)),
     "clip.mp4": clip,
+    "ggcnn.safetensors": lambda path: safetensors.numpy.save_file(originals.ggcnn("ggcnn"), path),
+    "snapshot_model.npz": lambda path: np.savez(path, **originals.fcis()),
     "examples": lambda path: path.symlink_to(jobs.ROOT / "examples"),
 }
 #: The folder `DIR` of each method's page.
@@ -165,6 +169,9 @@ def is_assignment(word):
 def run_command(line, given):
     words = list(itertools.dropwhile(is_assignment, shlex.split(line, comments=True)))
     if not words or words[0] in OTHER_PROGRAMS:
+        return
+    if words[:2] == ["python", "-c"]:  # It needs PyTorch, and is the line that a refusal gives.
+        assert words[2] in original_file.TO_SAFETENSORS
         return
     if words[:2] == ["python", "-m"]:
         assert importlib.util.find_spec(words[2])

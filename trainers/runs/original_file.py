@@ -17,7 +17,7 @@ from trainers.state import Tensors
 
 _ZIP = b"PK\x03\x04"
 _PICKLES = tuple(bytes([0x80, protocol]) for protocol in range(2, 6))
-_TO_SAFETENSORS = (
+TO_SAFETENSORS = (
     'python -c "import sys, torch, safetensors.torch as s; '
     "s.save_file(torch.load(sys.argv[1], 'cpu', weights_only=True), sys.argv[2])\" "
     "FILE model.safetensors"
@@ -70,7 +70,7 @@ def is_archive(path: Path) -> bool:
     if start.startswith(_PICKLES) or (start.startswith(_ZIP) and _holds_pickle(path)):
         raise ConfigError(
             f"{path} is a pickle, such as PyTorch saves. Opening one can run its code, so Foveal "
-            f"never does. Turn a state dict into safetensors first: {_TO_SAFETENSORS}"
+            f"never does. Turn a state dict into safetensors first: {TO_SAFETENSORS}"
         )
     return start.startswith(_ZIP)
 
