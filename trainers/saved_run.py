@@ -17,6 +17,7 @@ from trainers.errors import ConfigError
 from trainers.methods import find_task
 from trainers.reporting import console
 from trainers.runs.folder import RunFolder
+from trainers.runs.original_file import OriginalFile
 from trainers.runs.weights_file import SavedModel, locate_model, seen_by
 from trainers.state import Weights, inference_weights
 from trainers.task import Task
@@ -57,9 +58,14 @@ class SavedRun:
                 f"{chosen.path} lies outside its run folder, whose config.json it needs."
             )
         values = record.values | _FORGOTTEN
-        config = read_config(ConfigFile.of_run(values), overrides or {}, command)
+        assumed = chosen.original.assumed if isinstance(chosen, OriginalFile) else ()
+        config = read_config(ConfigFile.of_run(values), overrides or {}, command, also=assumed)
         config.resume(values, record.about["sources"])
         run = cls._build(config, record.classes, chosen, cluster, tune_process)
+        if isinstance(chosen, OriginalFile):
+            console.say(chosen.introduction)
+        if assumed:
+            console.say(f"It runs with {', '.join(f'{key}={config[key]}' for key in assumed)}.")
         run.task.tuned_threshold = chosen.operating_point().get("threshold")
         return dataclasses.replace(run, folder=folder, derived=record.about.get("derived", ()))
 
@@ -110,6 +116,8 @@ class SavedRun:
 
     @property
     def description(self) -> str:
+        if isinstance(self.checkpoint, OriginalFile):
+            return f"the weights in {self.checkpoint.path.name}"
         return f"step {self.step}" if self.checkpoint else "the published weights"
 
     def weights(self) -> Weights:

@@ -11,7 +11,7 @@ from input_pipelines.transforms import warps
 
 #: The network's inputs for each value of `data.channels`, as fields of an `Example`.
 CHANNELS = {"depth": ("depth",), "rgb": ("image",), "rgbd": ("depth", "image")}
-_MIN_SIDE = 8
+_MIN_SIDE = 16  # GGCNN4 halves the sides four times.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,6 +33,13 @@ class GraspPreprocessor:
         extent, gain = np.array(example.image.shape[1::-1]), self.gain(example)
         columns, rows = np.maximum(np.rint(extent * gain), _MIN_SIDE).astype(int).tolist()
         return warps.placement(extent / 2, gain, (rows, columns)), (rows, columns)
+
+    def around_centre(self, example: Example, side: int) -> warps.Placement:
+        """The middle of `whole`, cut at whole pixels to at most `side` by `side`."""
+        matrix, (rows, columns) = self.whole(example)
+        size = min(rows, side), min(columns, side)
+        matrix[:, 2] -= (columns - size[1]) // 2, (rows - size[0]) // 2
+        return matrix, size
 
     def around_labels(self, example: Example, side: int) -> warps.Placement:
         centre = dataclasses.replace(self, size=(side, side)).fitting(example, _middle(example))
