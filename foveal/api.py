@@ -43,7 +43,7 @@ from models.errors import ModelError
 from trainers.config.files import load_file
 from trainers.distributed import hosts
 from trainers.errors import ConfigError, Interrupted, RunError
-from trainers.reporting.callbacks import Callback, Event
+from trainers.reporting.callbacks import Callback, Event, require_valid
 from trainers.runs import resume
 from trainers.saved_run import SavedRun
 from trainers.train import run_training
@@ -110,8 +110,7 @@ def train(
     `train.max_minutes` raises `Interrupted`, after saving.
     """
     for callback in callbacks:
-        if not isinstance(callback, Callback):
-            raise ConfigError(f"callbacks takes instances of foveal.Callback, not {callback!r}.")
+        require_valid(callback)
     cluster = hosts.Cluster(coordinator, num_processes, process_id)
     values = _values(overrides)
     if config is None:

@@ -16,7 +16,7 @@ from input_pipelines.dataset import Dataset, join
 from input_pipelines.example import Record
 from input_pipelines.loader import Interleaved, Stream, Transform
 from models.layers.ops import tuned_layers
-from trainers.config import resolve
+from trainers.config import resolve, times
 from trainers.config.config import Config
 from trainers.config.measurement import TrainingSet
 from trainers.distributed import backend
@@ -104,6 +104,11 @@ class Experiment:
             key: jax.ShapeDtypeStruct((rows, *x.shape), jax.dtypes.canonicalize_dtype(x.dtype))
             for key, x in self._first_sample.items()
         }
+
+    @functools.cached_property
+    def steps_per_epoch(self) -> float:
+        images = TrainingSet.of(self.levels, self.mesh.hardware()).images
+        return times.steps_per_epoch(self.config, images)
 
     @property
     def best_score(self) -> str:

@@ -1,6 +1,7 @@
 """The training loop."""
 
 import contextlib
+import time
 from collections.abc import Iterator, Sequence
 
 import jax
@@ -13,7 +14,7 @@ from trainers.errors import RunError
 from trainers.evaluation import Evaluation, Validators, operating_point
 from trainers.experiment import Experiment
 from trainers.reporting import console
-from trainers.reporting.callbacks import Callback
+from trainers.reporting.callbacks import Callback, period_of
 from trainers.reporting.profiler import Profiler
 from trainers.reporting.reporter import Details, Reporter
 from trainers.reporting.stopwatch import Stopwatch
@@ -49,7 +50,10 @@ class Loop:
         self._experiment, self._config, self._folder = experiment, experiment.config, folder
         self._interrupts, self._callbacks = interrupts, callbacks
         self._spending = Stopwatch(interrupts.started)
-        self._intervals = Intervals(experiment.config)
+        self._earlier_seconds = progress.elapsed  # Those of the jobs before this one.
+        epoch = experiment.steps_per_epoch
+        periods = [period for callback in callbacks if (period := period_of(callback, epoch))]
+        self._intervals = Intervals(experiment.config, epoch, periods)
         self._checkpoints = CheckpointManager(
             folder, experiment.config.checkpoint.keep, _frozen_names(experiment)
         )
@@ -80,6 +84,8 @@ class Loop:
                     break
                 deadline = self._curriculum.deadline(progress)
                 self._train(intervals.dispatch_size(progress.step, deadline))
+                if intervals.calls_back(progress.step):
+                    self._call_back()
                 request = self._interrupts.poll(self._next_level_wanted())
                 if request == Request.NEXT_LEVEL or progress.step == deadline:
                     self._next_level()
@@ -115,6 +121,23 @@ class Loop:
         if len(self._unread) >= _MAX_UNREAD_STEPS:
             self._read_metrics()
         self._checkpoints.check()
+
+    def _call_back(self) -> None:
+        """It comes before the step's save, so a crash may repeat a call but never loses one."""
+        self._read_metrics()
+        if self._reporter:
+            with self._spending("reporting"):
+                self._reporter.call_due(self.progress.step, self._log_values())
+
+    def _log_values(self) -> dict[str, float]:
+        train, progress = self._config.train, self._timed_progress()
+        values = progress.log_values(train.batch_size, train.loss_scale is not None)
+        return {"epoch": round(progress.step / self._experiment.steps_per_epoch, 6), **values}
+
+    def _timed_progress(self) -> Progress:
+        """The progress, with its elapsed time brought up to now."""
+        self.progress.elapsed = self._earlier_seconds + time.monotonic() - self._interrupts.started
+        return self.progress
 
     def _next_level_wanted(self) -> bool:
         if not (hosts.is_primary() and len(self._experiment.levels) > 1):
@@ -152,7 +175,8 @@ class Loop:
             return  # This state may be what makes the updates fail.
         if self._config.checkpoint.enabled and progress.step != self._saved_step:
             with self._spending("saving"):
-                self._checkpoints.save(by_name(self._fetched()), progress.to_json())
+                arrays, keep = by_name(self._fetched()), self._intervals.keeps(progress.step)
+                self._checkpoints.save(arrays, self._timed_progress().to_json(), keep)
                 self._saved_step, self._rotation_due = progress.step, True
                 if self._reporter:
                     self._reporter.saving(progress.step, self._checkpoints.wait)
@@ -179,7 +203,7 @@ class Loop:
     def _report(self) -> bool:
         """Logs, evaluates if due, and acts on the scores. False if a stop cut that short."""
         self._read_metrics()
-        progress, train, curriculum = self.progress, self._config.train, self._curriculum
+        progress, curriculum = self.progress, self._curriculum
         with self._spending("evaluating"):
             if (evaluation := self._evaluate()) is None:
                 return False
@@ -187,7 +211,7 @@ class Loop:
         if ending := curriculum.reason_to_end(progress, scores):
             self._save(stopping=True)
             console.say(ending)
-        values = progress.log_values(train.batch_size, train.loss_scale is not None) | scores
+        values = self._log_values() | scores
         if len(self._experiment.levels) > 1:
             values["curriculum/level"] = progress.level + 1
         if self._reporter:
@@ -243,7 +267,7 @@ class Loop:
         if score is not None and (best is None or score > best[key]):
             progress.best = {"step": progress.step, key: score, main: self.scores[main]}
             if self._config.checkpoint.enabled:
-                self._checkpoints.save_best(by_name(state), progress.to_json())
+                self._checkpoints.save_best(by_name(state), self._timed_progress().to_json())
 
     @contextlib.contextmanager
     def _saving_if_data_fail(self) -> Iterator[None]:

@@ -122,7 +122,8 @@ class RunSetup:
                 loss_scale=jax.device_get(LossScale.create(config.train.loss_scale))
             )
         hosts.on_primary(lambda: self._write_folder(step))
-        progress = hosts.on_primary(lambda: resume.progress_of(folder, Intervals(config)))
+        intervals = Intervals(config, experiment.steps_per_epoch)
+        progress = hosts.on_primary(lambda: resume.progress_of(folder, intervals))
         console.say(
             f"Resuming {folder} from step {step}." if checkpoint else f"Training in {folder}."
         )

@@ -8,7 +8,9 @@ def log_every(config: Config, data: TrainingSet) -> int:
     return min(100, _round_interval(config["train.steps"] / 20))
 
 
-def checkpoint_every(config: Config, data: TrainingSet) -> int:
+def checkpoint_every(config: Config, data: TrainingSet) -> int | None:
+    if config["checkpoint.every_epochs"]:
+        return None
     return min(2000, _round_interval(config["train.steps"] / 4))
 
 

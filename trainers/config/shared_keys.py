@@ -199,6 +199,9 @@ _KEYS = (
     Key("log.every", defaults.log_every, whole(), "Steps between log lines.", resume=True,
         follows=_STEPS),
     Key("log.tensorboard", True, FLAG, "Write TensorBoard's event file.", resume=True),
+    Key("log.tensorboard_dir", None, TEXT,
+        "Write it into a subfolder of this folder, and not into the run's.",
+        applies=when("log.tensorboard"), text=True, path=True, resume=True),
     Key("log.report", True, FLAG, "Write report.html and loss.png.", resume=True),
     Key("log.profile", None, rules.row("(first step, last step)", whole(), whole()),
         "Write an XProf trace of these steps.", resume=True),
@@ -226,11 +229,16 @@ _KEYS = (
 
     Key("checkpoint.enabled", True, FLAG, "Write checkpoints.", resume=True),
     Key("checkpoint.every", defaults.checkpoint_every, whole(), "Steps between saves.",
-        applies=_SAVING, resume=True, follows=_STEPS),
+        applies=_SAVING, resume=True, follows=(*_STEPS, "checkpoint.every_epochs")),
+    Key("checkpoint.every_epochs", None, POSITIVE, "Epochs between saves.", applies=_SAVING,
+        resume=True),
     Key("checkpoint.every_minutes", 10.0, rules.optional(POSITIVE),
         "Also save when this long has passed.", applies=_SAVING, resume=True),
     Key("checkpoint.keep", 3, whole(0), "How many to keep; 0 is all.", applies=_SAVING,
         resume=True),
+    Key("checkpoint.keep_every", None, whole(),
+        "Also keep every Nth of the saves by steps or by epochs, for good.",
+        applies=(*_SAVING, *when("checkpoint.keep")), resume=True),
 )  # fmt: skip
 SHARED_KEYS = {key.name: key for key in _KEYS}
 

@@ -11,13 +11,13 @@ from trainers.config.values import Values
 def length_in_steps(config: Config, values: Mapping[str, Any], images: int) -> int | None:
     """The length that `values` state, if any, for a training set of so many `images`."""
     if (epochs := values.get("train.epochs")) is not None:
-        return math.ceil(round(epochs * _epoch(config, images), 6))
+        return math.ceil(round(epochs * steps_per_epoch(config, images), 6))
     steps = values.get("train.steps")
     return steps if isinstance(steps, int) else None
 
 
-def _epoch(config: Config, images: int) -> float:
-    """The length of an epoch in steps."""
+def steps_per_epoch(config: Config, images: int) -> float:
+    """Epochs run into one another, so this need not be a whole number."""
     return config["train.steps_per_epoch"] or images / config["train.batch_size"]
 
 
@@ -35,7 +35,7 @@ def schedule_in_steps(config: Config, images: int, span: int) -> Values:
             beside = config.in_file
         elif config.sources[key] == RECIPE:
             beside = config.recipe_values
-        steps = time * _epoch(config, images) if unit == "epochs" else time
+        steps = time * steps_per_epoch(config, images) if unit == "epochs" else time
         return round(steps * span / (length_in_steps(config, beside, images) or span))
 
     def converted(schedule: Mapping[str, Any], key: str | None = None) -> dict[str, Any]:

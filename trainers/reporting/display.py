@@ -48,14 +48,16 @@ class Display:
     def _line(self, step: int, row: Mapping[str, float]) -> str:
         train = {k.removeprefix("train/"): x for k, x in row.items() if k.startswith("train/")}
         terms = ", ".join(f"{name} {train[name]:.3f}" for name in loss_terms(row))
-        parts = [f"loss {train['loss']:.4f} ({terms})" if terms else "no finite loss"]
+        parts = [f"epoch {row['epoch']:.2f}"]
+        parts.append(f"loss {train['loss']:.4f} ({terms})" if terms else "no finite loss")
         parts.append(f"lr {train['lr']:.2e}")
         if train["skipped"]:
             parts.append(f"skipped {train['skipped']}")
+        parts.append(f"elapsed {console.duration(row['time/elapsed_s'])}")
         if speed := row.get("time/images_per_s"):
             remaining = (self._total - step) * self._batch_size / speed
-            parts.append(f"{speed:.1f} images/s  data wait {row['time/data_wait']:.0%}")
             parts.append(f"ETA {console.duration(remaining)}")
+            parts.append(f"{speed:.1f} images/s  data wait {row['time/data_wait']:.0%}")
         return "  ".join(parts)
 
 

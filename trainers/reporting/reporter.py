@@ -7,12 +7,13 @@ from trainers.errors import ConfigError
 from trainers.evaluation import Evaluation
 from trainers.experiment import Experiment
 from trainers.reporting import metrics_log
-from trainers.reporting.callbacks import Callback, Event
+from trainers.reporting.callbacks import Callback, Event, period_of
 from trainers.reporting.display import Display
 from trainers.reporting.tensorboard import TensorBoardMirror
 from trainers.runs import storage
 from trainers.runs.checkpoint import Checkpoint
 from trainers.runs.folder import RunFolder
+from trainers.runs.intervals import completes
 from trainers.visualization import drawing
 
 _MAX_FRAMES = 30
@@ -46,7 +47,10 @@ class Reporter:
         for picture in folder.pictures.glob("step_*.png") if folder.pictures.exists() else ():
             if (number := picture.stem.removeprefix("step_")).isdigit() and int(number) > kept:
                 picture.unlink()
-        self._tensorboard = TensorBoardMirror(folder) if config.log.tensorboard else None
+        log = config.log
+        self._tensorboard = (
+            TensorBoardMirror(folder, log.tensorboard_dir) if log.tensorboard else None
+        )
         self.display = Display(step, config.train.steps, config.train.batch_size)
 
     def report(self, step: int, values: dict[str, float], evaluation: Evaluation) -> None:
@@ -63,6 +67,13 @@ class Reporter:
         self.display.show(step, values)
         if self._tensorboard:
             self._tensorboard.refresh()
+
+    def call_due(self, step: int, values: Mapping[str, float]) -> None:
+        """Calls `on_interval` of each callback whose interval this step completes."""
+        for callback in self._callbacks:
+            period = period_of(callback, self._details.experiment.steps_per_epoch)
+            if period and completes(step, period):
+                callback.on_interval(Event(step, str(self._folder), dict(values), self._stop))
 
     def saving(self, step: int, wait: Callable[[], None]) -> None:
         """Calls each `on_checkpoint` callback, after `wait` has blocked until the save is done."""

@@ -10,26 +10,43 @@ import os
 import subprocess
 import sys
 import tempfile
+import zlib
+
+from etils import epath
 
 from trainers.reporting import console
+from trainers.runs import storage
 from trainers.runs.folder import RunFolder
 
 _CLOSE_TIMEOUT_S = 120
 
 
+def events_folder(folder: RunFolder, root: str | None) -> epath.Path:
+    """The run's own folder, or one for it under `root`."""
+    if root is None:
+        return folder.path
+    # The writer clears its folder of events, so two runs of the same name must not share one.
+    checksum = zlib.crc32(os.fsencode(folder.path))
+    return storage.absolute(root) / f"{folder.path.name}-{checksum:08x}"
+
+
 class TensorBoardMirror:
-    def __init__(self, folder: RunFolder) -> None:
-        self._folder = folder
+    def __init__(self, folder: RunFolder, root: str | None = None) -> None:
+        self._folder, self._events = folder, events_folder(folder, root)
         self._process: subprocess.Popen[bytes] | None = None
         self._installed = all(map(importlib.util.find_spec, ("tensorflow", "tensorboard")))
         if not self._installed:
             console.say("TensorBoard is off, as it needs the tensorflow and tensorboard packages.")
+        elif root:
+            with storage.writing(self._events):
+                self._events.mkdir(parents=True, exist_ok=True)
+            console.say(f"TensorBoard's events go to {self._events}.")
 
     def _start(self) -> None:
         folder = self._folder
         self._output = tempfile.TemporaryFile()  # noqa: SIM115 - closed by `close`
         script = os.path.join(os.path.dirname(__file__), "tensorboard_writer.py")
-        paths = map(str, (folder.path, folder.metrics, folder.pictures))
+        paths = map(str, (self._events, folder.metrics, folder.pictures))
         self._process = subprocess.Popen(
             # -P keeps this file from shadowing the tensorboard package.
             [sys.executable, "-P", script, str(os.getpid()), *paths],

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 _ARRAYS, _PROGRESS, _CHECKSUMS = "arrays", "progress.json", "checksums.json"
 _FROZEN, _OPERATING_POINT = "frozen.json", "threshold.json"
+_KEEP = "keep"
 _NAME = re.compile(r"step_(\d+)")
 
 
@@ -50,7 +51,18 @@ class Checkpoint:
     def committed(self) -> bool:
         return (self.path / _CHECKSUMS).exists()
 
-    def write(self, arrays: Tensors, progress: dict[str, Any], frozen: str | None = None) -> None:
+    @property
+    def kept(self) -> bool:
+        """Whether it is exempt from rotation. A file says so, which outlasts any new settings."""
+        return (self.path / _KEEP).exists()
+
+    def write(
+        self,
+        arrays: Tensors,
+        progress: dict[str, Any],
+        frozen: str | None = None,
+        keep: bool = False,
+    ) -> None:
         """`frozen` names the folder in the run's `frozen/` that holds the remaining arrays."""
         try:
             with storage.writing(self.path):
@@ -61,6 +73,8 @@ class Checkpoint:
                 (self.path / _PROGRESS).write_text(json.dumps(progress))
                 if frozen:
                     (self.path / _FROZEN).write_text(json.dumps(frozen))
+                if keep:
+                    (self.path / _KEEP).write_text("")
                 self._commit()
         except BaseException:
             # On a full disk, give the space back. Writes still in flight may leave some files,
@@ -145,7 +159,7 @@ class Checkpoint:
         for file in files:
             storage.flush_to_disk(file)
         checksums = {storage.relative(file, self.path): _checksum(file) for file in files}
-        for name in (_CHECKSUMS, _OPERATING_POINT):
+        for name in (_CHECKSUMS, _OPERATING_POINT, _KEEP):
             checksums.pop(name, None)
         storage.write_json(self.path / _CHECKSUMS, checksums)
 

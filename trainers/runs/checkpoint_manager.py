@@ -39,9 +39,10 @@ class CheckpointManager:
         self._jobs: collections.deque[Future[None]] = collections.deque()
         self._failed = False
 
-    def save(self, arrays: Tensors, progress: dict[str, Any]) -> None:
+    def save(self, arrays: Tensors, progress: dict[str, Any], keep: bool = False) -> None:
+        """With `keep`, no rotation removes this checkpoint."""
         checkpoint = Checkpoint.at(self._folder.checkpoints, progress["step"])
-        self._submit(lambda: self._write(checkpoint, arrays, progress))
+        self._submit(lambda: self._write(checkpoint, arrays, progress, keep))
 
     def save_best(self, arrays: Tensors, progress: dict[str, Any]) -> None:
         directory = self._folder.best
@@ -57,21 +58,27 @@ class CheckpointManager:
                 functools.partial(Checkpoint.at(directory, step).set_operating_point, point)
             )
 
-    def _write(self, checkpoint: Checkpoint, arrays: Tensors, progress: dict[str, Any]) -> None:
+    def _write(
+        self, checkpoint: Checkpoint, arrays: Tensors, progress: dict[str, Any], keep: bool = False
+    ) -> None:
         frozen = {name: arrays[name] for name in self._frozen_names}
         if frozen and self._frozen is None:
             self._frozen = Checkpoint(self._folder.frozen / Weights(frozen, {}).sha256()[:16])
             if self._frozen.damage():
                 self._frozen.write(frozen, {})
         changing = {name: x for name, x in arrays.items() if name not in frozen}
-        checkpoint.write(changing, progress, self._frozen.path.name if self._frozen else None)
+        checkpoint.write(changing, progress, self._frozen.path.name if self._frozen else None, keep)
 
     def discard(self, step: int) -> None:
         self._submit(lambda: _remove([Checkpoint.at(self._folder.checkpoints, step)]))
 
     def rotate(self) -> None:
         if self._keep:
-            self._submit(lambda: _remove(Checkpoint.all_in(self._folder.checkpoints)[self._keep :]))
+            self._submit(self._remove_old)
+
+    def _remove_old(self) -> None:
+        old = Checkpoint.all_in(self._folder.checkpoints)[self._keep :]
+        _remove([checkpoint for checkpoint in old if not checkpoint.kept])
 
     def check(self) -> None:
         """Raises the error of a write that has failed."""

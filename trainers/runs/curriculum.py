@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 
 from trainers.config.config import Config
-from trainers.runs.intervals import Intervals
+from trainers.runs.intervals import evaluates
 from trainers.runs.progress import Progress
 
 
@@ -50,7 +50,7 @@ class Curriculum:
             return f"It ended at step {progress.step}, as the validation loss had settled."
         if (patience := self._config.eval.patience) and progress.best and "val/loss" in scores:
             since = max(int(progress.best["step"]), progress.level_starts[-1])
-            stale = sum(map(Intervals(self._config).evaluates, range(since + 1, progress.step + 1)))
+            stale = sum(evaluates(self._config, x) for x in range(since + 1, progress.step + 1))
             if stale >= patience:
                 why = f"after {stale} evaluations with no new best"
                 return f"It ended at step {progress.step}, {why}."

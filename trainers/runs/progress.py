@@ -29,6 +29,7 @@ class Progress:
 
     step: int = 0
     images_seen: int = 0
+    elapsed: float = 0.0  # Seconds of wall time, over all the run's jobs.
     skipped: int = 0
     streak: int = 0  # Skipped updates in a row, up to now.
     culprit: str = ""  # What was not finite when the streak began.
@@ -90,6 +91,7 @@ class Progress:
         values |= {f"optimizer/{name}": value for name, value in self.settings.items()}
         if with_loss_scale:
             values["train/loss_scale"] = self.loss_scale
+        values["time/elapsed_s"] = self.elapsed
         if window.seconds:
             values["time/images_per_s"] = window.steps * batch_size / window.seconds
             values["time/data_wait"] = window.data_seconds / window.seconds

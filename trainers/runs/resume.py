@@ -103,8 +103,10 @@ def progress_of(folder: RunFolder, intervals: Intervals) -> Progress:
     progress = Progress.from_json(checkpoint.progress()) if checkpoint else Progress()
     # The best is saved after its step's ordinary checkpoint, so only it knows its own score.
     progress.best = best.progress()["best"] if best else None
+    logged = [row for row in metrics_log.read(folder.metrics) if row["step"] == progress.step]
+    if logged:  # A step's line is written after its checkpoint, so it has the later time.
+        progress.elapsed = max(progress.elapsed, logged[-1].get("time/elapsed_s", 0.0))
     # An evaluation is repeated even if it was logged, since what follows from it is saved later.
-    logged = any(row["step"] == progress.step for row in metrics_log.read(folder.metrics))
     if logged and not intervals.scores(progress.step):
         progress.window = LogWindow()
     return progress
