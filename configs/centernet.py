@@ -165,10 +165,15 @@ FAMILIES: Families = [
 
 # What the authors' and MindSpore's recipes share. `train.group_size` is their batch per device.
 PUBLISHED = SIZES | {
+    "description": "The authors' recipe. Foveal has not reproduced its score.",
     "preset.data": "COCO 2017: train2017, val2017 and annotations from cocodataset.org, or "
     "tfds://coco/2017",
     "preset.classes": 80,
     "preset.images": 118_287,
+    "preset.metric": "ap",
+    "preset.split": "val",
+    "preset.split_images": 5000,
+    "preset.tolerance": 0.005,  # The authors' own runs vary by up to 0.004.
     "data.image_size": (512, 512),
     "data.max_objects": 128,
     "model.size_prior": 0,
@@ -185,8 +190,11 @@ PUBLISHED = SIZES | {
     "eval.score": "ap50",
     "test.max_detections": 100,
     "test.keep_resolution": True,
+    "test.flip": False,
+    "test.scales": (1.0,),
 }
 MINDSPORE = PUBLISHED | {
+    "description": "MindSpore's recipe. Foveal has not reproduced its score.",
     "seed": 317,
     "model.mean": (0.47026115, 0.44719302, 0.40789654),
     "model.std": (0.27809835, 0.27408164, 0.28863828),
@@ -212,11 +220,10 @@ MINDSPORE_RESNET = {
     "optimizer.learning_rate": 4.8e-4,
     "schedule.milestones": (290, 320),
 }
-_SCORE = "The published score is {}. Foveal has not reproduced it."
 PRESETS = {
     "coco_hourglass": {
         **MINDSPORE,
-        "description": _SCORE.format("AP 0.415"),
+        "preset.score": 0.415,
         "model.name": "hourglass104",
         "model.width": 256,
         "model.head_width": 256,
@@ -229,24 +236,22 @@ PRESETS = {
     },
     "coco_resnet101": {
         **MINDSPORE_RESNET,
-        "description": _SCORE.format("AP 0.345"),
+        "preset.score": 0.345,
         "model.name": "resnet101",
     },
     "coco_resnet50": {
         **MINDSPORE_RESNET,
-        "description": _SCORE.format("AP 0.302"),
+        "preset.score": 0.302,
         "model.name": "resnet50",
     },
     "coco_resnet18": {
         **MINDSPORE_RESNET,
-        "description": _SCORE.format(
-            "AP 0.302 for this recipe on ResNet-50, and none for ResNet-18"
-        ),
+        "description": "MindSpore's recipe for ResNet-50, on a ResNet-18. No score is published.",
         "model.name": "resnet18",
     },
     "coco_dla34": {
         **PUBLISHED,
-        "description": _SCORE.format("AP 0.374"),
+        "preset.score": 0.374,
         "model.name": "dla34",
         "model.width": 64,
         "model.pretrained": True,
@@ -261,11 +266,15 @@ PRESETS = {
     "voc_resnet18": {
         **PUBLISHED,
         **PLAIN_NECK,
-        "description": _SCORE.format("11-point AP 0.726"),
         "preset.data": "Pascal VOC: a VOCdevkit folder with 2007 trainval and test and "
         "2012 trainval",
         "preset.classes": 20,
         "preset.images": 16_551,
+        "preset.score": 0.726,
+        "preset.metric": "voc07_ap",
+        "preset.split": "test",
+        "preset.split_images": 4952,
+        "preset.tolerance": 0.01,  # What the authors' own runs vary by.
         "data.image_size": (384, 384),
         "data.max_objects": 50,
         "data.train_split": "trainval",

@@ -142,10 +142,16 @@ PRESETS = {
     # The authors' recipe for 16 GPUs, from an ImageNet backbone.
     "coco": {
         **COCO_DETECTOR,
-        "description": "The published AP is 0.420, after 500 epochs. Foveal has not run this.",
+        "description": "The authors' recipe. Foveal has not reproduced its score.",
         "preset.data": "COCO 2017: train2017, val2017 and annotations from cocodataset.org",
         "preset.classes": 80,
         "preset.images": 118_287,
+        "preset.score": 0.42,
+        "preset.metric": "ap",
+        "preset.split": "val",
+        "preset.split_images": 5000,
+        "preset.tolerance": 0.005,
+        "preset.settings": (("train.epochs", 500), ("schedule.milestones", (400,))),
         "data.image_size": (800, 1333),
         "data.by_orientation": True,
         "data.whole_cells": False,

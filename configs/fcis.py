@@ -114,10 +114,17 @@ PUBLISHED = FINE_TUNING | {
 PRESETS = {
     "sbd": {
         **PUBLISHED,
-        "description": "The published voc07_ap50 is 0.641. Foveal has not reproduced it.",
+        "description": "ChainerCV's recipe for SBD. Foveal has not reproduced its score.",
         "preset.data": "SBD: benchmark.tgz with the list train_noval.txt, as docs/fcis.md explains",
         "preset.classes": 20,
         "preset.images": 5623,
+        "preset.score": 0.641,
+        "preset.metric": "voc07_ap50",
+        "preset.split": "val",
+        "preset.split_images": 5732,
+        "preset.tolerance": 0.01,
+        # The score is of one GPU, and none is published for eight.
+        "preset.settings": (("train.batch_size", 1), ("train.devices", 1)),
         "data.max_objects": 64,
         "model.anchor_sizes": (128, 256, 512),
         "model.min_proposal": 16,
@@ -129,7 +136,7 @@ PRESETS = {
     },
     "coco": {
         **PUBLISHED,
-        "description": "ChainerCV's recipe for COCO. Foveal has not run it to the end.",
+        "description": "ChainerCV's recipe for COCO. Foveal records no published score for it.",
         "preset.data": "COCO 2017: train2017, val2017 and annotations from cocodataset.org",
         "preset.classes": 80,
         "preset.images": 118_287,

@@ -107,10 +107,20 @@ PUBLISHED = COMMON | {
 PRESETS = {
     "cornell": {
         **PUBLISHED,
-        "description": "The published score is 0.73, on crops. Foveal has not reproduced it.",
+        "description": "The original's recipe. Foveal has not reproduced GG-CNN's score.",
         "preset.data": "the Cornell Grasping Dataset: its folders 01 to 10, with point clouds or "
         "depth TIFFs",
         "preset.images": 796,
+        "preset.score": 0.73,  # As Kumra et al. quote it.
+        "preset.metric": "grasp_accuracy",
+        "preset.split": "val",
+        "preset.split_images": 89,
+        "preset.tolerance": 0.05,  # The standard error of that score on 89 images.
+        "preset.settings": (("test.paper_crop", 300), ("test.border", 20)),
+        "preset.differences": (
+            "The score is of the papers' image-wise split, and this recipe holds out the last "
+            "tenth of the images by name.",
+        ),
         "data.scale": 1,
     },
     "jacquard": {

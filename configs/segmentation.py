@@ -167,9 +167,14 @@ FAMILIES: Families = [
 
 # PaddleSeg's base recipe. Its batches are over four devices.
 PADDLESEG = {
+    "description": "PaddleSeg's recipe. Foveal has not reproduced its score.",
     "preset.data": "Cityscapes: gtFine and leftImg8bit, which www.cityscapes-dataset.com gives out",
     "preset.classes": 19,
     "preset.images": 2975,
+    "preset.metric": "miou",
+    "preset.split": "val",
+    "preset.split_images": 500,
+    "preset.tolerance": 0.01,
     "data.image_size": (512, 1024),
     "data.long_side": (1, 2048),
     "model.width": 64,
@@ -190,20 +195,32 @@ PADDLESEG = {
     "augment.colour": 0.4,
     "augment.hue": 18,
     "loss.outputs": ({"name": "cross_entropy"},),
+    "test.flip": False,
+    "test.scales": (1.0,),
+    "log.every": 10,
+    "eval.every": 1000,
+    "checkpoint.every": 1000,
 }
-PADDLESEG_DEEPLAB = PADDLESEG | {
+WITHOUT_IMAGENET = {
+    "preset.differences": (
+        "PaddleSeg starts from ImageNet weights that Foveal lacks, so this trains from scratch.",
+    ),
+}
+PADDLESEG_DEEPLAB = {
+    **PADDLESEG,
+    **WITHOUT_IMAGENET,
     "model.name": "deeplabv3p",
     "model.backbone": "resnet50_vd",
     "model.stages": 4,
     "model.max_stride": 8,
     "model.widths": (256,),
 }
-_SCORE = "PaddleSeg publishes mIoU {}. Foveal has not reproduced it."
 PRESETS = {
     "cityscapes_ppliteseg": {
         **PADDLESEG,
         **STDC,
-        "description": _SCORE.format("0.7704 from ImageNet weights that Foveal lacks"),
+        **WITHOUT_IMAGENET,
+        "preset.score": 0.7704,
         "optimizer.learning_rate": 0.005,
         "optimizer.weight_decay": 5e-4,
         "schedule.warmup_steps": 1000,
@@ -215,18 +232,19 @@ PRESETS = {
     },
     "cityscapes_deeplabv3p": {
         **PADDLESEG_DEEPLAB,
-        "description": _SCORE.format("0.8036 from ImageNet weights that Foveal lacks"),
+        "preset.score": 0.8036,
         "train.batch_size": 8,
         "train.steps": 80_000,
     },
-    "cityscapes_unet": {**PADDLESEG, **WIDE_UNET, "description": _SCORE.format("0.6500")},
+    "cityscapes_unet": {**PADDLESEG, **WIDE_UNET, "preset.score": 0.65},
     "voc_deeplabv3p": {
         **PADDLESEG_DEEPLAB,
-        "description": _SCORE.format("0.8066 from ImageNet weights that Foveal lacks"),
         "preset.data": "Pascal VOC 2012, with SBD's masks in SegmentationClassAug and their "
         "names in aug.txt",
         "preset.classes": 21,
         "preset.images": 10_582,
+        "preset.score": 0.8066,
+        "preset.split_images": 1449,
         "data.image_size": (512, 512),
         "train.steps": 40_000,
     },

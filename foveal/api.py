@@ -27,6 +27,7 @@ from foveal.exporting import export_model, export_weights
 from foveal.predicting import predict_files
 from foveal.predictor import Predictor
 from foveal.reporting.page import Report
+from foveal.reproducing import reproduce_preset
 from input_pipelines.disk import outputs
 from input_pipelines.errors import DataError
 from input_pipelines.predictions import (
@@ -78,6 +79,7 @@ __all__ = [
     "pack",
     "predict",
     "pretrained",
+    "reproduce",
     "review",
     "train",
 ]
@@ -127,6 +129,26 @@ def train(
         file = _file(config, problem)
     places = _plain(workdir), restart, _plain(resume_from)
     return run_training(file, values, *places, cluster, [*callbacks, Report()])
+
+
+def reproduce(
+    config: ConfigSource,
+    workdir: Location | None = None,
+    *,
+    overrides: Overrides = None,
+    restart: bool = False,
+    coordinator: str | None = None,
+    num_processes: int | None = None,
+    process_id: int | None = None,
+) -> dict[str, Any]:
+    """Trains or resumes a preset, or takes its finished run, and compares it with its paper.
+
+    It returns what `reproduce --json` prints. `reproduced` is True only if the `score` lies within
+    the `tolerance` of the `published` one, and there are no `differences` in recipe or data.
+    """
+    cluster = hosts.Cluster(coordinator, num_processes, process_id)
+    file, values = _file(config), _values(overrides)
+    return reproduce_preset.reproduce(file, values, _plain(workdir), restart, cluster)
 
 
 def check(

@@ -14,6 +14,7 @@ _COMMANDS = {
     "train": "train a model, or resume its run (the default command)",
     "check": "inspect a data set: counts, problems, and a picture of training samples",
     "eval": "score a trained run",
+    "reproduce": "train and score a published recipe, and say whether it gives its published score",
     "review": "write a page of a run's mistakes, and of likely errors in the labels",
     "predict": "run a trained model on images or videos",
     "export": "write a trained model as one weights file, ONNX or StableHLO",
@@ -98,7 +99,13 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
         metavar="NAME",
     )
     flag("--config", "train check", config_help, metavar="FILE[:PRESET]")
-    flag("--config", "describe fetch pack", config_help, required=True, metavar="FILE[:PRESET]")
+    flag(
+        "--config",
+        "describe fetch pack reproduce",
+        config_help,
+        required=True,
+        metavar="FILE[:PRESET]",
+    )
     flag(
         "--config", "eval predict", "use this method's published model, and no run", metavar="NAME"
     )
@@ -108,11 +115,17 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
         "the run's folder (default: under runs/); alone, it resumes",
         metavar="DIR",
     )
+    flag("--workdir", "reproduce", "the run's folder (default: under runs/)", metavar="DIR")
     model_help = "the run's folder, or a weights file"
     flag("--workdir", "eval predict", model_help, metavar="DIR|FILE")
     flag("--workdir", "export", model_help, required=True, metavar="DIR|FILE")
     flag("--workdir", "review", "the run's folder", required=True, metavar="DIR")
-    flag("--restart", "train", "set an earlier run in the workdir aside", action="store_true")
+    flag(
+        "--restart",
+        "train reproduce",
+        "set an earlier run in the workdir aside",
+        action="store_true",
+    )
     flag(
         "--resume_from",
         "train",
@@ -154,7 +167,7 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
     )
     flag(
         "--json",
-        "check eval describe export compare convert review",
+        "check eval describe export compare convert review reproduce",
         "print one JSON object and nothing else",
         action="store_true",
     )
@@ -164,11 +177,10 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
         "let outputs replace files that Foveal did not write",
         action="store_true",
     )
-    flag("--coordinator", "train eval", "with several hosts: the first one", metavar="HOST:PORT")
-    flag("--num_processes", "train eval", "with several hosts: how many", type=int, metavar="N")
-    flag(
-        "--process_id", "train eval", "with several hosts: this one, from 0", type=int, metavar="I"
-    )
+    on_hosts = "train eval reproduce"
+    flag("--coordinator", on_hosts, "with several hosts: the first one", metavar="HOST:PORT")
+    flag("--num_processes", on_hosts, "with several hosts: how many", type=int, metavar="N")
+    flag("--process_id", on_hosts, "with several hosts: this one, from 0", type=int, metavar="I")
     import_help = "import this module or file first, to register your own task"
     flag(
         "--import",

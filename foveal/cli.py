@@ -16,7 +16,7 @@ from foveal import arguments, quick_checks
 
 class Status(enum.IntEnum):
     DONE = 0
-    FAILED = 1  # The run could not go on.
+    FAILED = 1  # The run could not go on, or did not reproduce its published score.
     REFUSED = 2  # A flag, the config or the data.
     STOPPED = 75  # Asked to stop, and saved: run it again. This is EX_TEMPFAIL.
     ABORTED = 130  # Ctrl-C before the training began, or twice.
@@ -32,7 +32,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         return Status.REFUSED
     # Until the loop listens for these itself, there is nothing to save.
     stops = dict.fromkeys((signal.SIGTERM, signal.SIGUSR1), Status.STOPPED)
-    with _exiting_on(stops | _CTRL_C if options.command == "train" else {}):
+    with _exiting_on(stops | _CTRL_C if options.command in ("train", "reproduce") else {}):
         return _run(options)
 
 

@@ -19,7 +19,7 @@ def mistake_in(options: argparse.Namespace) -> str | None:
     """A message for what is surely wrong. Anything doubtful is left to the full checks."""
     given = vars(options)
     paths = {"data.path": options.overrides.get("data.path"), "--input": given.get("input")}
-    if options.command != "train":
+    if options.command not in ("train", "reproduce"):
         paths["--workdir"] = given.get("workdir")
     if options.command == "fetch" or (options.command == "check" and options.json):
         del paths["data.path"]  # One needs no data, and the other lists it as a problem.

@@ -38,13 +38,18 @@ class History(NamedTuple):
     seen: SeenImages | None = None  # By the model that a new run starts from.
 
 
-def training_data(config: Config, history: History | None = None) -> list[Dataset]:
-    """The curriculum's levels, usually one. Each has `train`, and perhaps `val`."""
+def require_data(config: Config) -> None:
+    """A preset does not train on generated scenes."""
     if config["preset.data"] and config["data.path"] is None:
         raise ConfigError(
             f"This preset trains on {config['preset.data']}. "
             "Name their folder with --config.data.path=DIR."
         )
+
+
+def training_data(config: Config, history: History | None = None) -> list[Dataset]:
+    """The curriculum's levels, usually one. Each has `train`, and perhaps `val`."""
+    require_data(config)
     return with_synthetic_level(config, levels_up_to(open_folders(config), config, history))
 
 

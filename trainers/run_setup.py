@@ -8,6 +8,7 @@ import jax
 from input_pipelines.disk import fingerprint
 from input_pipelines.splitting.history import SeenImages
 from trainers import memory_advice
+from trainers.config import changes
 from trainers.config.config import Config
 from trainers.config.files import ConfigFile
 from trainers.data_splits import History, training_data
@@ -139,6 +140,9 @@ class RunSetup:
         folder.create()
         derived = experiment.config.derived.union(self._own.about["derived"] if self._own else ())
         about: dict[str, Any] = {"derived": sorted(derived), "sources": experiment.config.sources}
+        if self._own:
+            earlier = self._own.about.get("changed", ())
+            about["changed"] = sorted({*earlier, *changes.differences(experiment.config)})
         about |= {"resumed_from": self._resume_from, **provenance.environment()}
         folder.write_record(RunRecord(dict(experiment.config), experiment.dataset.classes, about))
         folder.summary.unlink(missing_ok=True)

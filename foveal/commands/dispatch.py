@@ -11,7 +11,7 @@ from pathlib import Path
 from foveal import api, shadows
 from trainers.config.values import FlagValue
 from trainers.distributed import hosts
-from trainers.errors import ConfigError
+from trainers.errors import ConfigError, RunError
 from trainers.runs import storage
 
 
@@ -25,6 +25,8 @@ def run(options: argparse.Namespace) -> None:
         sys.stdout.write(storage.to_json(result, indent=2))
     if options.command == "check" and isinstance(result, dict) and not result["trainable"]:
         raise ConfigError("Training cannot start until the problems above are mended.")
+    if options.command == "reproduce" and isinstance(result, dict) and not result["reproduced"]:
+        raise RunError(f"The run in {result['workdir']} does not reproduce {result['preset']}.")
 
 
 @contextlib.contextmanager

@@ -72,6 +72,7 @@ def test_configs_keep_their_keys(task):
 def test_presets_keep_their_values(task, preset):
     released = SURFACE["configs"][task]["defaults"] | SURFACE["configs"][task]["presets"][preset]
     fixed = {key: value for key, value in released.items() if value is not None}
+    del fixed["description"]  # Prose, which shapes no run.
     values = observe.config_values(foveal.extend.packaged_config(f"{task}:{preset}"))
     assert released.keys() <= values.keys()
     assert {key: values[key] for key in fixed} == fixed

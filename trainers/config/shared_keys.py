@@ -46,6 +46,7 @@ _VALUE_RANGE = rules.Rule(
 )
 _RENAMING = rules.mapping("a dict from old names to new names or None", rules.optional(TEXT))
 _OPTIONS = rules.mapping("a dict of keyword arguments", rules.Rule("", lambda x: not callable(x)))
+_SETTINGS = many(rules.row("(key, value)", TEXT, rules.Rule("", lambda x: not callable(x))))
 _STEPS = ("train.steps",)
 _LENGTHS = ("train.steps", "schedule.steps")
 _SGD, _DECAYING = when("optimizer.name", "sgd"), when("schedule.name", "cosine", "polynomial")
@@ -58,8 +59,21 @@ _KEYS = (
     Key("seed", 0, whole(0, 2**32 - 1), "Seeds the weights, the data's order and augmentation."),
     Key("description", "", TEXT, "A note for the log and the report.", text=True, resume=True),
     Key("preset.data", None, TEXT, "The data that a published recipe needs, and their source."),
-    Key("preset.classes", None, whole(0), "The classes that `describe` assumes without the data."),
-    Key("preset.images", None, whole(), "The images that `describe` assumes without the data."),
+    Key("preset.classes", None, whole(0), "The number of classes in those data."),
+    Key("preset.images", None, whole(), "The number of training images in those data."),
+    Key("preset.score", None, rules.SHARE, "The recipe's published score, if it has one.",
+        resume=True),
+    Key("preset.metric", None, TEXT, "That score's name, without `val/`.", resume=True),
+    Key("preset.split", None, TEXT, "The split that it was measured on.", resume=True),
+    Key("preset.split_images", None, whole(), "The number of images in that split.", resume=True),
+    Key("preset.tolerance", None, rules.FRACTION, "How far from it a reproduction may score.",
+        resume=True),
+    Key("preset.settings", (), _SETTINGS,
+        "What `reproduce` sets, where the score was measured with other values than the preset's.",
+        resume=True),
+    Key("preset.differences", (), many(TEXT),
+        "What the score rests on and the preset lacks, so that no run can reproduce it.",
+        resume=True),
 
     Key("data.path", None, either(TEXT, many(TEXT, least=1)),
         "A folder or an annotation file, or a list of them; without one, generated scenes.",

@@ -10,6 +10,7 @@ from clu import parameter_overview
 
 from models.layers.ops import attention_kernels, tuned_layers
 from trainers import feature_cache
+from trainers.config.config import Section
 from trainers.experiment import Experiment
 from trainers.reporting import console, data_summary
 from trainers.state import Tensors
@@ -41,6 +42,8 @@ def introduction(experiment: Experiment) -> str:
     lines.append(f"Model:    {config.task} {config.model.name}, {size}")
     if config.recipe:
         lines.append(f"Recipe:   {config.recipe}")
+    if config.preset.score:
+        lines.append(_published_line(config.preset))
     if experiment.caches_features:
         lines.append(_cache_line(experiment))
     lines.append(
@@ -51,6 +54,14 @@ def introduction(experiment: Experiment) -> str:
     ):
         lines.append(f"Attention: {kernels}")
     return "\n".join(lines + wrapper.wrap(derived))
+
+
+def _published_line(preset: Section) -> str:
+    settings = " ".join(f"{key}={value}" for key, value in preset.settings)
+    score = f"Published: {preset.metric} {preset.score:g} on {preset.split}"
+    return " ".join(
+        [f"{score}, with {settings}." if settings else f"{score}.", *preset.differences]
+    )
 
 
 def _cache_line(experiment: Experiment) -> str:

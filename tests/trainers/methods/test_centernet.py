@@ -132,7 +132,8 @@ def test_results_file_has_the_users_ids_and_gives_pycocotools_the_same_scores(
 
 @pytest.mark.parametrize("preset", PRESETS)
 def test_preset_states_its_score_and_how_to_get_its_data(preset, tmp_path, capsys):
-    assert "not reproduced" in foveal.extend.packaged_config(f"centernet:{preset}").description
+    config = foveal.extend.packaged_config(f"centernet:{preset}")
+    assert ("not reproduced" if config.preset.score else "No score") in config.description
     assert jobs.run(f"--config=centernet:{preset}", f"--workdir={tmp_path}") == 2
     assert "This preset trains on" in capsys.readouterr().err
 

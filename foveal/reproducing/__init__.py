@@ -1,0 +1,1 @@
+"""The `reproduce` command: whether a published recipe gives its published score."""
