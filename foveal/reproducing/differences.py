@@ -62,14 +62,14 @@ def _in_data(config: Config) -> list[str]:
     preset, source = config.preset, open_data(config)
     [own] = roles.own_splits([source], split_rule(config))
     images = len(validated(own, config).splits["train"])
-    counts = []
     if "val" in own.splits:
-        counts.append(
-            (f"images in {preset.split}", len(source.split(preset.split)), preset.split_images)
-        )
+        scored = len(source.split(preset.split))
+        counts = [
+            ("training images", images, preset.images),
+            (f"images in {preset.split}", scored, preset.split_images),
+        ]
     else:  # The run holds the scored images out of these.
-        images -= preset.split_images
-    counts.append(("training images", max(images, 0), preset.images))
+        counts = [("images", images, preset.images + preset.split_images)]
     # An alphabet holds only the characters that occur.
     if find_task(config["task"]).problem != "text":
         counts.append(("classes", len(source.classes), preset.classes))
