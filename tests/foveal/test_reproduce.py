@@ -9,11 +9,15 @@ import foveal
 from configs.base import default_config
 from foveal.reproducing import differences
 from foveal.reproducing.published import Published
-from tests.support import jobs
+from tests.support import folders, jobs
 from tests.support.toy_task import TRAIN_SIZE, VAL_SIZE
+from trainers.config import resolve
 from trainers.config.files import load_file, recipes_of
 from trainers.config.loading import read_config
+from trainers.config.measurement import TrainingSet
+from trainers.distributed.mesh import Hardware
 from trainers.methods import BUILT_IN
+from trainers.runs.folder import RunRecord
 
 PRESETS = [(task, name) for task in BUILT_IN for name in recipes_of(task).presets]
 
@@ -118,6 +122,18 @@ def test_the_published_settings_train(paper, tmp_path):
     config = paper({"preset.settings": (("train.steps", 4),), "preset.tolerance": 1})
     result = foveal.reproduce(config, tmp_path)
     assert (result["step"], result["reproduced"]) == (4, True)
+
+
+@pytest.mark.parametrize("preset", ["centernet:coco_dla34", "detr:coco"])
+def test_a_presets_record_from_eight_gpus_has_no_difference(preset, tmp_path):
+    data = {"data.path": str(folders.write_coco(tmp_path, folders.some_scenes(6)))}
+    published = Published.of(read_config(load_file(preset), {}))
+    config = read_config(load_file(preset).with_values(published.settings), data)
+    gpus = Hardware("gpu", 8, "bfloat16", 12, "bfloat16")
+    resolve.resolve(config, TrainingSet.of(jobs.levels(config), gpus))
+    saved = json.loads(json.dumps(RunRecord(dict(config), (), {}).to_json()))
+    expected, _ = differences.published_on(published, data)
+    assert differences.in_run(expected, RunRecord.from_json(saved, preset)) == []
 
 
 def test_accumulation_is_free_only_in_whole_groups():
