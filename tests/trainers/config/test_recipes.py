@@ -77,7 +77,8 @@ def followers(config, name):
 def other_value(config, name, rng):
     rule = config.declared[name].rule
     words = rule.wants.replace(",", " ").split()
-    options = [x for x in (*CANDIDATES, *words) if rule.accepts(x) and x != config[name]]
+    now = () if config[name] is None else config[name]  # An empty list is another way to say off.
+    options = [x for x in (*CANDIDATES, *words) if rule.accepts(x) and x != now]
     return rng.choice(options) if options else None
 
 
