@@ -19,7 +19,13 @@ from trainers.distributed.mesh import Hardware
 from trainers.methods import BUILT_IN
 from trainers.runs.folder import RunRecord
 
-PRESETS = [(task, name) for task in BUILT_IN for name in recipes_of(task).presets]
+#: Those for a public data set.
+PRESETS = [
+    (task, name)
+    for task in BUILT_IN
+    for name, values in recipes_of(task).presets.items()
+    if "preset.data" in values
+]
 
 
 @pytest.fixture
