@@ -1,8 +1,8 @@
 """The commands and snippets of the README and the docs, run in order with tiny networks."""
 
-import itertools
 import functools
 import importlib.util
+import itertools
 import re
 import shlex
 import shutil
