@@ -10,7 +10,7 @@ from ml_collections import ConfigDict
 
 from configs.base import Families, Measured, default_config
 from trainers.methods.backbones import all_blocks
-from trainers.methods.detr_keys import canvas_for, queries_for
+from trainers.methods.detr_keys import canvas_for, queries_for, same_as_activations
 from trainers.methods.measurements import batch_for, steps_for
 
 COMMON = {
@@ -39,6 +39,7 @@ SMALL_NETWORK = {
     "model.encoder_layers": 1,
     "model.decoder_layers": 3,
     "model.queries": Measured(queries_for, least=16),
+    "train.matmul_precision": same_as_activations,
 }
 COCO_DETECTOR = COMMON | {
     "model.name": "resnet50",
@@ -68,7 +69,6 @@ RECIPES = {
         **SMALL_NETWORK,
         "model.width": 16,
         "data.image_size": (128, 128),
-        "train.matmul_precision": "float32",
         "train.batch_size": 16,
         "train.steps": 2000,
         "optimizer.learning_rate": 1e-3,

@@ -208,7 +208,5 @@ def test_every_key_that_the_docs_name_exists():
         named = re.findall(
             rf"(?:`|--config\.)((?:{sections})\.[a-z_0-9]+)(?=[`=])", page.read_text()
         )
-        files = {
-            name for name in named if name.endswith((".txt", ".png", ".json", ".yaml", ".onnx"))
-        }
+        files = {x for x in named if x.endswith((".txt", ".png", ".json", ".yaml", ".onnx", ".py"))}
         assert not set(named) - files - keys, page.name

@@ -46,8 +46,9 @@ def measure(task, workdir, shard_state):
 
     with jax.enable_x64(True):
         experiment = jobs.experiment(task, overrides)
-        experiment.task.dtype = np.float64
-        vars(experiment.task).pop("model", None)
+        for method in (experiment.task, getattr(experiment.task, "detector", experiment.task)):
+            method.dtype = np.float64
+            vars(method).pop("model", None)
         weights = jax.tree.map(lambda x: x.astype(np.float64), state.weights)
         placed = mesh.put_state(state._replace(weights=weights))
         assert shard_state != all(x.is_fully_replicated for x in jax.tree.leaves(placed))

@@ -106,12 +106,15 @@ class Config(Section):
 
     def use_recipe(self, recipe: Values) -> None:
         """Gives each key that is not settled the recipe's value, or else its default."""
-        self.recipe_values = {k: x for k, x in recipe.items() if k not in self._cleared}
+        self.recipe_values = recipe
         for name in self.declared.keys() - self._settled:
-            if name in self.recipe_values:
-                self._take(name, self.recipe_values[name], RECIPE)
+            if self._is_set_by_recipe(name):
+                self._take(name, recipe[name], RECIPE)
             else:
                 self._take(name, self.declared[name].default, DEFAULT)
+
+    def _is_set_by_recipe(self, name: str) -> bool:
+        return name in self.recipe_values and name not in self._cleared
 
     def _take(self, name: str, value: Any, source: str) -> None:
         self._values[name] = canonical(value)
@@ -139,7 +142,7 @@ class Config(Section):
         self.saved = {k: x for k, x in new.items() if not callable(x)} | valid
         for name in self.saved.keys() - self.given.keys() - {"data.workers"}:
             value, source = self._values[name], sources.get(name, DEFAULT)
-            is_open = callable(value) or (value is None and name in self.recipe_values)
+            is_open = callable(value) or (value is None and self._is_set_by_recipe(name))
             # Leaving out a flag such as `train.max_minutes` takes it back.
             lapses = not is_open and (source == USER or self.declared[name].resume is True)
             if value == self.saved[name] or not lapses:

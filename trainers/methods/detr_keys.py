@@ -44,6 +44,11 @@ def queries_for(config: Config, data: TrainingSet, least: int) -> int:
     return max(least, config["data.max_objects"])
 
 
+def same_as_activations(config: Config, data: TrainingSet) -> str:
+    """For a narrow transformer, whose matmuls gain nothing from a cast."""
+    return config["train.precision"]
+
+
 def _pretrained_part(config: Config, data: TrainingSet) -> str:
     fits = all(config[key] == value for key, value in _PUBLISHED.items())
     return "detector" if fits else "backbone"

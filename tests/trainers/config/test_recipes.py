@@ -155,6 +155,18 @@ def test_the_recipe_key_overrides_the_choice_and_names_presets(photos):
     assert dict(by_key) == dict(jobs.resolved("centernet:coco_dla34", {"data.path": photos}))
 
 
+def test_steps_in_place_of_a_presets_epochs_stretch_its_milestones(photos):
+    config = jobs.resolved("centernet:coco_dla34", {"data.path": photos, "train.steps": 2300})
+    assert config["schedule.milestones"] == pytest.approx((1800, 2100), rel=0.05)
+
+
+@pytest.mark.parametrize(("backbone", "width"), [("resnet18", 64), ("dinov2_small", 384)])
+def test_a_backbone_under_unet_keeps_its_weights(backbone, width, photos):
+    chosen = {"data.path": photos, "model.name": "unet", "model.backbone": backbone}
+    config = jobs.resolved("segmentation", chosen)
+    assert (config["model.pretrained"], config["model.width"]) == (True, width)
+
+
 def test_an_edited_copy_of_a_config_has_its_own_recipes(tmp_path):
     text = (jobs.ROOT / "configs/centernet.py").read_text().replace("5e-3", "7e-3")
     (tmp_path / "mine.py").write_text(text)

@@ -137,8 +137,8 @@ def test_other_optimizer_settings_follow_their_schedules(toy_run, tmp_path):
     ("overrides", "message"),
     [
         ({"curriculum.steps": 5}, "only one level"),
-        ({"curriculum.tolerance": 0.5}, "nothing waits to settle"),
-        ({"eval.fast_batches": 5}, "eval.fast_every is not set"),
+        ({"curriculum.tolerance": 0.5}, "no curriculum and no plateau stopping"),
+        ({"eval.fast_batches": 5}, "unless eval.fast_every is set"),
         (
             {
                 "schedule.others": (
