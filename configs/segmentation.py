@@ -13,7 +13,7 @@ from trainers.methods.backbones import all_blocks
 from trainers.methods.measurements import batch_for, steps_for
 from trainers.methods.segmentation import crop_for, long_side_for
 from trainers.methods.segmentation_losses import balanced_losses, by_output
-from trainers.methods.segmentation_networks import unet_widths
+from trainers.methods.segmentation_networks import by_backbone, unet_widths
 
 COMMON = {
     "optimizer.name": "adamw",
@@ -105,8 +105,9 @@ PPLITESEG = {"model.name": "ppliteseg", "model.head_widths": (16, 16, 32)}
 STDC = {
     "model.name": "ppliteseg",
     "model.backbone": "stdc1",
-    "model.widths": (32, 64, 128),
-    "model.head_widths": (32, 64, 64),
+    # PP-LiteSeg-T on STDC1, and PP-LiteSeg-B on STDC2.
+    "model.widths": Measured(by_backbone, usual=(32, 64, 128), stdc2=(64, 96, 128)),
+    "model.head_widths": Measured(by_backbone, usual=(32, 64, 64), stdc2=(64, 64, 64)),
 }
 DEEPLAB = {"model.name": "deeplabv3p", "model.max_stride": 16}
 UNET = {"model.name": "unet", "model.widths": Measured(unet_widths, widths=(16, 16, 32, 64))}
@@ -126,6 +127,7 @@ RECIPES |= {
         "model.head_widths": (64, 64, 64),
     },
     "scratch_cpu": {**RESNET_CPU, **PPLITESEG, "model.stages": 4, "model.widths": (32, 64, 64, 64)},
+    "stdc_generated": {**GENERATED, **STDC, "model.width": 64},
     "stdc_cpu": RESNET_CPU | STDC,
     "stdc_accelerator": RESNET_ACCELERATOR | STDC,
     "deeplab_generated": {**GENERATED, **DEEPLAB, "model.widths": (32,)},
@@ -232,7 +234,7 @@ PRESETS = {
         "train.batch_size": 8,
         "train.steps": 80_000,
     },
-    "cityscapes_unet": {**PADDLESEG, **WIDE_UNET, "preset.score": 0.65},
+    "cityscapes_unet": {**PADDLESEG, **WIDE_UNET, "model.backbone": "unet", "preset.score": 0.65},
     "voc_deeplabv3p": {
         **PADDLESEG_DEEPLAB,
         "preset.data": "Pascal VOC 2012, with SBD's masks in SegmentationClassAug and their "

@@ -7,7 +7,7 @@ from typing import Protocol, runtime_checkable
 from input_pipelines.dataset import Category
 from input_pipelines.example import Record
 from input_pipelines.splitting.history import SeenImages
-from trainers.config.config import Config
+from trainers.config.config import RECIPE, Config
 from trainers.config.files import ConfigFile, recipes_of
 from trainers.config.loading import read_config
 from trainers.config.values import Values
@@ -83,7 +83,9 @@ class SavedRun:
         classes = getattr(find_task(config["task"]), "published_classes", None)
         if classes is None:
             raise ConfigError(f"{config['task']} must be trained first. Pass a run's --workdir.")
-        config.use_recipe(recipes_of(config["task"]).usual["published"])
+        recipe = recipes_of(config["task"]).usual["published"]
+        for name in recipe.keys() - config.given.keys():
+            config.set_value(name, recipe[name], RECIPE)
         return cls._build(config, classes, None, cluster, tune_process)
 
     @classmethod

@@ -41,6 +41,13 @@ KEYS = (
 )  # fmt: skip
 
 
+def by_backbone(
+    config: Config, data: TrainingSet, usual: tuple[int, ...], **others: tuple[int, ...]
+) -> tuple[int, ...]:
+    """The widths that `others` has under the backbone's name, or else the `usual` ones."""
+    return others.get(config["model.backbone"], usual)
+
+
 def unet_widths(config: Config, data: TrainingSet, widths: tuple[int, ...]) -> tuple[int, ...]:
     """As many of the `widths` as the backbone has levels to skip from."""
     return widths[: _levels(config) - 1]

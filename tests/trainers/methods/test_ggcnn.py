@@ -130,7 +130,7 @@ def test_colour_is_found_by_the_depth_files_name(pair, tmp_path):
         {"data.camera": "kinect"},
         {"data.split": 0.5},
         {"model.backbone": "dla34"},
-        {"data.channels": "none"},
+        {"data.channels": "nothing"},
     ],
     ids=str,
 )
