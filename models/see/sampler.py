@@ -45,5 +45,6 @@ def drop_rotation(crops: jax.Array, keep: float, key: jax.Array | None) -> jax.A
 
     Rotation is kept with probability `keep`. Without a key (at test time) it is scaled by `keep`.
     """
-    factor = keep if key is None else jax.random.bernoulli(key, keep, (crops.shape[1], 1, 1))
+    draws = (crops.shape[1], 1, 1)
+    factor = keep if key is None else jax.random.bernoulli(key, float(keep), draws)
     return jnp.where(np.array([[0, 1, 0], [1, 0, 0]], bool), factor * crops, crops)
