@@ -42,6 +42,7 @@ class SmallRecogniser(nn.Module):
 
     classes: int
     length: int | None
+    width: int = 32  # Channels of the first convolutions, as published.
 
     @nn.compact
     def __call__(self, crops: jax.Array) -> jax.Array:
@@ -49,14 +50,13 @@ class SmallRecogniser(nn.Module):
         x = jax.lax.collapse(crops, 0, 3)
         if self.length:
             x = BatchNorm(epsilon=2e-5, name="input_norm")(x)
-        x = avg_pool(nn.relu(Unit(32, stride=2, name="stem")(x)), size=2, stride=2)
-        x = ResidualBlock(64, name="block2")(ResidualBlock(32, name="block1")(x))
-        x = ResidualBlock(128, name="block3")(halve(x))
+        x = avg_pool(nn.relu(Unit(self.width, stride=2, name="stem")(x)), size=2, stride=2)
+        x = ResidualBlock(self.width, name="block1")(x)
+        x = ResidualBlock(2 * self.width, name="block2")(x)
+        x = ResidualBlock(4 * self.width, name="block3")(halve(x))
         x = at_least_float32(avg_pool(x, size=5, stride=1)).reshape(len(x), -1)
-        x, lstm = (
-            nn.relu(nn.Dense(256, precision="highest", name="reduce")(x)),
-            LSTM(256, name="lstm"),
-        )
+        x = nn.relu(nn.Dense(8 * self.width, precision="highest", name="reduce")(x))
+        lstm = LSTM(8 * self.width, name="lstm")
         x = lstm(x, steps=self.length) if self.length else lstm(x.reshape(n, regions, -1))
         return nn.Dense(self.classes, precision="highest", name="characters")(x).reshape(
             n, regions, -1, self.classes

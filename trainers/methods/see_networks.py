@@ -32,7 +32,7 @@ KEYS = (
     shared("model.name", rule=rules.one_of("see", "ctc"), help="By default what suits the images."),
     *backbones.TUNING_KEYS,
     shared("data.image_size", follows=("model.name", "model.form")),
-    Key("model.width", 32, rules.whole(2), "Channels of the localiser and the CTC recogniser."),
+    Key("model.width", 32, rules.whole(2), "The first convolutions' channels; 32 as published."),
     Key("model.form", None, rules.one_of("numbers", "signs", "words"),
         "signs has four views side by side, and words a region per character.", applies=_SEE),
     Key("model.published", False, rules.FLAG, "Use the paper's larger networks.", applies=_SEE),
@@ -132,7 +132,8 @@ def build(config: Config, characters: int, dtype: DTypeLike) -> nn.Module:
         spread_over=config.data.max_regions if model.spread else 0,
         refine_size=model.crop_size if model.refine else None,
     )
-    recogniser: nn.Module = SmallRecogniser(classes, None if model.form == "words" else length)
+    per_crop = None if model.form == "words" else length
+    recogniser: nn.Module = SmallRecogniser(classes, per_crop, model.width)
     if model.form == "signs":
         recogniser = SignRecogniser(classes, length, backbones.build(config, dtype, None))
     return TextNetwork(recogniser, localiser, model.crop_size, VIEWS.get(model.form, 1), dtype)

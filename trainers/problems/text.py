@@ -36,8 +36,8 @@ class TextProblem(Task):
             text=True),
         Key("data.char_map", None, rules.TEXT, "The char map of SEE's ground-truth files.",
             path=True, commands=("eval", "pack")),
-        Key("data.gradual_scenes", False, rules.FLAG,
-            "Generated numbers begin near fixed places, and stray further at each level.",
+        Key("data.house_numbers", False, rules.FLAG,
+            "Generate larger numbers, which stray further from fixed places at each level.",
             applies=unless("data.path")),
     )  # fmt: skip
     label_stats = staticmethod(statistics.of_text)
@@ -51,8 +51,8 @@ class TextProblem(Task):
         if config["data.rename"]:
             raise ConfigError("data.rename is for classes, and texts have none.")
         if config["data.path"] is None:
-            is_gradual = config["data.gradual_scenes"]
-            dataset = text_scenes.gradual_dataset() if is_gradual else text_scenes.dataset()
+            wants_houses = config["data.house_numbers"]
+            dataset = text_scenes.house_numbers() if wants_houses else text_scenes.dataset()
         else:
             extra = "extra" in (config["data.train_split"], config["data.val_split"])
             readers = registry.for_text(config["data.char_map"], extra)
