@@ -49,6 +49,7 @@ def test_local_file_of_another_network_is_refused(tmp_path, capsys):
     safetensors.numpy.save_file({"conv1.weight": np.zeros((64, 3, 7, 7), np.float32)}, file)
     arguments = (
         "--config=centernet",
+        "--config.model.name=resnet18",
         f"--config.model.pretrained={file}",
         f"--workdir={tmp_path}/run",
     )

@@ -9,7 +9,7 @@ from trainers.config.keys import Key
 from trainers.config.values import Values
 
 #: Pairs of settings that name a network, and the family of recipes for that network. A text among
-#: the settings is a shell-style pattern.
+#: the settings is a shell-style pattern, and True also fits a file's name.
 Families = Sequence[tuple[Values, str]]
 
 
@@ -49,4 +49,4 @@ class Recipes:
 def _fits(value: Any, wanted: Any) -> bool:
     if isinstance(wanted, str):
         return value is not None and fnmatchcase(str(value), wanted)
-    return value is wanted
+    return bool(value) if wanted else value is wanted

@@ -155,6 +155,14 @@ def test_the_recipe_key_overrides_the_choice_and_names_presets(photos):
     assert dict(by_key) == dict(jobs.resolved("centernet:coco_dla34", {"data.path": photos}))
 
 
+@pytest.mark.parametrize("task", ["centernet", "classification", "detr"])
+def test_a_file_of_weights_picks_the_same_recipe_as_the_published_ones(task):
+    published, file = (
+        jobs.resolved(task, {"model.pretrained": x}) for x in (True, "a.safetensors")
+    )
+    assert changed(published, file) == {"model.pretrained"}
+
+
 def test_steps_in_place_of_a_presets_epochs_stretch_its_milestones(photos):
     config = jobs.resolved("centernet:coco_dla34", {"data.path": photos, "train.steps": 2300})
     assert config["schedule.milestones"] == pytest.approx((1800, 2100), rel=0.05)
