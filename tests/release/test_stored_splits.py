@@ -37,7 +37,8 @@ def test_it_resumes_on_its_own_split(stopped):
     resume(stopped)
     assert names(stopped / "run") == before
     expected = [pytest.approx(row, rel=1e-3) for row in jobs.log(stopped / "unbroken")]
-    assert jobs.log(stopped / "run") == expected
+    rows = [{k: x for k, x in row.items() if k != "epoch"} for row in jobs.log(stopped / "run")]
+    assert rows == expected  # Those formats logged no epoch.
 
 
 def test_it_notices_a_changed_image(stopped):
