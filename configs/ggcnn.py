@@ -141,7 +141,10 @@ PRESETS = {
     },
 }
 PRESETS["cornell_ggcnn4"] = PRESETS["cornell"] | {
-    "description": "The original reports 80 of 89 right, on crops. Foveal has not reproduced it.",
+    "description": "Modified-GGCNN's recipe. Foveal has not reproduced its score.",
+    "preset.score": 0.899,  # 80 of the last 89 images.
+    "preset.tolerance": 0.03,
+    "preset.differences": (),
     "data.channels": "rgbd",
     "model.name": "ggcnn4",
     "loss.name": "cross_entropy",

@@ -84,6 +84,7 @@ class SavedRun:
         if classes is None:
             raise ConfigError(f"{config['task']} must be trained first. Pass a run's --workdir.")
         recipe = recipes_of(config["task"]).usual["published"]
+        config.use_recipe(recipe)
         for name in recipe.keys() - config.given.keys():
             config.set_value(name, recipe[name], RECIPE)
         return cls._build(config, classes, None, cluster, tune_process)

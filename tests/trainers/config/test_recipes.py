@@ -79,6 +79,7 @@ def other_value(config, name, rng):
     words = rule.wants.replace(",", " ").split()
     same = (None, ()) if config[name] is None else (config[name],)  # Both of those mean none.
     options = [x for x in (*CANDIDATES, *words) if rule.accepts(x) and x not in same]
+    options = [x for x in options if (x, x) not in same]  # One number stands for a square.
     return rng.choice(options) if options else None
 
 
@@ -164,14 +165,15 @@ def test_a_file_of_weights_picks_the_same_recipe_as_the_published_ones(task):
 
 
 def test_steps_in_place_of_a_presets_epochs_stretch_its_milestones(photos):
-    config = jobs.resolved("centernet:coco_dla34", {"data.path": photos, "train.steps": 2300})
-    assert config["schedule.milestones"] == pytest.approx((1800, 2100), rel=0.05)
+    chosen = {"data.path": photos, "train.steps": 2300, "train.batch_size": 1}
+    config = jobs.resolved("centernet:coco_dla34", chosen)
+    assert config["schedule.milestones"] == (1800, 2100)
 
 
 @pytest.mark.parametrize(("backbone", "width"), [("resnet18", 64), ("dinov2_small", 384)])
-def test_a_backbone_under_unet_keeps_its_weights(backbone, width, photos):
-    chosen = {"data.path": photos, "model.name": "unet", "model.backbone": backbone}
-    config = jobs.resolved("segmentation", chosen)
+def test_a_backbone_under_unet_keeps_its_weights(backbone, width):
+    chosen = {"data.path": "photos", "model.name": "unet", "model.backbone": backbone}
+    config = jobs.resolved("segmentation", chosen, levels_of=lambda _: [jobs.data("segmentation")])
     assert (config["model.pretrained"], config["model.width"]) == (True, width)
 
 

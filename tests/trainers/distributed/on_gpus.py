@@ -25,6 +25,8 @@ def compile_method(task, overrides=None):
     mesh, size = experiment.mesh, experiment.config.train.batch_size
     assert (mesh.size, experiment.config.train.precision) == (jax.device_count(), "bfloat16")
     is_fused = "by cuDNN" in overview.introduction(experiment)
+    # A cached program would not reach the attention kernel's partitioner.
+    backend.prepare({"train.compile_cache": not is_fused})
 
     def placed(shapes, sharding):
         return jax.tree.map(lambda x: x.update(sharding=sharding), shapes)
