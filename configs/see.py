@@ -148,13 +148,14 @@ PRESETS = {
         "model.start": (0.32, 0.85),
         "model.keep_rotation": 0,
         "train.batch_size": 32,
-        "train.steps": 8000,
+        "loss.area_by_accuracy": 0.5,  # Or the crops widen to a third of the image.
+        "train.steps": 7000,
         "curriculum.steps": Measured(part_of_run, parts=5),
         "curriculum.share": 0.8,
         "curriculum.stop_when_settled": False,
         "optimizer.learning_rate": 3e-3,
         "optimizer.clip_norm": 2,
-        "optimizer.rate_multipliers": (("localiser", 0.1),),
+        "optimizer.rate_multipliers": (("localiser", 0.15),),
     },
     "svhn": {
         **FORMS["numbers"],
