@@ -117,3 +117,13 @@ def test_the_shape_that_most_images_have_chooses_the_model(tmp_path):
     config = jobs.settings("see", {"data.path": str(root), "data.rendered": 0})
     jobs.levels(config)
     assert config["model.name"] == "ctc"
+
+
+def test_house_numbers_stray_further_at_each_level():
+    last = text_scenes.house_numbers()
+    spreads = []
+    for level in (*last.easier, last):
+        boxes = np.array([x.load().objects.boxes[0] for x in level.splits["val"][:20]])
+        assert 0 <= boxes.min() and boxes.max() <= text_scenes.SIDE
+        spreads.append((boxes[:, 0] + boxes[:, 2]).std())
+    assert spreads[0] < spreads[1] < spreads[2]
