@@ -79,7 +79,8 @@ async function coloured(png) {
 
 function drawShape(pen, shape, colour, scale, unit) {
   const [x0, y0, x1, y1] = shape.box.map((value) => value * scale);
-  pen.strokeStyle = pen.fillStyle = colour;
+  pen.strokeStyle = colour;
+  pen.lineWidth = Math.max(1, Math.min(2.2 * unit, Math.min(x1 - x0, y1 - y0) / 10));
   pen.setLineDash(shape.predicted ? [6 * unit, 3 * unit] : []);
   pen.beginPath();
   if (!shape.outlines?.length) pen.rect(x0, y0, x1 - x0, y1 - y0);
@@ -89,13 +90,35 @@ function drawShape(pen, shape, colour, scale, unit) {
     pen.closePath();
   }
   pen.stroke();
-  if (!shape.text) return;
-  const width = pen.measureText(shape.text).width + 4 * unit;
-  const x = Math.max(0, Math.min(x0, pen.canvas.width - width));
-  const y = Math.max(0, Math.min((shape.predicted ? y1 : y0) - 14 * unit, pen.canvas.height - 14 * unit));
-  pen.fillRect(x, y, width, 14 * unit);
-  pen.fillStyle = "#000";
-  pen.fillText(shape.text, x + 2 * unit, y + 11 * unit);
+}
+
+function overlap(a, b) {
+  const sides = [0, 1].map((i) => Math.min(a[i + 2], b[i + 2]) - Math.max(a[i], b[i]));
+  return Math.max(sides[0], 0) * Math.max(sides[1], 0);
+}
+
+// Captions each shape in turn, unless every place would hide an object or another caption.
+function drawCaptions(pen, shapes, scale, unit) {
+  const boxes = shapes.map((shape) => shape.box.map((value) => value * scale));
+  const room = boxes.map((box) => overlap(box, box) / 4);
+  const taken = [];
+  for (const shape of shapes.filter((x) => x.text).slice(0, 100)) {
+    const [x0, y0, , y1] = shape.box.map((value) => value * scale);
+    const [width, height] = [pen.measureText(shape.text).width + 4 * unit, 14 * unit];
+    const x = Math.max(0, Math.min(x0, pen.canvas.width - width));
+    const tops = shape.predicted ? [y1 - height, y1, y0 - height] : [y0 - height, y0, y1];
+    const place = tops
+      .map((top) => Math.max(0, Math.min(top, pen.canvas.height - height)))
+      .map((y) => [x, y, x + width, y + height])
+      .find((tag) => boxes.every((box, i) => overlap(box, tag) <= room[i]) && !taken.some((other) => overlap(other, tag)));
+    if (!place) continue;
+    taken.push(place);
+    boxes.forEach((box, i) => (room[i] -= overlap(box, place)));
+    pen.fillStyle = shape.colour;
+    pen.fillRect(x, place[1], width, height);
+    pen.fillStyle = "#000";
+    pen.fillText(shape.text, x + 2 * unit, place[1] + 11 * unit);
+  }
 }
 
 async function draw(canvas, image, large) {
@@ -113,14 +136,16 @@ async function draw(canvas, image, large) {
     if (panels[i]) pen.drawImage(panels[i], i * width, 0, width, height);
     pen.globalAlpha = 1;
   }
-  Object.assign(pen, { lineWidth: 2.2 * unit, font: `${11 * unit}px system-ui, sans-serif` });
+  pen.font = `${11 * unit}px system-ui, sans-serif`;
   // In a small picture of a crowd, captions on the right answers would hide the wrong ones.
   const captions = large || image.shapes.length <= 8;
-  for (const shape of image.shapes.filter((x) => layers[x.predicted ? 1 : 0])) {
-    const colour = shape.predicted ? (shape.error ? "error" : "right") : shape.error ? "missed" : "label";
+  const shapes = image.shapes.filter((x) => layers[x.predicted ? 1 : 0]).map((shape) => {
+    const kind = shape.predicted ? (shape.error ? "error" : "right") : shape.error ? "missed" : "label";
     const text = shape.error ? `${shape.text}: ${shape.error}` : captions && shape.text;
-    drawShape(pen, { ...shape, text }, COLOURS[colour], scale, unit);
-  }
+    return { ...shape, text, colour: COLOURS[kind] };
+  });
+  for (const shape of shapes) drawShape(pen, shape, shape.colour, scale, unit);
+  drawCaptions(pen, shapes.sort((a, b) => !a.error - !b.error), scale, unit);
   if (image.suspect?.box && controls.kind.value === "suspects") {
     drawShape(pen, { box: image.suspect.box }, COLOURS.suspect, scale, unit);
   }

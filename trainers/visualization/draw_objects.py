@@ -4,11 +4,13 @@ from collections.abc import Sequence
 
 import cv2
 import numpy as np
-from PIL import ImageDraw
+from PIL import Image, ImageDraw
 
-from trainers.visualization.drawing import canvas, caption, colour_of, font_size
+from input_pipelines.boxes import box_areas
+from trainers.visualization.drawing import Colour, canvas, caption, caption_size, colour_of
 
 _MAX_CAPTIONS = 100  # More would hide the picture, and take seconds to draw.
+_MAX_HIDDEN = 0.25  # The share of any object's box that captions may cover.
 
 
 def boxes(
@@ -16,12 +18,12 @@ def boxes(
 ) -> np.ndarray:
     """Draws captioned boxes `corners [K, 4]`, (x0, y0, x1, y1) in pixels, the first on top."""
     picture, scale = canvas(image)
-    pen = ImageDraw.Draw(picture)
-    items = list(zip(corners * scale, map(colour_of, labels), captions, strict=True))[::-1]
-    for box, colour, _ in items:
-        pen.rectangle(box.tolist(), outline=colour, width=max(2, max(picture.size) // 300))
-    for box, colour, text in items[-_MAX_CAPTIONS:]:
-        caption(picture, text, box[0], box[1] - font_size(picture) - 3, colour)
+    pen, colours = ImageDraw.Draw(picture), list(map(colour_of, labels))
+    usual_width = max(2, max(picture.size) // 300)
+    for box, colour in zip(corners[::-1] * scale, colours[::-1], strict=True):
+        width = np.clip(min(box[2:] - box[:2]) // 10, 1, usual_width)
+        pen.rectangle(box.tolist(), outline=colour, width=int(width))
+    _add_captions(picture, corners * scale, captions, colours)
     return np.asarray(picture)
 
 
@@ -30,14 +32,41 @@ def instances(
 ) -> np.ndarray:
     """Draws `masks`, each cropped to its box in `corners [K, 4]`, the first on top."""
     tinted = image.copy()
-    colours = map(colour_of, range(len(masks)))
-    items = list(zip(corners, masks, colours, captions, strict=True))[::-1]
-    for (x0, y0, x1, y1), mask, colour, _ in items:
+    colours = list(map(colour_of, range(len(masks))))
+    for (x0, y0, x1, y1), mask, colour in list(zip(corners, masks, colours, strict=True))[::-1]:
         window = tinted[y0:y1, x0:x1]
         window[mask] = 0.45 * image[y0:y1, x0:x1][mask] + 0.55 * np.array(colour)
         outlines, _ = cv2.findContours(mask.astype(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE)
         cv2.drawContours(window, outlines, -1, colour, 1 + max(image.shape) // 600)
     picture, scale = canvas(tinted)
-    for box, _, colour, text in items[-_MAX_CAPTIONS:]:
-        caption(picture, text, box[0] * scale, box[1] * scale - font_size(picture) - 3, colour)
+    _add_captions(picture, corners * scale, captions, colours)
     return np.asarray(picture)
+
+
+def _add_captions(
+    picture: Image.Image, corners: np.ndarray, captions: Sequence[str], colours: Sequence[Colour]
+) -> None:
+    """Captions each box in turn, unless every place would hide an object or another caption."""
+    room, taken = _MAX_HIDDEN * box_areas(corners), np.zeros((0, 4))
+    for box, text, colour in list(zip(corners, captions, colours, strict=True))[:_MAX_CAPTIONS]:
+        for place in _places(box, caption_size(picture, text), picture.size):
+            hidden = _overlaps(corners, place)
+            if (hidden <= room).all() and not _overlaps(taken, place).any():
+                caption(picture, text, place[0], place[1], colour)
+                room, taken = room - hidden, np.vstack([taken, place])
+                break
+
+
+def _places(box: np.ndarray, size: tuple[float, float], canvas: tuple[int, int]) -> np.ndarray:
+    """Rectangles `[P, 4]` of a caption's `size` (width, height) that touch the box, best first."""
+    (x0, y0, x1, y1), (width, height) = box, size
+    starts = [(x, y) for x in (x0, x1 - width) for y in (y0 - height, y1)]
+    starts += [(x0, y0), (x1, y0), (x0 - width, y0)]
+    inside = np.maximum(np.minimum(starts, np.subtract(canvas, size)), 0)
+    return np.hstack([inside, inside + size])
+
+
+def _overlaps(boxes: np.ndarray, other: np.ndarray) -> np.ndarray:
+    """The area `[K]` that each of `boxes [K, 4]` shares with `other [4]`."""
+    sides = np.minimum(boxes[:, 2:], other[2:]) - np.maximum(boxes[:, :2], other[:2])
+    return np.maximum(sides, 0).prod(-1)

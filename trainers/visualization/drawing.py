@@ -33,17 +33,21 @@ def caption(
     picture: Image.Image, text: str, x: float, y: float, colour: Colour, size: int = 0
 ) -> None:
     """Draws `text` on a coloured tag with its top left at (x, y), moved inside the picture."""
-    size = size or font_size(picture)
-    pen, font = ImageDraw.Draw(picture), fonts.for_captions(size)
-    text = " ".join(text.split())
-    width, height = pen.textlength(text, font) + 4, size + 3
+    (width, height), pen = caption_size(picture, text, size), ImageDraw.Draw(picture)
     x, y = max(0, min(x, picture.width - width)), max(0, y)
     pen.rectangle((x, y, x + width, y + height), fill=colour)
-    pen.text((x + 2, y), text, fill="black", font=font)
+    font = fonts.for_captions(size or font_size(picture))
+    pen.text((x + 2, y), " ".join(text.split()), fill="black", font=font)
+
+
+def caption_size(picture: Image.Image, text: str, size: int = 0) -> tuple[float, float]:
+    """A caption's (width, height) in pixels."""
+    size = size or font_size(picture)
+    return fonts.for_captions(size).getlength(" ".join(text.split())) + 4, size + 3
 
 
 def font_size(picture: Image.Image) -> int:
-    return max(12, max(picture.size) // 45)
+    return max(12, max(picture.size) // 55)
 
 
 def grid(rows: Sequence[Sequence[np.ndarray]], titles: Sequence[str]) -> np.ndarray:
