@@ -7,7 +7,7 @@ from typing import Any
 import cv2
 import numpy as np
 
-from evaluators.review import findings
+from evaluators.review import findings, grounds
 from evaluators.review.findings import Findings, ImageFindings, Suspect
 from input_pipelines.example import Example
 from input_pipelines.predictions import Segmentation
@@ -86,7 +86,9 @@ class MaskReview:
                 costs[kind] = {"miou": _mean_iou(mended) - base}
         cells = zip(*np.nonzero(total), strict=True)
         confusion: Any = {(self._names[a], self._names[b]): int(total[a, b]) for a, b in cells}
-        return Findings(self._images, {"miou": base}, costs, collections.Counter(confusion))
+        labels = [dict.fromkeys(image.classes, 1) for image in self._images]
+        images = grounds.keep_grounded(self._images, labels, base, _SUSPECT_SHARE**0.5)
+        return Findings(images, {"miou": base}, costs, collections.Counter(confusion))
 
 
 def _mean_iou(confusion: np.ndarray) -> float:

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from evaluators.iou import Overlaps
-from evaluators.review import findings, matching
+from evaluators.review import findings, grounds, matching
 from evaluators.review.findings import Findings, ImageFindings, Suspect
 from input_pipelines.example import Example
 from input_pipelines.predictions import Detections, Instances
@@ -65,11 +65,17 @@ class ObjectReview:
         # Methods differ in how high they score, so a score is judged against that of a typical hit.
         usual = float(np.median(found)) if len(found := np.concatenate(right)) else 1.0
         confusion: Any = collections.Counter()
-        images = [self._findings(image, usual, confusion) for image in self._images]
+        doubts = [self._doubts(image, usual) for image in self._images]
+        labels = [collections.Counter(self._names[x] for x in y.truth.labels) for y in everything]
+        suspects = grounds.suspects(doubts, labels, aps[0], _LEAST_SUSPICION)
+        parts = zip(self._images, doubts, suspects, strict=True)
+        images = [self._findings(*part, confusion) for part in parts]
         scores = {strict: float(np.mean(aps)), loose: aps[0]}
         return Findings(images, scores, costs, confusion, self._threshold)
 
-    def _findings(self, image: _Image, usual: float, confusion: Any) -> ImageFindings:
+    def _findings(
+        self, image: _Image, doubts: list[Suspect], suspect: Suspect | None, confusion: Any
+    ) -> ImageFindings:
         count = int((image.overlaps.scores >= self._threshold).sum())
         shown, truth = _first(image.overlaps, count), image.overlaps.truth
         kinds, targets, mendable, missed = matching.match(shown, 0.5)
@@ -92,10 +98,11 @@ class ObjectReview:
             shapes.append(
                 _shape(image.boxes, image.outlines, index, text, error) | {"predicted": 1}
             )
-        doubts = sorted(self._doubts(image, usual), reverse=True)
         # The worst disagreement leads, or crowded images would always come first.
-        badness = sum(doubt.score / rank**2 for rank, doubt in enumerate(doubts, start=1))
-        suspect = doubts[0] if doubts and doubts[0].score >= _LEAST_SUSPICION else None
+        badness = sum(
+            doubt.score / rank**2
+            for rank, doubt in enumerate(sorted(doubts, reverse=True), start=1)
+        )
         badness += len(errors) / (len(errors) + 20)
         return ImageFindings(badness, {*true, *names}, errors, suspect, shapes=shapes)
 

@@ -39,22 +39,32 @@ def test_each_kind_of_error_is_named_and_alone_has_a_cost(second, kind, suspect)
     result = reviewed((Objects.of([A, B], [0, 0]), prediction))
     [image] = result.images
     assert image.errors == [(kind, "a")]
+    sound = [(Objects.of([A, B], [0, 0]), found((A, 0.9, 0), (B, 0.9, 0)))] * 20
+    image = reviewed((Objects.of([A, B], [0, 0]), prediction), *sound).images[0]
     assert (image.suspect and image.suspect.kind) == suspect
     costs = {name: cost["ap50"] for name, cost in result.costs.items() if cost["ap50"]}
     assert costs == {kind: pytest.approx(1 - result.scores["ap50"])}
 
 
-def random_images(seed):
+def random_images(seed, noise=3):
     rng = np.random.default_rng(seed)
     for _ in range(20):
         corners = rng.uniform(0, 70, (5, 2))
         boxes, labels = np.hstack([corners, corners + 25]), rng.integers(2, size=5)
-        guesses = np.tile(boxes, (2, 1)) + rng.normal(0, 3, (10, 4))
+        guesses = np.tile(boxes, (2, 1)) + rng.normal(0, noise, (10, 4))
+        guesses[:, 2:] = np.maximum(guesses[:, 2:], guesses[:, :2] + 1)
         scores, crowd = -np.sort(-rng.random(10).round(2)), rng.random(5) < 0.1
         yield (
             Objects.of(boxes, labels, crowd=crowd),
             Detections(guesses, scores, np.tile(labels, 2)),
         )
+
+
+def test_a_weak_model_and_a_habit_accuse_no_label():
+    assert not any(image.suspect for image in reviewed(*random_images(0, noise=7)).images)
+    # Its AP is perfect, and yet it always boxes the second object too short.
+    habit = (Objects.of([A, B], [0, 0]), found((A, 0.9, 0), ([50, 50, 80, 68], 0.9, 0)))
+    assert not any(image.suspect for image in reviewed(*[habit] * 20).images)
 
 
 def scored(pairs):
@@ -86,18 +96,25 @@ def test_masks_tell_borders_from_whole_regions():
     review.add(Example("", IMAGE, mask=truth), Segmentation(mask, []))
     result = review.finish()
     assert result.images[0].errors == [("false", "b"), ("loose", "a"), ("wrong class", "b")]
-    assert result.images[0].suspect[1:] == ("missing object", "b", [55, 50, 95, 90])
     assert result.confusion["b", "a"] == 900
     assert result.costs["missed"]["miou"] == 0 < result.costs["loose"]["miou"]
+    for _ in range(10):
+        review.add(Example("", IMAGE, mask=truth), Segmentation(truth, []))
+    assert review.finish().images[0].suspect[1:] == ("missing object", "b", [55, 50, 95, 90])
 
 
 def test_classes_and_texts():
     classes, texts = ClassReview("ab"), TextReview()
-    for label in (0, 1):
+    for label in (0, 0, 0, 1):
         classes.add(Example("", IMAGE, label=label), Classification(0, "a", 0.9, np.r_[0.9, 0.1]))
     for true, read in (("cat", "cat"), ("cat", "cut"), ("cat", "ca"), ("cat", "cats")):
         texts.add(Example("", IMAGE, text=true), Text(read, 0.9, [], np.zeros(0)))
-    assert [x.suspect and x.suspect.name for x in classes.finish().images] == [None, "b"]
+    assert [x.suspect and x.suspect.name for x in classes.finish().images] == [
+        None,
+        None,
+        None,
+        "b",
+    ]
     errors = [image.errors for image in texts.finish().images]
     assert errors == [[], [("wrong class", "a")], [("missed", "t")], [("false", "s")]]
     assert texts.finish().costs["missed"] == {"sequence_accuracy": 0.25}
