@@ -1,7 +1,8 @@
-"""How well `review` finds spoilt labels, what tiling costs, and a video's memory.
+"""How well `review` finds spoilt labels, what tiling costs, false alarms, and a video's memory.
 
 python -m benchmarks.daily_loop labels FOLDER WORKDIR   # trains on a spoilt copy
 python -m benchmarks.daily_loop tiles WORKDIR
+python -m benchmarks.daily_loop alarms WORKDIR FOLDER   # of images without its classes
 python -m benchmarks.daily_loop video WORKDIR
 python -m benchmarks.daily_loop page WORKDIR
 """
@@ -82,7 +83,7 @@ def _examples(workdir: str) -> tuple[SavedRun, list[Example]]:
 
 
 def _in_cell(example: Example, size: tuple[int, int]) -> Example:
-    """Stretched to `size` (height, width). DETR's boxes would run into a border of one colour."""
+    """Stretched to `size` (height, width)."""
     gains = np.tile(np.divide(size, example.image.shape[:2])[::-1], 2)
     objects = Objects.of(example.objects.boxes * gains, example.objects.labels)
     return Example(example.name, warps.resize(example.image, size), objects)
@@ -109,6 +110,28 @@ def tiles(workdir: str) -> None:
     print(f"one by one: {score(cells, None)}")
     for window in (_CELL, (640, 864)):
         print(f"test.window={window}: {score([Example('', mosaic, whole)], window)}", flush=True)
+
+
+def _letterboxed(example: Example) -> Example:
+    """Made square with grey bars, as many tools do."""
+    extent = np.array(example.image.shape[1::-1])
+    size = (int(extent.max()),) * 2
+    matrix = warps.placement(extent / 2, 1, size)
+    objects = Objects.of(warps.warp_boxes(example.objects.boxes, matrix), example.objects.labels)
+    return Example(example.name, warps.warp(example.image, matrix, size, warps.GREY_FILL), objects)
+
+
+def alarms(workdir: str, others: str) -> None:
+    """The AP with and without bars around the images, and the objects found in `others`."""
+    examples, predictor = _examples(workdir)[1], foveal.load(workdir)
+    for title, shown in (("plain", examples), ("letterboxed", list(map(_letterboxed, examples)))):
+        evaluator = DetectionEvaluator(predictor.classes)
+        for index, found in enumerate(predictor([x.image for x in shown], threshold=0)):
+            evaluator.add(index, shown[index].objects, found)
+        print(f"{title}: AP {evaluator.compute()['ap']:.3f}", flush=True)
+    found = list(predictor(sorted(Path(others).rglob("*.jpg"))))
+    scores = np.concatenate([x.scores for x in found])
+    print(f"{len(scores)} false alarms in {len(found)} images, up to {scores.max(initial=0):.2f}")
 
 
 def video(workdir: str) -> None:
@@ -141,5 +164,5 @@ def page(workdir: str) -> None:
 
 
 if __name__ == "__main__":
-    measures: dict[str, Any] = {"labels": labels, "tiles": tiles, "video": video, "page": page}
+    measures: dict[str, Any] = {x.__name__: x for x in (labels, tiles, alarms, video, page)}
     measures[sys.argv[1]](*sys.argv[2:])
