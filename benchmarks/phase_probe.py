@@ -13,6 +13,7 @@ from trainers.device_loader import DeviceLoader
 from trainers.evaluation import Validator
 from trainers.feature_cache import FeatureCache
 from trainers.loop import Loop
+from trainers.programs import Programs
 from trainers.run_setup import RunSetup
 from trainers.runs.checkpoint import Checkpoint
 
@@ -48,7 +49,7 @@ for owner, method, phase in (
     (Checkpoint, "write", "saving"),
     (RunSetup, "summarise", "saving"),
     (Validator, "__call__", "scoring"),
-    (DeviceLoader, "program", "start-up"),
+    (Programs, "train_step", "start-up"),
     (DeviceLoader, "follow", "start-up"),
     (Loop, "run", "steps"),
 ):

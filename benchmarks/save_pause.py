@@ -27,12 +27,13 @@ def main(folder: RunFolder) -> None:
         experiment.mesh.put_batch(experiment.stream.batch(0)),
         CheckpointManager(folder, keep=1),
     )
+    scheduled = [experiment.schedule(0)]
 
     def time_steps() -> float:
         nonlocal state
         began = time.perf_counter()
         for _ in range(STEPS):
-            state, _ = jax.block_until_ready(step(state, [batch]))
+            state, _ = jax.block_until_ready(step(state, [batch], scheduled))
         return time.perf_counter() - began
 
     rounds = []

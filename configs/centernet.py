@@ -12,6 +12,7 @@ from configs.base import Families, Measured, default_config
 from trainers.methods.backbones import all_blocks
 from trainers.methods.measurements import (
     batch_for,
+    by_budget,
     by_object_side,
     size_by_pixels,
     size_for_objects,
@@ -43,6 +44,7 @@ DINOV2 = DISTANCES | {
     "test.flip": True,
 }
 ON_ACCELERATOR = {
+    # 16 images, and on several devices one more per 400 in the set, up to 16 for each device.
     "train.batch_size": Measured(batch_for, per_device=16, one_more_per=400),
     # 100 epochs, but from 30,000 to a million images, and never under 30 epochs.
     "train.steps": Measured(steps_for, images=30_000, epochs=100, max_images=1e6, min_epochs=30),
@@ -61,10 +63,16 @@ RECIPES = {
     "cpu": {
         **DINOV2,
         "model.frozen_blocks": all_blocks,
-        "train.view_repeats": 7,
+        "train.view_repeats": 7,  # Steps per augmented view, whose features are computed once.
+        # The neck ends at stride 4 if some class is under 18 pixels in the input, and else at 8.
         "model.widths": Measured(by_object_side, under=18, small=(32, 48, 64), large=(48, 64)),
         "model.head_width": 48,
-        "data.image_size": Measured(size_for_objects, tokens=(384, 1024), object_side=24),
+        # The fewest tokens of 16x16 pixels, in this range, at which each class spans 24 pixels.
+        "data.image_size": Measured(
+            by_budget,
+            size=Measured(size_for_objects, tokens=(384, 1024), object_side=24),
+            teraflops=45,
+        ),
         "train.batch_size": 4,
         # 614 megapixels of input, or 21 epochs if that is more, up to 105,000 images.
         "train.steps": Measured(steps_for, megapixels=614.4, epochs=21, max_images=105_000),
@@ -150,6 +158,7 @@ RECIPES |= {
 }
 
 #: The first row that fits your settings, and has a recipe for this machine, picks it.
+#: The family "" is `generated`, `cpu` and `accelerator` themselves.
 FAMILIES: Families = [
     ({"model.name": "hourglass104"}, "hourglass"),
     ({"model.name": "dla*"}, "dla"),

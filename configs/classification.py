@@ -10,7 +10,7 @@ from ml_collections import ConfigDict
 
 from configs.base import Families, Measured, default_config
 from trainers.methods.backbones import all_blocks
-from trainers.methods.measurements import batch_for, size_by_tokens, steps_for
+from trainers.methods.measurements import batch_for, by_budget, size_by_tokens, steps_for
 
 COMMON = {
     "optimizer.name": "adamw",
@@ -50,7 +50,9 @@ RECIPES = {
         **DINOV2,
         "model.frozen_blocks": all_blocks,
         "train.view_repeats": 8,
-        "data.image_size": Measured(size_by_tokens, tokens=192),
+        "data.image_size": Measured(
+            by_budget, size=Measured(size_by_tokens, tokens=192), teraflops=20
+        ),
         "train.batch_size": 32,
         "train.steps": Measured(steps_for, megapixels=563.2, epochs=24, max_images=120_000),
         "optimizer.learning_rate": 1e-3,

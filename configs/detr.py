@@ -11,7 +11,7 @@ from ml_collections import ConfigDict
 from configs.base import Families, Measured, default_config
 from trainers.methods.backbones import all_blocks
 from trainers.methods.detr_keys import canvas_for, queries_for, same_as_activations
-from trainers.methods.measurements import batch_for, steps_for
+from trainers.methods.measurements import batch_for, by_budget, steps_for
 
 COMMON = {
     "optimizer.name": "adamw",
@@ -77,7 +77,11 @@ RECIPES = {
         **COCO_DETECTOR,
         "model.frozen": "backbone",  # A frozen encoder hides what COCO calls background.
         "train.view_repeats": 6,
-        "data.image_size": Measured(canvas_for, pixels=(480 * 640, 608 * 800), object_side=48),
+        "data.image_size": Measured(
+            by_budget,
+            size=Measured(canvas_for, pixels=(480 * 640, 608 * 800), object_side=48),
+            teraflops=45,
+        ),
         "train.batch_size": 4,
         "train.steps": BACKBONE_FROZEN,
     },

@@ -6,6 +6,7 @@ unless `overwrite` is set.
 """
 
 import os
+import time
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
@@ -94,6 +95,8 @@ def train(
     config: ConfigSource | Data | None = None,
     workdir: Location | None = None,
     *,
+    data: Data | None = None,
+    minutes: float | None = None,
     overrides: Overrides = None,
     callbacks: Sequence[Callback] = (),
     restart: bool = False,
@@ -106,21 +109,27 @@ def train(
     """Trains or resumes. Returns `summary.json`'s content, with `workdir` and `finished`.
 
     Given a data folder in place of `config`, it chooses the method, for the `problem` or for the
-    one that the labels suggest. Given only a `workdir`, it resumes that run.
+    one that the labels suggest. With a `config`, name the folder as `data`. Given only a `workdir`,
+    it resumes that run. `minutes` is about how long the call should take.
 
     `finished` is False if a callback stopped the run. A signal or
     `train.max_minutes` raises `Interrupted`, after saving.
     """
+    started = time.monotonic()
     for callback in callbacks:
         require_valid(callback)
     cluster = hosts.Cluster(coordinator, num_processes, process_id)
-    values = _values(overrides)
+    config, values = _with_data(config, data, _values(overrides))
+    if minutes is not None:
+        if "train.minutes" in values:
+            raise ConfigError("Set --minutes or train.minutes, not both.")
+        values["train.minutes"] = _plain(minutes)
     if config is None:
         if workdir is None or problem is not None or resume_from is not None:
             raise ConfigError("train needs a data folder or a --config, or else just a --workdir.")
         file = resume.file_of(_plain(workdir))
-    elif from_folder.is_data(data := _plain(config)):
-        values = from_folder.with_data(data, values)
+    elif from_folder.is_data(folders := _plain(config)):
+        values = from_folder.with_data(folders, values)
         workdir = workdir or from_folder.default_workdir(values)
         sources = _plain(resume_from), values.get("model.init_from")
         earlier = from_folder.earlier_run(_plain(workdir), restart, *sources)
@@ -128,7 +137,7 @@ def train(
     else:
         file = _file(config, problem)
     places = _plain(workdir), restart, _plain(resume_from)
-    return run_training(file, values, *places, cluster, [*callbacks, Report()])
+    return run_training(file, values, *places, cluster, [*callbacks, Report()], started)
 
 
 def reproduce(
@@ -152,19 +161,23 @@ def reproduce(
 
 
 def check(
-    config: ConfigSource | Data,
+    config: ConfigSource | Data | None = None,
     *,
+    data: Data | None = None,
     overrides: Overrides = None,
     output: Location | None = None,
     problem: str | None = None,
     overwrite: bool = False,
 ) -> dict[str, Any]:
-    """Inspects a config's data or a folder, and returns what `check --json` prints."""
+    """Inspects a folder, a config's data, or `data` for a config. Returns `check --json`'s."""
+    config, values = _with_data(config, data, _values(overrides))
+    if config is None:
+        raise ConfigError("check needs a data folder or a --config.")
     with outputs.command(overwrite):
-        if from_folder.is_data(data := _plain(config)):
-            values = from_folder.with_data(data, _values(overrides))
+        if from_folder.is_data(folders := _plain(config)):
+            values = from_folder.with_data(folders, values)
             return check_data.check_folder(problem, values, _plain(output))
-        return check_data.check(_file(config, problem), _values(overrides), _plain(output))
+        return check_data.check(_file(config, problem), values, _plain(output))
 
 
 def describe(config: ConfigSource, *, overrides: Overrides = None) -> dict[str, Any]:
@@ -328,6 +341,17 @@ def _open(
             f"{command} takes a run's --workdir and --checkpoint, or else a --config."
         )
     return SavedRun.published(_file(config), command, _values(overrides), cluster)
+
+
+def _with_data(
+    config: ConfigSource | Data | None, data: Data | None, values: dict[str, Any]
+) -> tuple[ConfigSource | Data | None, dict[str, Any]]:
+    """Beside a config, `data` is its `data.path`. Alone, it stands in the config's place."""
+    if not data:
+        return config, values
+    if config is None:
+        return data, values
+    return config, from_folder.with_data(_plain(data), values)
 
 
 def _file(config: ConfigSource | Data, problem: str | None = None) -> Any:

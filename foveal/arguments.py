@@ -49,21 +49,19 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
         advice = f"Did you mean {near[0]}?" if near else f"Config keys start with {_OVERRIDE}"
         command.error(f"there is no flag {flag}. {advice}")
     if "data" in arguments:
-        _take_data(arguments, commands[arguments.command])
+        _check_data(arguments, commands[arguments.command])
     arguments.overrides = overrides
     return arguments
 
 
-def _take_data(arguments: argparse.Namespace, command: argparse.ArgumentParser) -> None:
-    """Checks the data folders, which for `train` and `check` stand in place of the config."""
+def _check_data(arguments: argparse.Namespace, command: argparse.ArgumentParser) -> None:
+    """Checks the data folders, of which `train` and `check` need none if they have a config."""
     for path in arguments.data:
         if "://" not in path and not os.path.exists(os.path.expanduser(path)):
             command.error(f"{path} does not exist")
-    if "config" in arguments:
-        data, resumes = tuple(vars(arguments).pop("data")), getattr(arguments, "workdir", None)
-        if (data and arguments.config) or not (data or arguments.config or resumes):
-            command.error("give either a data folder or --config")
-        arguments.config = arguments.config or data or None
+    needs_input = "config" in arguments and not getattr(arguments, "workdir", None)
+    if needs_input and not (arguments.data or arguments.config):
+        command.error("give a data folder, --config or both")
 
 
 def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParser]]:
@@ -87,7 +85,7 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
             commands[user].add_argument(name, help=text, **options)
 
     config_help = "a config file, or a packaged config's name"
-    data_help = "a folder of labelled images, or several, for which Foveal chooses the config"
+    data_help = "a folder of labelled images, or several; without --config, Foveal chooses one"
     flag("data", "train check", data_help, nargs="*", metavar="DIR")
     flag("data", "convert", "a folder of labelled images, or several", nargs="+", metavar="DIR")
     flag("--format", "convert", "of the labels", required=True, choices=_LABEL_FORMATS)
@@ -98,6 +96,7 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
         "with DIR: what to learn (default: by the labels)",
         metavar="NAME",
     )
+    flag("--minutes", "train", "finish in about this long", type=float, metavar="N")
     flag("--config", "train check", config_help, metavar="FILE[:PRESET]")
     flag(
         "--config",

@@ -23,7 +23,7 @@ def mistake_in(options: argparse.Namespace) -> str | None:
         paths["--workdir"] = given.get("workdir")
     if options.command == "fetch" or (options.command == "check" and options.json):
         del paths["data.path"]  # One needs no data, and the other lists it as a problem.
-    keys = None if options.imports else _keys_of(given.get("config"))
+    keys = None if options.imports else _keys_of(given.get("config"), bool(given.get("data")))
     for name, path in paths.items():
         plain = path and path != "None" and not any(sign in path for sign in ("://", *"*?[("))
         if plain and (keys or name[0] == "-") and not os.path.exists(os.path.expanduser(path)):
@@ -37,10 +37,10 @@ def mistake_in(options: argparse.Namespace) -> str | None:
     return None
 
 
-def _keys_of(config: object) -> list[str] | None:
+def _keys_of(config: str | None, has_folders: bool) -> list[str] | None:
     """The keys of a packaged config, or of any for data folders. None for a user's own config."""
     known = json.loads(KEYS_FILE.read_bytes())
-    if isinstance(config, tuple):
+    if config is None and has_folders:
         return list(dict.fromkeys(key for keys in known.values() for key in keys))
     location = str(config).partition(":")[0]
     name = location.removeprefix("configs/").removesuffix(".py")

@@ -145,6 +145,8 @@ def tiny(tmp_path, monkeypatch):
         values = small | overrides
         if "data.path" in overrides and task == "see":  # It reads lines, and needs no crops.
             values.pop("model.crop_size")
+        if "train.minutes" in overrides:
+            values |= {"train.steps": None, "train.minutes": 0.001}
         if "train.epochs" in overrides:
             values |= {"train.steps": None, "train.epochs": 0.001, "data.image_size": 32}
         return loading.read_config(recipe, values, command)

@@ -4,7 +4,6 @@ import collections
 import dataclasses
 import functools
 from collections.abc import Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, Protocol, runtime_checkable
 
 import jax
@@ -24,6 +23,7 @@ from trainers.distributed.mesh import DeviceMesh
 from trainers.errors import ConfigError
 from trainers.methods import find_task
 from trainers.optim import optimizers, patterns
+from trainers.optim.schedules import Schedule
 from trainers.state import TrainState, Weights
 from trainers.step import TrainStep
 from trainers.task import Task
@@ -139,23 +139,21 @@ class Experiment:
     def state_shapes(self) -> TrainState:
         return jax.eval_shape(lambda: self.step.first_state(self.random_weights(jax.random.key(0))))
 
+    @property
+    def schedule(self) -> Schedule:
+        return Schedule(self.config)
+
     def lower(self, batches: Sequence[Any] = ()) -> Any:
-        """The traced program for such batches, by default one. The state is donated."""
-        state = self.mesh.state_shardings(self.state_shapes)
+        """The traced `TrainStep.several` for such batches, by default one. It donates the state."""
+        state, mesh = self.mesh.state_shardings(self.state_shapes), self.mesh
+        batches = list(batches) or [self.step_batch_shapes]
         return jax.jit(
             self.step.several,
-            in_shardings=(state, self.mesh.batches),
-            out_shardings=(state, self.mesh.replicated),
+            in_shardings=(state, mesh.batches, mesh.replicated),
+            out_shardings=(state, mesh.replicated),
             donate_argnums=0,
             compiler_options=backend.compiler_options(self.config.train),
-        ).lower(self.state_shapes, list(batches) or [self.step_batch_shapes])
-
-    def compile_in_background(self) -> Future[Any]:
-        """The step for one batch of `step_batch_shapes`. XLA compiles without Python's lock."""
-        thread = ThreadPoolExecutor(1, thread_name_prefix="compiler")
-        program = thread.submit(self.lower().compile)
-        thread.shutdown(wait=False)
-        return program
+        ).lower(self.state_shapes, batches, [self.schedule.shapes] * len(batches))
 
     def _check_optimizer(self) -> None:
         params, optimizer = self.state_shapes.weights.params, self.config.optimizer

@@ -6,14 +6,14 @@ the step, and features only on their view, so a resumed run computes them anew a
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import Any
 
 import jax
 import numpy as np
 
 from input_pipelines import loader
 from input_pipelines.example import Sample
-from trainers.distributed import backend
 from trainers.experiment import Experiment
 from trainers.state import Weights
 
@@ -23,13 +23,17 @@ _MAX_SHARE_OF_RUN = 0.25
 
 
 class FeatureCache:
-    def __init__(self, experiment: Experiment, weights: Weights) -> None:
-        """`weights` are host arrays, of which only the frozen ones matter."""
+    def __init__(
+        self, experiment: Experiment, features: Callable[..., Any], weights: Weights
+    ) -> None:
+        """`features` is the compiled `TrainStep.features`.
+
+        `weights` are host arrays, of which only the frozen ones matter.
+        """
         self._experiment, self._mesh = experiment, experiment.mesh.local()
         self._weights = self._mesh.put_state(weights)
         self._repeats, self._window = experiment.config.train.view_repeats, window(experiment)
-        options = backend.compiler_options(experiment.config.train)
-        self._features = jax.jit(experiment.step.features, compiler_options=options)
+        self._features = features
 
     def source_steps(self, steps: range) -> range:
         """The batches of the loader's stream that these train steps draw from."""

@@ -8,11 +8,13 @@ import jax
 
 from input_pipelines.errors import DataError
 from input_pipelines.workers import WorkerError
+from trainers import pace as pacing
 from trainers.device_loader import DeviceLoader
 from trainers.distributed import hosts
 from trainers.errors import RunError
 from trainers.evaluation import Evaluation, Validators, operating_point
 from trainers.experiment import Experiment
+from trainers.programs import Programs
 from trainers.reporting import console
 from trainers.reporting.callbacks import Callback, period_of
 from trainers.reporting.profiler import Profiler
@@ -24,18 +26,21 @@ from trainers.runs.curriculum import Curriculum
 from trainers.runs.folder import RunFolder
 from trainers.runs.interrupts import Interrupts, Request
 from trainers.runs.intervals import Intervals
+from trainers.runs.predictions import StoredPredictions
 from trainers.runs.progress import LogWindow, Progress
 from trainers.state import TrainState, by_name
 from trainers.step import Metrics
 
 # However rare the log lines, a run that has gone wrong is noticed within this many steps.
 _MAX_UNREAD_STEPS = 100
+_TIMED_SECONDS = 3  # Of the first steps, for the forecast.
 
 
 class Loop:
     def __init__(
         self,
         experiment: Experiment,
+        programs: Programs,
         folder: RunFolder,
         state: TrainState,
         progress: Progress,
@@ -62,7 +67,12 @@ class Loop:
         self._curriculum = Curriculum(
             experiment.config, len(experiment.levels), experiment.task.score
         )
-        self._batches = DeviceLoader(experiment, state.weights)
+        self._batches = DeviceLoader(experiment, programs, state.weights)
+        self._programs, self._schedule = programs, experiment.schedule
+        # A resumed run refills its feature cache, so its first steps are no guide.
+        self._meter = (
+            None if progress.step else pacing.PaceMeter(experiment, self._spending.seconds)
+        )
         self._reporter: Reporter | None = None
         self._unread: list[Metrics] = []
         self._saved_step = progress.step
@@ -102,25 +112,39 @@ class Loop:
         caching = self._experiment.caches_features
         with (
             progress.timing(not caching),
-            self._spending("computing features" if caching else "waiting for data"),
+            self._spending(pacing.FEATURES if caching else pacing.DATA),
         ):
             dispatches = self._batches.take(steps)
-        with self._spending("compiling the step"):
-            programs = list(map(self._batches.program, dispatches))
+        with self._spending(pacing.COMPILING):
+            programs = list(map(self._programs.train_step, dispatches))
         self._profiler.before(range(progress.step + 1, progress.step + steps + 1), self.state)
         for program, dispatch in zip(programs, dispatches, strict=True):
-            with progress.timing(), self._spending("training"):
-                self.state, metrics = program(self.state, dispatch)
+            numbers = range(progress.step, progress.step + len(dispatch))
+            scheduled = list(map(self._schedule, numbers))
+            with progress.timing(), self._spending(pacing.TRAINING):
+                self.state, metrics = program(self.state, dispatch, scheduled)
                 # Staying one dispatch ahead keeps the devices busy, and a stop prompt.
                 jax.block_until_ready(self._unread[-1:])
             self._unread += metrics
-        progress.step += steps
+            progress.step += len(dispatch)
         progress.images_seen += steps * self._config.train.batch_size
         if self._reporter:
             self._reporter.display.advance_to(progress.step)
         if len(self._unread) >= _MAX_UNREAD_STEPS:
             self._read_metrics()
         self._checkpoints.check()
+        if self._meter and (reading := self._meter.read(progress.step)):
+            self._forecast(*reading)
+
+    def _forecast(self, pace: pacing.Pace, timed_steps: int) -> None:
+        """Says how long the run will take, once enough of its steps have been timed."""
+        last = self._intervals.last
+        if pace.step * timed_steps < _TIMED_SECONDS and timed_steps < last / 40:
+            return
+        self._meter = None
+        seconds = self._timed_progress().elapsed + (last - self.progress.step) * pace.step
+        seconds += pacing.seconds_besides_steps(self._experiment, pace)
+        console.say(f"This run will take {pacing.in_words(seconds)} in all.")
 
     def _call_back(self) -> None:
         """It comes before the step's save, so a crash may repeat a call but never loses one."""
@@ -156,7 +180,7 @@ class Loop:
 
     def _read_metrics(self) -> None:
         progress = self.progress
-        with progress.timing(), self._spending("training"):
+        with progress.timing(), self._spending(pacing.TRAINING):
             fetched, self._unread = jax.device_get(self._unread), []
         for metrics in fetched:
             progress.count(metrics)
@@ -244,11 +268,12 @@ class Loop:
             or self._curriculum.reason_to_end(progress, fast.values)
         ):
             return fast
-        if (full := self._validators.full(state.for_inference, give_up)) is None:
+        predictions = StoredPredictions()
+        if (full := self._validators.full(state.for_inference, give_up, predictions.add)) is None:
             return None
         self._require_sound(full)
         self.scores = full.values
-        self._keep_if_best(state)
+        self._keep_if_best(state, predictions)
         if point := operating_point(full.values):
             self._checkpoints.save_operating_point(progress.step, point)
         return full._replace(values=fast.values | full.values)
@@ -260,7 +285,7 @@ class Loop:
         if self._reporter:
             self._reporter.animate()
 
-    def _keep_if_best(self, state: TrainState) -> None:
+    def _keep_if_best(self, state: TrainState, predictions: StoredPredictions) -> None:
         progress, experiment = self.progress, self._experiment
         key, main = f"val/{experiment.best_score}", f"val/{experiment.task.score}"
         score, best = self.scores.get(key), progress.best
@@ -268,6 +293,8 @@ class Loop:
             progress.best = {"step": progress.step, key: score, main: self.scores[main]}
             if self._config.checkpoint.enabled:
                 self._checkpoints.save_best(by_name(state), self._timed_progress().to_json())
+                if predictions and hosts.is_primary():
+                    predictions.save(self._folder, state.for_inference)
 
     @contextlib.contextmanager
     def _saving_if_data_fail(self) -> Iterator[None]:

@@ -19,12 +19,14 @@ from trainers.experiment import Experiment
 from trainers.initialization import fresh_state, inherit_network, restored_state
 from trainers.loop import Loop
 from trainers.optim.loss_scale import LossScale
+from trainers.programs import Programs
 from trainers.reporting import console, display, metrics_log, overview
 from trainers.reporting.callbacks import Callback
 from trainers.runs import provenance, resume, storage, weights_file
 from trainers.runs.folder import RunFolder, RunRecord
 from trainers.runs.interrupts import Interrupts
 from trainers.runs.intervals import Intervals
+from trainers.time_budget import TimeBudget
 
 
 class RunSetup:
@@ -37,7 +39,9 @@ class RunSetup:
         folder: RunFolder,
         restart: bool,
         resume_from: str | None,
+        started: float,
     ) -> None:
+        """`started` is when the job began, by `time.monotonic`."""
         self._file, self._folder = file, folder
         existing = hosts.on_primary(folder.record)
         self._set_aside = restart and existing is not None
@@ -53,7 +57,13 @@ class RunSetup:
             inherit_network(config)
         self._saved = saved
         self._history = hosts.on_primary(lambda: self._read_history(config))
-        self.experiment = Experiment.make(config, training_data(config, self._history))
+        levels = training_data(config, self._history)
+        self._budget = (
+            TimeBudget(config, started) if config["train.minutes"] and not saved else None
+        )
+        if self._origin and config.is_changed("train.minutes"):
+            raise ConfigError("train.minutes is for a new run, and not for --resume_from.")
+        self.experiment = Experiment.make(config, levels)
         self._fingerprint = hosts.on_primary(lambda: fingerprint.take(self.experiment.levels))
         if saved:
             resume.announce_changes(self.experiment, folder if self._own else None)
@@ -103,6 +113,10 @@ class RunSetup:
 
     def prepare(self, interrupts: Interrupts, callbacks: Sequence[Callback] = ()) -> Loop:
         experiment, folder = self.experiment, self._folder
+        programs, state = Programs(experiment), None
+        if self._budget:
+            state = fresh_state(experiment)
+            self._budget.fit(experiment, programs, state)
         console.say(overview.introduction(experiment))
         checkpoint = self._origin.checkpoint if self._origin else None
         if self._own and not checkpoint:
@@ -116,7 +130,10 @@ class RunSetup:
             raise ConfigError(
                 f"train.steps={experiment.config.train.steps} is behind the saved step {step}."
             )
-        state = restored_state(experiment, checkpoint) if checkpoint else fresh_state(experiment)
+        if state is None:
+            state = (
+                restored_state(experiment, checkpoint) if checkpoint else fresh_state(experiment)
+            )
         config = experiment.config
         if self._saved and self._saved.values["train.loss_scale"] != config.train.loss_scale:
             state = state._replace(
@@ -128,7 +145,7 @@ class RunSetup:
         console.say(
             f"Resuming {folder} from step {step}." if checkpoint else f"Training in {folder}."
         )
-        return Loop(experiment, folder, state, progress, interrupts, callbacks)
+        return Loop(experiment, programs, folder, state, progress, interrupts, callbacks)
 
     def memory_remedies(self) -> str:
         return memory_advice.for_training(self.experiment, self._folder.has_results())

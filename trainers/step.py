@@ -1,7 +1,7 @@
-"""The train step: a pure function from a state and a batch to the next state and its metrics."""
+"""The train step: a pure function from a state and a batch to the next state and metrics."""
 
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 import jax
@@ -14,11 +14,12 @@ from models.layers.feature_cache import FEATURES
 from trainers.optim import patterns
 from trainers.optim.loss_scale import LossScale
 from trainers.optim.optimizers import make_optimizer
-from trainers.optim.schedules import make_schedule, other_settings
 from trainers.state import Tensors, TrainState, Weights, nested
 from trainers.task import Batch, Task
 
 Carry = TypeVar("Carry")
+#: The learning `rate` at one step, and the optimizer settings that `schedule.others` changes.
+Scheduled = Mapping[str, ArrayLike]
 
 
 class Metrics(NamedTuple):
@@ -42,7 +43,6 @@ class TrainStep:
     def __init__(self, task: Task) -> None:
         self._task = task
         self._config = config = task.config
-        self._schedule = make_schedule(config)
         self._frozen = (*config.optimizer.freeze, *task.frozen_patterns())
         self._optimizer = dict(config.optimizer)
         self._optimizer["rate_multipliers"] += tuple(task.fine_tuning.layer_rates())
@@ -66,10 +66,12 @@ class TrainStep:
             loss_scale=LossScale.create(self._config.train.loss_scale),
         )
 
-    def __call__(self, state: TrainState, batch: Batch) -> tuple[TrainState, Metrics]:
+    def __call__(
+        self, state: TrainState, batch: Batch, scheduled: Scheduled
+    ) -> tuple[TrainState, Metrics]:
         grads, terms, batch_stats = self.gradients(state, batch)
-        params, rate = self.trainable(state.weights.params), self._schedule(state.step)
-        settings = other_settings(self._config, state.step)
+        params, rate = self.trainable(state.weights.params), jnp.asarray(scheduled["rate"])
+        settings = {name: value for name, value in scheduled.items() if name != "rate"}
         optimizer = make_optimizer(self._optimizer, params, rate, **settings)
         updates, optimizer_state = optimizer.update(grads, state.optimizer, params)
         weights = Weights(state.weights.params | optax.apply_updates(params, updates), batch_stats)
@@ -91,13 +93,14 @@ class TrainStep:
         return kept._replace(step=state.step + 1), metrics
 
     def several(
-        self, state: TrainState, batches: Sequence[Batch]
+        self, state: TrainState, batches: Sequence[Batch], scheduled: Sequence[Scheduled]
     ) -> tuple[TrainState, list[Metrics]]:
         """One step per batch, in a single dispatch."""
         if len(batches) == 1:
-            state, metrics = self(state, batches[0])
+            state, metrics = self(state, batches[0], scheduled[0])
             return state, [metrics]
-        state, stacked = _scan(self, state, jax.tree.map(lambda *x: jnp.stack(x), *batches))
+        inputs = jax.tree.map(lambda *x: jnp.stack(x), *zip(batches, scheduled, strict=True))
+        state, stacked = _scan(lambda state, pair: self(state, *pair), state, inputs)
         return state, [jax.tree.map(operator.itemgetter(i), stacked) for i in range(len(batches))]
 
     def gradients(self, state: TrainState, batch: Batch) -> Gradients:

@@ -30,9 +30,13 @@ def run_training(
     resume_from: str | None = None,
     cluster: hosts.Cluster | None = None,
     callbacks: Sequence[Callback] = (),
+    started: float | None = None,
 ) -> dict[str, Any]:
-    """Trains or resumes, and returns the summary. Raises `Interrupted` after saving on request."""
-    started = time.monotonic()
+    """Trains or resumes, and returns the summary. Raises `Interrupted` after saving on request.
+
+    `started` is when the job began, by `time.monotonic`, if that was before this call.
+    """
+    started = started or time.monotonic()
     config = read_config(file, overrides)
     backend.prepare(config)
     (cluster or hosts.Cluster()).join()
@@ -41,7 +45,7 @@ def run_training(
         stack.callback(folder.lock.release)
         hosts.on_primary(folder.claim)
         console.say(f"Reading {' and '.join(data_paths(config)) or 'generated data'}.")
-        setup = RunSetup(file, config, folder, restart, resume_from)
+        setup = RunSetup(file, config, folder, restart, resume_from, started)
         if summary := setup.earlier_summary():
             advice = "To go on, raise --config.train.steps."
             if reason := summary["ended_early"]:

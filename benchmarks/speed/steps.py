@@ -56,11 +56,12 @@ def stepping(experiment: Experiment) -> rounds.Side:
         experiment.mesh.put_batch(experiment.stream.batch(0)),
     )
     state = experiment.mesh.put_state(initialization.fresh_state(experiment))
+    scheduled = [experiment.schedule(0)]
 
     def turn() -> None:
         nonlocal state
         for _ in range(per_turn()):
-            state, _ = step(state, [batch])
+            state, _ = step(state, [batch], scheduled)
         jax.block_until_ready(state)
 
     return rounds.timed(turn)

@@ -51,6 +51,7 @@ def fetch(file: ConfigFile, overrides: Values) -> None:
 
 def dry_run(file: ConfigFile, overrides: Values, tune_process: bool = True) -> Experiment:
     config = read_config(file, overrides)
+    config.refuse(("train.minutes",), "only `train` times the machine")
     backend.prepare(config, tune_process)
     initialization.inherit_network(config)
     if config["preset.data"] and config["data.path"] is None:

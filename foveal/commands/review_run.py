@@ -1,16 +1,21 @@
 """The `review` command."""
 
 import collections
+import itertools
+from collections.abc import Iterator, Sequence
 from typing import Any, Protocol, runtime_checkable
 
 from evaluators.review.findings import Review
 from foveal.reporting import review_page
+from input_pipelines.example import Example, Record
 from trainers.errors import ConfigError
 from trainers.inference.batching import Inference, prefetch_map
 from trainers.reporting import console, display
 from trainers.runs import storage
+from trainers.runs.predictions import StoredPredictions
 from trainers.saved_run import SavedRun
 from trainers.scoring_data import split_to_score
+from trainers.task import Task
 
 _PRINTED_SUSPECTS = 5
 
@@ -35,9 +40,8 @@ def review(run: SavedRun, split: str | None) -> dict[str, Any]:
     task = run.with_room_for(records).task
     assert isinstance(task, Reviewable)
     reviewer = task.review()
-    inference = Inference(task, run.mesh, task.config.eval.batch_size, with_losses=False)
-    outputs = inference(run.weights(), prefetch_map(lambda record: record.load(), records))
-    for example, prediction, _ in console.progress(outputs, len(records), "Predicting"):
+    pairs = _predictions(run, task, records)
+    for example, prediction in console.progress(pairs, len(records), "Predicting"):
         reviewer.add(example, prediction)
     found = reviewer.finish()
     ranked = sorted(zip(records, found.images, strict=True), key=lambda pair: -pair[1].badness)
@@ -72,6 +76,24 @@ def review(run: SavedRun, split: str | None) -> dict[str, Any]:
     }
     console.say(_summary(result))
     return result
+
+
+def _predictions(
+    run: SavedRun, task: Task, records: Sequence[Record]
+) -> Iterator[tuple[Example, Any]]:
+    """In the records' order: those that training stored, up to the first image that it lacks."""
+    weights, stored = run.weights(), StoredPredictions()
+    same = task is run.task and run.config.flags.keys() <= {"data.path", "data.format"}
+    if run.folder and same:
+        stored = StoredPredictions.load(run.folder, weights)
+    examples = prefetch_map(lambda record: record.load(), records)
+    for example in examples:
+        if (prediction := stored.get(example)) is None:
+            inference = Inference(task, run.mesh, task.config.eval.batch_size, with_losses=False)
+            rest = inference(weights, itertools.chain([example], examples))
+            yield from ((output.example, output.prediction) for output in rest)
+            return
+        yield example, prediction
 
 
 def _summary(result: dict[str, Any]) -> str:

@@ -98,6 +98,18 @@ def test_a_folder_alone_trains_and_resumes_without_choosing_again(tmp_path, monk
     assert "from step 1" in capsys.readouterr().out
 
 
+def test_a_folder_and_a_config_go_together(tmp_path, monkeypatch):
+    class_folders(tmp_path / "pets")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delattr(selection, "choose")
+    assert jobs.run("train", "pets", *jobs.tiny_flags("classification")) == 0
+    assert jobs.config(tmp_path / "runs/classification-pets")["data"]["path"] == str(
+        tmp_path / "pets"
+    )
+    small = jobs.tiny_overrides("classification")
+    assert foveal.check("classification", data="pets", overrides=small)["trainable"]
+
+
 def test_check_shows_the_choice_and_problem_overrides_it(tmp_path):
     exports.labelme(tmp_path / "set", *exports.random_set(0))
     result = foveal.check(tmp_path / "set", problem="segmentation", output=tmp_path / "sheet.png")

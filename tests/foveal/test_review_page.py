@@ -17,6 +17,7 @@ from foveal.reporting import review_page
 from input_pipelines.example import Example, Objects
 from input_pipelines.predictions import Detections
 from tests.support import folders, jobs
+from trainers.inference.batching import Inference
 
 HOSTILE = "</script><img src=x onerror=alert(1)>"
 # The page's own policy allows only its own script, so a second page drives it in a frame.
@@ -87,7 +88,8 @@ def test_a_browser_shows_the_worst_first_and_filters(tmp_path):
     ranked = sorted(zip(records, found.images, strict=True), key=lambda x: -x[1].badness)
     (tmp_path / "review.html").write_text(review_page.page(HOSTILE, "", found, ranked, names))
     seen = browse(tmp_path)
-    assert seen["first"]["files"][:3] == seen["suspects"]["files"] == [HOSTILE, "0.jpg", "1.jpg"]
+    assert seen["first"]["files"][:3] == [HOSTILE, "0.jpg", "1.jpg"]
+    assert seen["suspects"]["files"] == [HOSTILE]  # Missing a label is too weak as evidence.
     assert [len(seen[x]["files"]) for x in ("first", "more")] == [24, 48]
     assert (seen["kind"]["files"], seen["class"]["files"]) == (["0.jpg", "1.jpg"], ["1.jpg"])
     assert (seen["elements"], seen["cells"]) == (0, 9)
@@ -110,6 +112,28 @@ def test_every_problem_is_reviewed(task, tiny_run, tmp_path, capsys):
         assert result["scores"][key] == pytest.approx(best[f"val/{key}"], abs=1e-5)
     if task == "segmentation":
         assert browse(workdir)["first"]["files"] == result["worst"][:24]
+
+
+@pytest.mark.parametrize("task", ["centernet", "fcis", "segmentation", "classification", "see"])
+def test_review_reuses_the_predictions_of_training(task, tiny_run, tmp_path, monkeypatch):
+    workdir, predicted, start = (
+        shutil.copytree(tiny_run(task), tmp_path / "run"),
+        [],
+        Inference._start,
+    )
+
+    def counted(inference, weights, places):
+        predicted.extend(places)
+        return start(inference, weights, places)
+
+    monkeypatch.setattr(Inference, "_start", counted)
+    with_stored = foveal.review(workdir)
+    some = len(predicted)
+    (workdir / "best_predictions.zip").write_bytes(b"damaged")
+    anew = foveal.review(workdir)
+    assert some < len(predicted) - some
+    assert with_stored["scores"] == pytest.approx(anew["scores"], abs=1e-6)
+    assert with_stored["errors"].keys() == anew["errors"].keys()
 
 
 def test_review_takes_another_folder_and_refuses_grasps(tiny_run, tmp_path):

@@ -9,13 +9,15 @@ import pytest
 import foveal
 from tests.support import jobs
 from trainers import feature_cache, initialization
+from trainers.programs import Programs
 from trainers.runs import checkpoint_manager
 
 TASK = "centernet+dinov2"
 
 
 def drawn(experiment, steps):
-    cache = feature_cache.FeatureCache(experiment, initialization.fresh_state(experiment).weights)
+    weights = initialization.fresh_state(experiment).weights
+    cache = feature_cache.FeatureCache(experiment, Programs(experiment).features, weights)
     return list(cache.batches(map(experiment.stream.batch, cache.source_steps(steps)), steps))
 
 

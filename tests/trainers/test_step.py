@@ -16,7 +16,9 @@ def after(experiment, steps, per_dispatch=1):
         experiment.lower([experiment.batch_shapes()] * per_dispatch).compile(),
     )
     for step in range(0, steps, per_dispatch):
-        state, _ = program(state, [experiment.stream.batch(step + i) for i in range(per_dispatch)])
+        numbers = range(step, step + per_dispatch)
+        batches = [experiment.stream.batch(number) for number in numbers]
+        state, _ = program(state, batches, list(map(experiment.schedule, numbers)))
     return first, jax.device_get(state)
 
 
@@ -38,7 +40,7 @@ def test_accumulation_gives_the_network_one_part_at_a_time(monkeypatch):
     monkeypatch.setattr(
         experiment.task, "inputs", lambda x: sizes.append(len(x["image"])) or inputs(x)
     )
-    jax.eval_shape(experiment.step, shapes, experiment.batch_shapes())
+    jax.eval_shape(experiment.step, shapes, experiment.batch_shapes(), experiment.schedule.shapes)
     assert set(sizes) == {2}
 
 
@@ -120,6 +122,9 @@ def test_each_task_traces_as_on_an_accelerator(task):
     experiment = jobs.experiment(task, {"train.precision": "bfloat16"})
     with tuned_layers(False):
         state, metrics = jax.eval_shape(
-            experiment.step, experiment.state_shapes, experiment.batch_shapes()
+            experiment.step,
+            experiment.state_shapes,
+            experiment.batch_shapes(),
+            experiment.schedule.shapes,
         )
     assert {x.dtype.name for x in jax.tree.leaves((metrics.terms, state.weights))} == {"float32"}

@@ -10,7 +10,7 @@ from tests.support import jobs
 from tests.support.toy_task import VAL_SIZE
 from trainers import initialization
 from trainers.config.files import load_file
-from trainers.device_loader import DeviceLoader
+from trainers.programs import Programs
 from trainers.runs import checkpoint_manager
 from trainers.state import inference_weights
 
@@ -53,8 +53,8 @@ def test_checkpoints_by_elapsed_time_change_no_result(toy_run, tmp_path):
 
 
 def test_dispatch_size_changes_neither_length_nor_schedule(toy_run, tmp_path, monkeypatch):
-    sizes, program = [], DeviceLoader.program
-    monkeypatch.setattr(DeviceLoader, "program", lambda *x: sizes.append(len(x[1])) or program(*x))
+    sizes, program = [], Programs.train_step
+    monkeypatch.setattr(Programs, "train_step", lambda *x: sizes.append(len(x[1])) or program(*x))
     jobs.train_toy(tmp_path, {"train.steps_per_dispatch": 3})
     assert (sizes[0], sum(sizes)) == (3, 20)
     for row, expected in zip(jobs.log(tmp_path), jobs.log(toy_run), strict=True):

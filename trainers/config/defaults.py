@@ -2,6 +2,7 @@
 
 from trainers.config.config import Config
 from trainers.config.measurement import TrainingSet
+from trainers.distributed import backend, hosts
 
 
 def log_every(config: Config, data: TrainingSet) -> int:
@@ -16,18 +17,19 @@ def checkpoint_every(config: Config, data: TrainingSet) -> int | None:
 
 def eval_every(config: Config, data: TrainingSet) -> int:
     steps = config["train.steps"]
-    usual = steps if _scores_twice(config) else min(5000, max(100, _round_interval(steps / 3)))
+    usual = steps if _scores_seldom(config) else min(5000, max(100, _round_interval(steps / 3)))
     return config["train.steps_per_epoch"] or usual
 
 
 def eval_at_steps(config: Config, data: TrainingSet) -> tuple[int] | None:
     steps = config["train.steps"]
-    return (steps // 5,) if _scores_twice(config) and config["eval.every"] == steps else None
+    is_due = _scores_seldom(config) and steps > 1000 and config["eval.every"] == steps
+    return (steps // 5,) if is_due else None
 
 
-def _scores_twice(config: Config) -> bool:
-    """An evaluation runs the frozen layers too, so a short run on the feature cache has two."""
-    is_short = (config["train.view_repeats"] or 1) > 1 and 100 <= config["train.steps"] <= 3000
+def _scores_seldom(config: Config) -> bool:
+    """An evaluation runs the frozen layers too, so a short run on the cache has one or two."""
+    is_short = (config["train.view_repeats"] or 1) > 1 and config["train.steps"] <= 3000
     return is_short and not (config["eval.at_epochs"] or config["eval.patience"])
 
 
@@ -60,6 +62,13 @@ def matmul_precision(config: Config, data: TrainingSet) -> str:
     """The fastest on this machine, unless the activations are in another type than its usual."""
     precision, hardware = config["train.precision"], data.hardware
     return hardware.matmul_precision if precision == hardware.precision else precision
+
+
+def compute_budget(config: Config, data: TrainingSet) -> float | None:
+    if data.hardware.accelerated or not config["train.minutes"]:
+        return None
+    teraflops = 60 * config["train.minutes"] * hosts.on_primary(backend.matmul_rate) / 1e12
+    return float(f"{teraflops:.2g}")
 
 
 def _round_interval(steps: float) -> int:

@@ -15,9 +15,9 @@ from trainers.errors import ConfigError
 from trainers.task import declared_keys
 
 _WORDS = {"true": True, "false": False, "none": None, "null": None}
-# Two ways to say one thing: giving either clears the other where that came before it.
+# Several ways to say one thing: giving one clears the others where they came before it.
 _ALTERNATIVES = (
-    ("train.steps", "train.epochs"),
+    ("train.steps", "train.epochs", "train.minutes"),
     ("schedule.warmup_steps", "schedule.warmup_epochs"),
     ("eval.at_steps", "eval.at_epochs"),
 )
@@ -73,12 +73,12 @@ def _check(values: Values, declared: Mapping[str, Key]) -> None:
 
 def _with_alternatives_cleared(values: Values) -> Values:
     cleared: Values = {}
-    for pair in _ALTERNATIVES:
-        present = [name for name in pair if values.get(name) is not None]
-        if len(present) == 2:
-            raise ConfigError(f"Set {pair[0]} or {pair[1]}, not both.")
+    for names in _ALTERNATIVES:
+        present = [name for name in names if values.get(name) is not None]
+        if len(present) > 1:
+            raise ConfigError(f"Set {present[0]} or {present[1]}, not both.")
         if present:
-            cleared |= dict.fromkeys(pair)
+            cleared |= dict.fromkeys(names)
     return cleared | values
 
 

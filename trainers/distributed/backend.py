@@ -7,12 +7,14 @@ import logging
 import os
 import platform
 import sys
+import timeit
 import zlib
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import cv2
 import jax
+import jax.numpy as jnp
 from jax.experimental.compilation_cache import compilation_cache
 
 from input_pipelines.allocator import keep_freed_memory
@@ -104,6 +106,14 @@ def _use_compile_cache(setting: bool | str) -> None:
 def cpu_matmul_precision() -> str:
     """bfloat16 on a processor with instructions for it, and else float32."""
     return "bfloat16" if {"avx512_bf16", "amx_bf16"} & set(_cpu_flags().split()) else "float32"
+
+
+@functools.cache
+def matmul_rate() -> float:
+    """This CPU's FLOP per second on a transformer's float32 matmul, at best."""
+    a, b = jnp.ones((1024, 384)), jnp.ones((384, 1536))
+    seconds = timeit.repeat(lambda: (a @ b).block_until_ready(), number=1, repeat=20)
+    return 2 * a.size * b.shape[1] / min(seconds)
 
 
 def _processor_tag() -> str:

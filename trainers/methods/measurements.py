@@ -9,7 +9,7 @@ from input_pipelines.example import Example
 from input_pipelines.transforms.detection import fit_scale
 from models.backbones import dinov2
 from trainers.config.config import Config
-from trainers.config.measurement import TrainingSet
+from trainers.config.measurement import Measured, TrainingSet
 
 
 def steps_for(
@@ -37,6 +37,21 @@ def steps_for(
 def batch_for(config: Config, data: TrainingSet, per_device: int, one_more_per: int) -> int:
     """One device's batch, plus an image for each `one_more_per` in the set, while devices last."""
     return min(per_device * data.hardware.devices, per_device + data.images // one_more_per)
+
+
+def by_budget(
+    config: Config, data: TrainingSet, size: Measured, teraflops: float
+) -> tuple[int, int]:
+    """`size`, scaled for a `train.compute_budget` other than the recipe's usual `teraflops`.
+
+    The area grows with the budget's cube root, from 0.6 to 1.5 times its own.
+    """
+    height, width = size(config, data)
+    if not (budget := config["train.compute_budget"]):
+        return height, width
+    factor = math.sqrt(np.clip((budget / teraflops) ** (1 / 3), 0.6, 1.5))
+    rows, columns = (max(2, round(side * factor / 32)) for side in (height, width))
+    return rows * 32, columns * 32
 
 
 def examples_of(config: Config, data: TrainingSet, count: int = 32) -> list[Example]:

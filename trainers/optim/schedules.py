@@ -7,10 +7,13 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 from jax.typing import ArrayLike
 
 from trainers.config.config import Config
+
+_CHUNK = 1024  # Steps whose values are computed together, as each fetch waits for the device.
 
 
 def _decay(rate: float, options: Mapping[str, Any]) -> optax.Schedule:
@@ -79,3 +82,36 @@ def other_settings(config: Config, step: ArrayLike) -> dict[str, ArrayLike]:
     starts = {**config.optimizer, "beta1": beta1, "beta2": beta2}
     others = {other["setting"]: other for other in config.schedule.others}
     return {name: _decay(float(starts[name]), other)(step) for name, other in others.items()}
+
+
+class Schedule:
+    """Each step's `rate` and other scheduled settings, as float32 scalars on the host.
+
+    They are the compiled step's arguments, so runs of different lengths share one program.
+    """
+
+    def __init__(self, config: Config) -> None:
+        self._config = config
+        self._first: int | None = None
+        self._values: dict[str, np.ndarray] = {}
+
+    def __call__(self, step: int) -> dict[str, np.float32]:
+        """The values after `step` finished steps."""
+        first = step // _CHUNK * _CHUNK
+        if first != self._first:
+            self._first, self._values = first, self._from(first)
+        return {name: values[step - first] for name, values in self._values.items()}
+
+    @property
+    def shapes(self) -> dict[str, jax.ShapeDtypeStruct]:
+        names = ("rate", *(other["setting"] for other in self._config.schedule.others))
+        return dict.fromkeys(names, jax.ShapeDtypeStruct((), np.float32))
+
+    def _from(self, first: int) -> dict[str, np.ndarray]:
+        rate_after = make_schedule(self._config)
+
+        def values(step: jax.Array) -> dict[str, ArrayLike]:
+            return {"rate": rate_after(step), **other_settings(self._config, step)}
+
+        steps = np.arange(first, first + _CHUNK, dtype=np.int32)
+        return {n: np.asarray(x, np.float32) for n, x in jax.jit(jax.vmap(values))(steps).items()}

@@ -70,7 +70,12 @@ def _max_detections(config: Config, data: TrainingSet) -> int:
 
 
 _CROP = ("data.crop_size",)
-IMAGE_SIZE = shared("data.image_size", commands=INFERENCE, follows=(*_CROP, "data.by_orientation"))
+_SIZING = (*_CROP, "data.by_orientation", "train.compute_budget")
+IMAGE_SIZE = shared(
+    "data.image_size",
+    commands=INFERENCE,
+    follows=_SIZING,
+)
 MAX_DETECTIONS = Key(
     "test.max_detections", Measured(_max_detections), rules.whole(),
     "Objects per image; by default 100, or more for crowded data.", commands=INFERENCE,

@@ -63,6 +63,7 @@ class RunFolder:
         self.parameters = self.path / "parameters.txt"
         self.report = self.path / "report.html"
         self.review = self.path / "review.html"
+        self.predictions = self.path / "best_predictions.zip"
         self.loss_plot = self.path / "loss.png"
         self.graph = self.path / "train_step.mlir"
         self.checkpoints = self.path / "checkpoints"

@@ -50,6 +50,15 @@ class Intervals:
         when = self._config.eval
         return bool(when.enabled and when.fast_every and step and step % when.fast_every == 0)
 
+    def evaluation_counts(self) -> tuple[int, int]:
+        """How many full and how many fast evaluations the run has."""
+        when = self._config.eval
+        if not when.enabled:
+            return 0, 0
+        further = {x for x in (*(when.at_steps or ()), self.last) if x <= self.last}
+        full = self.last // when.every + sum(bool(step % when.every) for step in further)
+        return full, self.last // when.fast_every if when.fast_every else 0
+
     def scores(self, step: int) -> bool:
         return self.evaluates(step) or self.evaluates_fast(step)
 

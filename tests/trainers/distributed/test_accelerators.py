@@ -38,7 +38,7 @@ def test_the_default_step_lowers_for_cuda_and_tpu(task, monkeypatch):
         monkeypatch.setattr(fused_attention, "obstacle", lambda *_: "a TPU has none")
         experiment = cudnn.experiment(task)
         traced = jax.jit(experiment.step).trace(
-            experiment.state_shapes, experiment.step_batch_shapes
+            experiment.state_shapes, experiment.step_batch_shapes, experiment.schedule.shapes
         )
         text = traced.lower(lowering_platforms=("cuda", "tpu")).as_text()
     assert "bf16" in text

@@ -2,11 +2,11 @@
 
 import signal
 
-import jax
 import pytest
 
 from input_pipelines import loader
 from tests.support import jobs
+from trainers.experiment import Experiment
 from trainers.runs.curriculum import has_settled
 
 LEVELS = {"curriculum.paths": ("a", "bb"), "eval.fast_every": 2, "eval.fast_batches": 1}
@@ -30,11 +30,12 @@ def settled_run(tmp_path_factory):
     return workdir
 
 
-def test_levels_of_one_shape_share_one_compilation(tmp_path, caplog):
-    with jax.log_compiles():
-        jobs.train_toy(tmp_path, SETTLING)
+def test_levels_of_one_shape_share_one_compilation(tmp_path, monkeypatch):
+    traced, lower = [], Experiment.lower
+    monkeypatch.setattr(Experiment, "lower", lambda *x: traced.append(x) or lower(*x))
+    jobs.train_toy(tmp_path, SETTLING)
     assert len(jobs.summary(tmp_path)["level_starts"]) == 3
-    assert caplog.text.count("XLA compilation of jit(several)") == 1
+    assert len(traced) == 1
 
 
 def test_levels_advance_when_settled_and_the_last_ends_the_run(settled_run, capsys):
