@@ -145,8 +145,8 @@ def tiny(tmp_path, monkeypatch):
         values = small | overrides
         if "data.path" in overrides and task == "see":  # It reads lines, and needs no crops.
             values.pop("model.crop_size")
-        if "train.minutes" in overrides:
-            values |= {"train.steps": None, "train.minutes": 0.001}
+        if recipe.assigned.get("recipe") == "house_numbers":  # Its networks need 40 pixels.
+            del values["data.image_size"], values["model.crop_size"]
         if "train.epochs" in overrides:
             values |= {"train.steps": None, "train.epochs": 0.001, "data.image_size": 32}
         return loading.read_config(recipe, values, command)
@@ -161,7 +161,8 @@ def tiny(tmp_path, monkeypatch):
 
 
 def trace_only(recipe, overrides, *_):
-    describe_config.dry_run(recipe, overrides).lower()
+    untimed = {key: x for key, x in overrides.items() if key != "train.minutes"}
+    describe_config.dry_run(recipe, untimed).lower()
 
 
 def is_assignment(word):
