@@ -124,6 +124,6 @@ def test_house_numbers_stray_further_at_each_level():
     spreads = []
     for level in (*last.easier, last):
         boxes = np.array([x.load().objects.boxes[0] for x in level.splits["val"][:20]])
-        assert 0 <= boxes.min() and boxes.max() <= text_scenes.SIDE
+        assert 0 <= boxes.min() <= boxes.max() <= text_scenes.SIDE
         spreads.append((boxes[:, 0] + boxes[:, 2]).std())
     assert spreads[0] < spreads[1] < spreads[2]
