@@ -59,10 +59,12 @@ def test_a_resumed_run_keeps_its_steps_on_a_faster_machine(again, paced, tmp_pat
 
 
 def test_slow_scoring_happens_once_and_on_the_images_that_fit(paced, tmp_path, capsys):
-    paced(step=1.0, forward=100.0)
-    train(tmp_path, **{"eval.batch_size": 1})
+    paced(step=0.1, forward=100.0)
+    train(tmp_path, **{"eval.batch_size": 1, "eval.every": None})
     saved = jobs.config(tmp_path)
     assert saved["eval"]["max_batches"] == 1
+    scored = [row["step"] for row in jobs.log(tmp_path) if "val/loss" in row]
+    assert scored == [saved["train"]["steps"]] == [420]
     assert "only some validation images" in capsys.readouterr().err
 
 

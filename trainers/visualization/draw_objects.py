@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 from PIL import Image, ImageDraw
 
-from input_pipelines.boxes import box_areas
+from input_pipelines.boxes import box_areas, box_intersections
 from trainers.visualization.drawing import Colour, canvas, caption, caption_size, colour_of
 
 _MAX_CAPTIONS = 100  # More would hide the picture, and take seconds to draw.
@@ -50,8 +50,8 @@ def _add_captions(
     room, taken = _MAX_HIDDEN * box_areas(corners), np.zeros((0, 4))
     for box, text, colour in list(zip(corners, captions, colours, strict=True))[:_MAX_CAPTIONS]:
         for place in _places(box, caption_size(picture, text), picture.size):
-            hidden = _overlaps(corners, place)
-            if (hidden <= room).all() and not _overlaps(taken, place).any():
+            hidden = box_intersections(place[None], corners)[0]
+            if (hidden <= room).all() and not box_intersections(place[None], taken).any():
                 caption(picture, text, place[0], place[1], colour)
                 room, taken = room - hidden, np.vstack([taken, place])
                 break
@@ -64,9 +64,3 @@ def _places(box: np.ndarray, size: tuple[float, float], canvas: tuple[int, int])
     starts += [(x0, y0), (x1, y0), (x0 - width, y0)]
     inside = np.maximum(np.minimum(starts, np.subtract(canvas, size)), 0)
     return np.hstack([inside, inside + size])
-
-
-def _overlaps(boxes: np.ndarray, other: np.ndarray) -> np.ndarray:
-    """The area `[K]` that each of `boxes [K, 4]` shares with `other [4]`."""
-    sides = np.minimum(boxes[:, 2:], other[2:]) - np.maximum(boxes[:, :2], other[:2])
-    return np.maximum(sides, 0).prod(-1)
