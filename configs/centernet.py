@@ -63,7 +63,7 @@ RECIPES = {
     "cpu": {
         **DINOV2,
         "model.frozen_blocks": all_blocks,
-        "train.view_repeats": 7,  # Steps per augmented view, whose features are computed once.
+        "train.view_repeats": 8,  # Steps per augmented view, whose features are computed once.
         # The neck ends at stride 4 if some class is under 18 pixels in the input, and else at 8.
         "model.widths": Measured(by_object_side, under=18, small=(32, 48, 64), large=(48, 64)),
         "model.head_width": 48,
@@ -71,12 +71,12 @@ RECIPES = {
         "data.image_size": Measured(
             by_budget,
             size=Measured(size_for_objects, tokens=(384, 1024), object_side=24),
-            teraflops=45,
+            teraflops=25,
         ),
         "train.batch_size": 4,
-        # 614 megapixels of input, or 21 epochs if that is more, up to 105,000 images.
-        "train.steps": Measured(steps_for, megapixels=614.4, epochs=21, max_images=105_000),
-        "optimizer.learning_rate": 2e-3,
+        # 310 megapixels of input, or 8 epochs if that is more, up to 50,000 images.
+        "train.steps": Measured(steps_for, megapixels=310, epochs=8, max_images=50_000),
+        "optimizer.learning_rate": 3e-3,
     },
     "accelerator": {
         **DINOV2,

@@ -28,6 +28,7 @@ COMMON = {
     "augment.shift": 0.05,
     "augment.flip": 0.5,
     "augment.colour": 0.25,
+    "test.trim_bars": True,  # DETR has seen no bars, and its boxes would run into them.
 }
 SMALL_NETWORK = {
     "model.name": "resnet18",
@@ -57,11 +58,8 @@ ON_ACCELERATOR = {
     # 100 epochs, but from 30,000 to a million images, and never under 30 epochs.
     "train.steps": Measured(steps_for, images=30_000, epochs=100, max_images=1e6, min_epochs=30),
 }
-# A CPU run's work is 3,800 steps of the decoder on one image. In megapixels of input, with the
-# decoder as an overhead, that depends on whether the backbone's gradient is needed too.
-BACKBONE_FROZEN = Measured(
-    steps_for, megapixels=536.5, overhead=0.1412, epochs=8, max_images=40_000
-)
+# A CPU run's work in megapixels of input, with the decoder as an overhead on each image.
+BACKBONE_FROZEN = Measured(steps_for, megapixels=250, overhead=0.1412, epochs=4, max_images=20_000)
 BACKBONE_TRAINS = Measured(steps_for, megapixels=74.5, overhead=0.0196, epochs=8, max_images=40_000)
 RECIPES = {
     "generated": {
@@ -76,19 +74,22 @@ RECIPES = {
     "cpu": {
         **COCO_DETECTOR,
         "model.frozen": "backbone",  # A frozen encoder hides what COCO calls background.
+        "model.prototypes": True,
         "train.view_repeats": 6,
         "data.image_size": Measured(
             by_budget,
-            size=Measured(canvas_for, pixels=(480 * 640, 608 * 800), object_side=48),
-            teraflops=45,
+            size=Measured(canvas_for, pixels=(416 * 544, 608 * 800), object_side=48),
+            teraflops=25,
         ),
         "train.batch_size": 4,
         "train.steps": BACKBONE_FROZEN,
+        "optimizer.learning_rate": 1e-4,
     },
     "accelerator": {
         **COCO_DETECTOR,
         **ON_ACCELERATOR,
         "model.dropout": 0.1,
+        "model.prototypes": True,
         "data.by_orientation": True,
         "data.image_size": Measured(canvas_for, pixels=(800 * 1088, 800 * 1088), object_side=48),
     },
@@ -104,6 +105,7 @@ RECIPES = {
         "data.max_objects": 100,
         "train.precision": "float32",
         "eval.batch_size": 1,
+        "test.trim_bars": False,
         "test.max_detections": 100,
     },
 }
@@ -120,7 +122,12 @@ RECIPES |= {
         "optimizer.learning_rate": 3e-4,
     },
     # Another backbone's weights, under a new transformer.
-    "backbone_cpu": {**RECIPES["cpu"], "optimizer.learning_rate": 1e-4},
+    "backbone_cpu": {
+        **RECIPES["cpu"],
+        "train.steps": Measured(
+            steps_for, megapixels=536.5, overhead=0.1412, epochs=8, max_images=40_000
+        ),
+    },
     "backbone_accelerator": {**RECIPES["accelerator"], "optimizer.learning_rate": 1e-4},
     "dinov2_cpu": {
         **RECIPES["cpu"],
@@ -128,7 +135,6 @@ RECIPES |= {
         "model.frozen_blocks": all_blocks,
         "train.view_repeats": 4,
         "train.steps": BACKBONE_TRAINS,
-        "optimizer.learning_rate": 1e-4,
     },
     "coco_generated": {**RECIPES["cpu"], "data.image_size": (128, 128), "train.steps": 2000},
 }
@@ -160,6 +166,7 @@ PRESETS = {
         "data.by_orientation": True,
         "data.whole_cells": False,
         "data.max_objects": 100,
+        "test.trim_bars": False,
         "model.pretrained_part": "backbone",
         "model.dropout": 0.1,
         "train.epochs": 300,

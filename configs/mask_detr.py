@@ -28,7 +28,7 @@ MASK_HEADS = {
 
 def with_masks(name: str, detector: dict) -> dict:
     """The detector's recipe of that `name`, under the mask head and with its augmentation."""
-    dropped = ("augment.", "test.", "model.boxes")
+    dropped = ("augment.", "test.flip", "model.boxes")
     kept = {key: value for key, value in detector[name].items() if not key.startswith(dropped)}
     return kept | COMMON | MASK_HEADS[name.rpartition("_")[2]]
 

@@ -19,23 +19,20 @@ def by_name(experiment: Experiment, tensors: Tensors, names: Sequence[str]) -> T
     """
     task = experiment.task
     wider = type(task)(task.config, (*task.classes, Category("", -1)))
-    grown = jax.eval_shape(
+    wide = jax.eval_shape(
         dataclasses.replace(experiment, task=wider).random_weights, jax.random.key(0)
     )
-    own, rows, heads = (
-        experiment.state_shapes.weights.params,
-        {x: i for i, x in enumerate(names)},
-        {},
-    )
-    for name in tensors.keys() & own.keys():
-        growth = np.subtract(grown.params[name].shape, own[name].shape)
+    shapes, grown = (x.params | x.batch_stats for x in (experiment.state_shapes.weights, wide))
+    rows, heads = {name: row for row, name in enumerate(names)}, {}
+    for name in tensors.keys() & shapes.keys():
+        growth = np.subtract(grown[name].shape, shapes[name].shape)
         fits = np.equal(
-            tensors[name].shape, own[name].shape + growth * (len(names) - len(task.classes))
+            tensors[name].shape, shapes[name].shape + growth * (len(names) - len(task.classes))
         )
         if np.count_nonzero(growth) != 1 or not fits.all():
             continue
         axis, inner = int(growth.argmax()), task.fine_tuning.values_per_class
-        extra = own[name].shape[axis] // growth[axis] - len(task.classes)
+        extra = shapes[name].shape[axis] // growth[axis] - len(task.classes)
         order = np.array(
             [*range(extra), *(rows.get(x, -1 - extra) + extra for x in task.class_names)]
         )

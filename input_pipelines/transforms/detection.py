@@ -11,7 +11,7 @@ import numpy as np
 
 from input_pipelines.boxes import box_areas, clip_boxes
 from input_pipelines.example import Example, Sample
-from input_pipelines.transforms import colours, letterbox, warps
+from input_pipelines.transforms import colours, warps
 from input_pipelines.transforms.warps import Placement
 
 _MIN_VISIBLE = 0.3  # A box with less of its area in view is neither object nor background.
@@ -96,7 +96,6 @@ class DetectionAugmentation:
     flip: float = 0.0
     flip_vertical: float = 0.0
     colour: float = 0.0
-    letterbox: float = 0.0
 
     @property
     def mixes(self) -> bool:
@@ -111,7 +110,6 @@ class DetectionAugmentation:
         if len(example.objects) > slots:
             report_overflow(example.name, len(example.objects), slots)
             example = dataclasses.replace(example, objects=example.objects.select(slice(slots)))
-        example = letterbox.with_bars(example, rng, self.letterbox)
         if self.mixes:
             return self._tiled(example, rng, draw)
         if self.original:

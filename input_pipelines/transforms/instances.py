@@ -8,7 +8,7 @@ import numpy as np
 from input_pipelines import instance_masks
 from input_pipelines.boxes import box_areas, clip_boxes
 from input_pipelines.example import Example, Objects, Sample
-from input_pipelines.transforms import colours, detection, letterbox, warps
+from input_pipelines.transforms import colours, detection, warps
 
 _CANVAS_MULTIPLE = 16
 # An object with less of its box in view is neither object nor background.
@@ -81,10 +81,8 @@ class InstanceAugmentation:
     zoom: tuple[float, float]
     flip: float
     colour: float
-    letterbox: float = 0.0
 
     def __call__(self, example: Example, rng: np.random.Generator) -> Sample:
-        example = letterbox.with_bars(example, rng, self.letterbox)
         zoom = np.exp(rng.uniform(*np.log(self.zoom)))
         pan, flip = tuple(rng.random(2)), rng.random() < self.flip
         sample = self.preprocessor.sample(example, zoom, pan, flip)

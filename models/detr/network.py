@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 from jax.typing import DTypeLike
 
+from models.detr.prototypes import ClassPrototypes
 from models.detr.transformer import DETRDecoder, DETREncoder, TransformerShape, token_grid
 from models.layers import standardise
 from models.layers.feature_cache import cached
@@ -23,6 +24,8 @@ class QueryOutputs(NamedTuple):
     logits: jax.Array  # [N, layers, queries, 1 + classes], with no-object first.
     boxes: jax.Array  # [N, layers, queries, 4] as (cx, cy, w, h), in shares of the extent.
     extent: jax.Array  # [N, 2], the unpadded (width, height) in pixels.
+    # [N, queries, classes]: how typical of each class the last layer's box looks, in deviations.
+    typicality: jax.Array | None = None
 
 
 class DETR(nn.Module):
@@ -33,6 +36,7 @@ class DETR(nn.Module):
         stride: Pixels per cell of that map.
         frozen: The modules whose outputs the trainer may keep: none, the backbone, or the
             backbone and the encoder.
+        prototypes: Give the outputs a `typicality`.
     """
 
     backbone: nn.Module
@@ -45,6 +49,7 @@ class DETR(nn.Module):
     std: tuple[float, ...] = IMAGENET_STD
     dtype: DTypeLike = jnp.float32
     matmul_dtype: DTypeLike = jnp.float32
+    prototypes: bool = False
 
     def __call__(self, image: jax.Array, extent: jax.Array) -> QueryOutputs:
         return self.with_maps(image, extent, levels=0)[0]
@@ -65,6 +70,7 @@ class DETR(nn.Module):
             pixels = standardise(image, self.dtype, self.mean, self.std)
             return self.backbone(jnp.where(inside, pixels, 0))
 
+        @functools.cache
         def level(index: int) -> jax.Array:
             if "backbone" not in self.frozen:
                 return backbone()[index]
@@ -83,7 +89,12 @@ class DETR(nn.Module):
         leading, x = x.shape[:-1], x.reshape(-1, x.shape[-1])
         logits = Linear(1 + self.classes, x.dtype, name="class_head")(x).reshape(*leading, -1)
         boxes = _BoxHead(name="box_head")(x).reshape(*leading, 4)
-        return QueryOutputs(logits, boxes, extent), [*map(level, range(-1 - levels, -1)), memory]
+        outputs = QueryOutputs(logits, boxes, extent)
+        if self.prototypes:
+            in_cells = _in_pixels(boxes[:, -1], extent) / self.stride
+            seen = jax.lax.stop_gradient((level(-1), in_cells, nn.softmax(logits[:, -1])[..., 1:]))
+            outputs = outputs._replace(typicality=ClassPrototypes(name="prototypes")(*seen))
+        return outputs, [*map(level, range(-1 - levels, -1)), memory]
 
 
 class _BoxHead(nn.Module):
@@ -102,18 +113,27 @@ def to_corners(boxes: jax.Array) -> jax.Array:
     return jnp.concatenate([centre - half, centre + half], -1)
 
 
-def decode(outputs: QueryOutputs, count: int) -> tuple[jax.Array, jax.Array, jax.Array]:
+def _in_pixels(boxes: jax.Array, extent: jax.Array) -> jax.Array:
+    return jnp.clip(to_corners(boxes), 0, 1) * jnp.concatenate([extent, extent], -1)[:, None]
+
+
+def decode(
+    outputs: QueryOutputs, count: int, max_deviation: float = 2.0
+) -> tuple[jax.Array, jax.Array, jax.Array]:
     """The best `count` queries, each with its likeliest class. DETR needs no NMS.
 
     Returns boxes `[N, count, 4]` as (x0, y0, x1, y1) in pixels, and scores and labels `[N, count]`.
+    A box whose `typicality` is `max_deviation` below its class's mean has its score halved.
     """
+    probabilities = nn.softmax(outputs.logits[:, -1])[..., 1:]
+    if outputs.typicality is not None:
+        probabilities *= nn.sigmoid(2 * (outputs.typicality + max_deviation))
 
-    def of_image(logits: jax.Array, boxes: jax.Array, extent: jax.Array) -> tuple[jax.Array, ...]:
-        probabilities = nn.softmax(logits[-1])[:, 1:]
+    def of_image(probabilities: jax.Array, boxes: jax.Array) -> tuple[jax.Array, ...]:
         scores, labels = probabilities.max(-1), probabilities.argmax(-1)
         best = top_k_indices(scores, min(count, len(scores)))
-        pixels = jnp.clip(to_corners(boxes[-1]), 0, 1) * jnp.concatenate([extent, extent])
-        return pixels[best], scores[best], labels[best]
+        return boxes[best], scores[best], labels[best]
 
-    boxes, scores, labels = jax.vmap(of_image)(*outputs)
+    pixels = _in_pixels(outputs.boxes[:, -1], outputs.extent)
+    boxes, scores, labels = jax.vmap(of_image)(probabilities, pixels)
     return boxes, scores, labels

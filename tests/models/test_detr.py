@@ -11,6 +11,7 @@ from models.boxes import generalised_iou
 from models.detr.loss import SetLoss
 from models.detr.matching import match
 from models.detr.network import DETR, QueryOutputs, decode
+from models.detr.prototypes import ClassPrototypes
 from models.detr.transformer import TransformerShape
 from models.errors import ModelError
 from models.pretrained import detr
@@ -110,3 +111,27 @@ def test_decoding_gives_the_best_queries_in_pixels():
     np.testing.assert_allclose(boxes[0], [[20, 10, 80, 40], [90, 5, 110, 15]], 1e-5)
     np.testing.assert_allclose(scores[0], [0.7, 0.4], 1e-5)
     assert labels.tolist() == [[1, 0]]
+
+
+def test_a_box_unlike_its_class_loses_its_score():
+    rng = np.random.default_rng(0)
+    usual, other = np.eye(8)[:2]
+    boxes, sure = np.tile(np.float32([0, 0, 2, 2]), (16, 1, 1)), np.ones((16, 1, 1), np.float32)
+
+    def features(look):
+        return (look + rng.normal(0, 0.1, (16, 2, 2, 8))).astype(np.float32)
+
+    module = ClassPrototypes()
+    state = module.init(jax.random.key(0), features(usual), boxes, sure)
+    assert not module.apply(state, features(other), boxes, sure).any()  # Nothing is known yet.
+    for _ in range(6):
+        _, state = module.apply(state, features(usual), boxes, sure, mutable="batch_stats")
+
+    def scores(look):
+        typicality = module.apply(state, features(look), boxes, sure)
+        logits = np.tile(np.float32([0, 9]), (16, 1, 1, 1))
+        outputs = QueryOutputs(logits, np.full((16, 1, 1, 4), 0.5), np.ones((16, 2)), typicality)
+        return decode(outputs, 1)[1]
+
+    assert scores(usual).min() > 0.9
+    assert scores(other).max() < 0.01

@@ -34,8 +34,8 @@ def joined(parts: Sequence[D], tiles: np.ndarray, size: tuple[int, ...]) -> D:
     An object's score is the mean over the tiles that show it, weighted by how much each shows. So
     a fragment at a tile's edge counts for little, unless the next tile confirms it.
     """
-    moved = [_moved(part, tile, size) for part, tile in zip(parts, tiles, strict=True)]
-    found = type(parts[0]).concatenate(moved)
+    placed = [moved(part, tile, size) for part, tile in zip(parts, tiles, strict=True)]
+    found = type(parts[0]).concatenate(placed)
     if not len(found):
         return found
     tile_of = np.repeat(np.arange(len(tiles)), [len(part) for part in parts])
@@ -73,7 +73,8 @@ def _slivers(found: Detections, whole: np.ndarray) -> np.ndarray:
     return slivers
 
 
-def _moved(part: D, tile: np.ndarray, size: tuple[int, ...]) -> D:
+def moved(part: D, tile: np.ndarray, size: tuple[int, ...]) -> D:
+    """The objects of a `tile` (x0, y0, x1, y1), in an image of `size` (height, width)."""
     part = dataclasses.replace(part, boxes=part.boxes + np.tile(tile[:2], 2))
     if isinstance(part, Instances):
         part.masks = ROIMasks(part.boxes, part.masks.crops, size)

@@ -84,6 +84,11 @@ CONVOLUTIONAL = (
     Condition("the backbone is convolutional; a transformer has model.frozen_blocks",
               lambda config: not find(config).blocks, _NAMES),
 )  # fmt: skip
+RESNET = has_option("stages", "the backbone is a ResNet, such as resnet18")
+STAGES = Key(
+    "model.stages", lambda *_: 4, rules.Rule("3 or 4", lambda x: x in (3, 4)),
+    "A ResNet's stages; 3 leaves out most of its parameters.", applies=RESNET,
+)  # fmt: skip
 _TUNED = (Condition("some blocks of a transformer train", _has_blocks_to_train, _BLOCKS),)
 _CACHED = (Condition("some blocks of a transformer are frozen", frozen_blocks, _BLOCKS),)
 _WEIGHTS = Condition(

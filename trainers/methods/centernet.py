@@ -1,5 +1,6 @@
 """CenterNet: objects as peaks in a heatmap of their centres."""
 
+import dataclasses
 import functools
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
@@ -38,6 +39,11 @@ _DECONV = _SIZES + unless("model.name", HOURGLASS, *DLAS)
 HEAD_KEYS = (
     Key("model.widths", (48, 64), rules.many(rules.whole(), least=1),
         "The neck's channels, from its finest stride up to 16.", applies=_DISTANCES),
+    Key("model.dilations", (1, 2, 4, 8), rules.many(rules.whole()),
+        "Of the neck's blocks at stride 16, which gather context.", applies=_DISTANCES),
+    Key("model.extent_attention", True, rules.FLAG,
+        "Tell each cell how far the cells like it extend.", applies=_DISTANCES),
+    dataclasses.replace(backbones.STAGES, applies=_DISTANCES + backbones.RESNET),
     Key("model.head_width", 48, rules.whole(), "Channels of each head."),
     Key("model.size_prior", Measured(_median_side), rules.number(),
         "An untrained box's side, in cells of 4 pixels; by default the data's median.",

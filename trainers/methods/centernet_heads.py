@@ -35,9 +35,10 @@ class DistanceHead:
 
     def network(self, classes: int, dtype: DTypeLike) -> nn.Module:
         model, test = self._config.model, self._config.test
+        strides, widths = backbones.find(self._config).strides, model.widths[::-1]
         return distance_network.DistanceCenterNet(
-            backbones.build(self._config, dtype, model.width, tokens=True),
-            ContextNeck(backbones.find(self._config).strides, model.widths[::-1], extents=True),
+            backbones.build(self._config, dtype, model.width, tokens=True, stages=model.stages),
+            ContextNeck(strides, widths, model.dilations, extents=model.extent_attention),
             BoxHead(classes, self._stride, model.head_width, STRIDE * model.size_prior),
             test.max_detections,
             test.flip,

@@ -12,6 +12,3 @@ COLOUR = Key(
     rules.FRACTION,
     "The largest change of brightness, contrast, saturation.",
 )
-LETTERBOX = Key(
-    "augment.letterbox", 0.0, rules.FRACTION, "The chance of plain bars around an image."
-)

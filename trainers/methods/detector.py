@@ -47,7 +47,7 @@ class Detector(DetectionProblem):
             applies=unless("augment.original")),
         Key("augment.mosaic", 0.0, rules.FRACTION, "The chance of a mosaic of four images.",
             applies=unless("augment.original")),
-        common_keys.FLIP, common_keys.FLIP_VERTICAL, common_keys.COLOUR, common_keys.LETTERBOX,
+        common_keys.FLIP, common_keys.FLIP_VERTICAL, common_keys.COLOUR,
         Key("test.keep_resolution", False, rules.FLAG,
             "Run at each image's own size, and not at `data.image_size`.", commands=INFERENCE),
     )  # fmt: skip

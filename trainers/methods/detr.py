@@ -69,6 +69,7 @@ class DETR(Detector, name="detr"):
             model.std,
             self.dtype,
             backbones.matmul_dtype(self.config, self.dtype),
+            model.prototypes,
         )
 
     @property
@@ -104,7 +105,8 @@ class DETR(Detector, name="detr"):
         return loss(outputs, batch["boxes"], batch["labels"], batch["crowd"])
 
     def decode(self, outputs: QueryOutputs) -> tuple[jax.Array, ...]:
-        return decode(outputs, self.config.test.max_detections)
+        test = self.config.test
+        return decode(outputs, test.max_detections, test.max_deviation)
 
     def export_usage(self, decoded: bool) -> str:
         return canvas_usage(self.config) + (

@@ -67,7 +67,7 @@ class MaskDETR(InstanceProblem, name="mask_detr"):
         Key("model.mask_width", 64, _BY_FOUR, "Channels of the mask head's coarsest stage."),
         Key("optimizer.mask_head_rate", 1.0, POSITIVE,
             "The factor on the learning rate of the mask head.", recipe_needs=detr_keys.FINE_TUNED),
-        common_keys.ZOOM, common_keys.FLIP, common_keys.COLOUR, common_keys.LETTERBOX,
+        common_keys.ZOOM, common_keys.FLIP, common_keys.COLOUR,
         Key("loss.regions", 4, whole(), "RoIs per image that train the mask head."),
         Key("loss.mask_weight", 1.0, number(), "The weight of the masks' cross-entropy and Dice."),
         Key("test.mask_threshold", 0.5, SHARE, "The probability from which a pixel is in a mask.",

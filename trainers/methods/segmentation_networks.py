@@ -18,17 +18,15 @@ from trainers.config.shared_keys import shared
 from trainers.errors import ConfigError
 from trainers.methods import backbones
 
-_RESNET = backbones.has_option("stages", "the backbone is a ResNet, such as resnet18")
 _WIDTHS = rules.many(rules.whole(), least=1)
 KEYS = (
     shared("model.name", rule=rules.one_of("context", "ppliteseg", "deeplabv3p", "unet"),
            help="The decoder."),
     Key("model.backbone", None, backbones.with_strides(4, 8, 16), "The backbone."),
     *backbones.KEYS,
-    Key("model.stages", lambda *_: 4, rules.Rule("3 or 4", lambda x: x in (3, 4)),
-        "A ResNet's stages; 3 leaves out most of its parameters.", applies=_RESNET),
+    backbones.STAGES,
     Key("model.max_stride", lambda *_: 32, rules.Rule("8, 16 or 32", lambda x: x in (8, 16, 32)),
-        "A ResNet's output stride, past which it dilates.", applies=_RESNET),
+        "A ResNet's output stride, past which it dilates.", applies=backbones.RESNET),
     Key("model.widths", (64,), _WIDTHS, "Channels of the decoder's levels, from fine to coarse."),
     Key("model.head_widths", (64,), _WIDTHS,
         "Channels of each output's head, from fine to coarse.",

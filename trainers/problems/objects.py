@@ -19,7 +19,7 @@ from input_pipelines.formats.labelled import Labels
 from input_pipelines.loader import Transform
 from input_pipelines.predictions import Detections, Instances
 from input_pipelines.synthetic import scenes
-from input_pipelines.transforms import crops
+from input_pipelines.transforms import crops, letterbox
 from trainers.config import rules
 from trainers.config.config import Config
 from trainers.config.keys import INFERENCE, NOT_EXPORT, Key
@@ -103,6 +103,8 @@ class ObjectProblem(Task):
             "if the objects would otherwise shrink too far.", follows=("data.image_size",)),
         dataclasses.replace(tiling.WINDOW, default=_window, follows=_CROP),
         tiling.STRIDE,
+        Key("test.trim_bars", False, rules.FLAG, "Cut the plain bars off a letterboxed image.",
+            commands=INFERENCE),
         Key("test.shown_score", None, rules.FRACTION,
             "The least score of an object that is drawn or written; by default the best F1's.",
             commands=NOT_EXPORT),
@@ -177,13 +179,28 @@ class ObjectProblem(Task):
             crops.crop(example, x) for x in windows
         ]
 
+    def _picture(self, example: Example) -> tuple[np.ndarray, Example]:
+        """The window (x0, y0, x1, y1) that `test.trim_bars` leaves, and what it shows."""
+        whole = np.array([0, 0, *example.image.shape[1::-1]])
+        window = letterbox.picture_window(example.image) if self.config.test.trim_bars else whole
+        return window, example if (window == whole).all() else crops.crop(example, window)
+
     def views(self, example: Example) -> list[View]:
-        tiles, scales = self._tiles(example)[1], self.config.test.scales
+        tiles, scales = self._tiles(self._picture(example)[1])[1], self.config.test.scales
         return [
             x for tile in tiles for x in flips_and_scales.views(tile, self.view, scales, self._flip)
         ]
 
     def merge(self, example: Example, views: Sequence[View], decoded: Sequence[Any]) -> Any:
+        window, picture = self._picture(example)
+        found = self._objects_in_tiles(picture, views, decoded)
+        if picture is example:
+            return found
+        return object_tiles.moved(found, window, example.image.shape[:2])
+
+    def _objects_in_tiles(
+        self, example: Example, views: Sequence[View], decoded: Sequence[Any]
+    ) -> Detections:
         (windows, tiles), pairs = self._tiles(example), zip(views, decoded, strict=True)
         count, found = len(views) // len(tiles), []
         for tile in tiles:

@@ -46,6 +46,17 @@ def test_a_views_own_boxes_come_back_as_the_labels(overrides):
         np.testing.assert_allclose(box, [5, 10, 30, 60], atol=1e-3)
 
 
+def test_bars_are_cut_off_and_boxes_come_back_in_the_whole_images_pixels():
+    task = jobs.experiment("detr", {"data.image_size": (64, 96)}).task
+    photo = np.random.default_rng(0).integers(0, 256, (70, 45, 3), np.uint8)
+    barred = np.pad(photo, ((0, 0), (20, 20), (0, 0)), constant_values=114)
+    example = Example("", barred, Objects.of([[25, 10, 50, 60]], [1]))
+    [view], [plain] = task.views(example), task.views(Example("", photo))
+    np.testing.assert_array_equal(view.sample["image"], plain.sample["image"])
+    found = task.merge(example, [view], [(view.sample["boxes"][:1], np.ones(1), np.ones(1, int))])
+    np.testing.assert_allclose(found.boxes, example.objects.boxes, atol=1e-3)
+
+
 @pytest.mark.parametrize("overrides", [{}, {"augment.mosaic": 1.0}, {"data.by_orientation": True}])
 def test_training_boxes_lie_within_the_extent(overrides):
     given = {"data.image_size": (64, 96), "augment.zoom": (0.5, 2)} | overrides
