@@ -28,7 +28,9 @@ numpy.savez("found.npz", **dict(zip(names, session.run(None, dict(numpy.load("in
 
 def compared(workdir: str, source: str, python: str, scratch: Path) -> list[Agreement]:
     """Each output with the checkpoint's as `predict` runs it, in layers tuned for this machine."""
-    contract = foveal.export(workdir, scratch / "model.onnx", format="onnx", input=source)
+    contract = foveal.export(
+        workdir, scratch / "model.onnx", format="onnx", input=source, static=True
+    )
     assert contract["decoded"]
     run = SavedRun.open(workdir, "export")
     batch = stack([run.task.views(reader_of(run.task).read(source, Path(source)))[0].sample])

@@ -14,8 +14,10 @@ from trainers.methods.measurements import (
     batch_for,
     by_budget,
     by_object_side,
+    detections_for,
     size_by_pixels,
     size_for_objects,
+    size_of_area,
     steps_for,
 )
 
@@ -63,7 +65,7 @@ RECIPES = {
     "cpu": {
         **DINOV2,
         "model.frozen_blocks": all_blocks,
-        "train.view_repeats": 8,  # Steps per augmented view, whose features are computed once.
+        "train.view_repeats": 7,  # Steps per augmented view, whose features are computed once.
         # The neck ends at stride 4 if some class is under 18 pixels in the input, and else at 8.
         "model.widths": Measured(by_object_side, under=18, small=(32, 48, 64), large=(48, 64)),
         "model.head_width": 48,
@@ -74,9 +76,14 @@ RECIPES = {
             teraflops=25,
         ),
         "train.batch_size": 4,
-        # 310 megapixels of input, or 8 epochs if that is more, up to 50,000 images.
-        "train.steps": Measured(steps_for, megapixels=310, epochs=8, max_images=50_000),
-        "optimizer.learning_rate": 3e-3,
+        # Such small objects are learnt slowly, and get twice the megapixels of input.
+        "train.steps": Measured(
+            by_object_side,
+            under=18,
+            small=Measured(steps_for, megapixels=614.4, epochs=21, max_images=105_000),
+            large=Measured(steps_for, megapixels=315, epochs=10, max_images=50_000),
+        ),
+        "optimizer.learning_rate": 2e-3,
     },
     "accelerator": {
         **DINOV2,
@@ -87,6 +94,33 @@ RECIPES = {
         "data.image_size": Measured(size_for_objects, tokens=(1024, 2560), object_side=24),
         "optimizer.learning_rate": 1e-3,
     },
+}
+
+# `--latency_ms` takes the first of these that is fast enough somewhere in its range of pixels.
+FAST = {
+    "data.image_size": Measured(size_of_area),
+    "test.flip": False,
+    "test.max_detections": Measured(detections_for, least=30),
+}
+FAST_DINOV2 = FAST | {"data.pixel_range": (224 * 256, 512 * 640)}
+FAST_RESNET = FAST | {
+    "model.name": "resnet18",
+    "data.pixel_range": (192 * 256, 512 * 640),
+    "optimizer.rate_multipliers": (("backbone", 0.2),),
+}
+FASTEST = FAST_RESNET | {"model.stages": 3, "data.pixel_range": (96 * 96, 256 * 320)}
+NARROW = {"model.widths": (48, 64), "model.head_width": 48}
+RESNET_TRAINS = {
+    "optimizer.freeze": ("backbone/stem", "backbone/stage1_*"),
+    "train.steps": Measured(steps_for, images=4800, epochs=10, max_images=50_000),
+}
+RECIPES |= {
+    "fast_dinov2_cpu": RECIPES["cpu"] | FAST_DINOV2,
+    "fast_resnet_cpu": RECIPES["cpu"] | FAST_RESNET | RESNET_TRAINS,
+    "fastest_cpu": RECIPES["cpu"] | FASTEST | RESNET_TRAINS,
+    "fast_dinov2_accelerator": RECIPES["accelerator"] | FAST_DINOV2 | NARROW,
+    "fast_resnet_accelerator": RECIPES["accelerator"] | FAST_RESNET | NARROW,
+    "fastest_accelerator": RECIPES["accelerator"] | FASTEST | NARROW,
 }
 
 # The paper's head: a focal loss on the heatmap at weight 1, and L1 on sizes and offsets.

@@ -10,7 +10,13 @@ from ml_collections import ConfigDict
 
 from configs.base import Families, Measured, default_config
 from trainers.methods.backbones import all_blocks
-from trainers.methods.measurements import batch_for, by_budget, size_by_tokens, steps_for
+from trainers.methods.measurements import (
+    batch_for,
+    by_budget,
+    size_by_tokens,
+    size_of_area,
+    steps_for,
+)
 
 COMMON = {
     "optimizer.name": "adamw",
@@ -54,7 +60,7 @@ RECIPES = {
             by_budget, size=Measured(size_by_tokens, tokens=192), teraflops=20
         ),
         "train.batch_size": 32,
-        "train.steps": Measured(steps_for, megapixels=563.2, epochs=24, max_images=120_000),
+        "train.steps": Measured(steps_for, megapixels=315, epochs=12, max_images=60_000),
         "optimizer.learning_rate": 1e-3,
     },
     "accelerator": {
@@ -77,6 +83,29 @@ RECIPES |= {
         "data.image_size": (48, 48),
         "train.steps": 1000,
     },
+}
+
+# `--latency_ms` takes the first of these that is fast enough somewhere in its range of pixels.
+FAST_DINOV2 = {
+    "data.image_size": Measured(size_of_area),
+    "data.pixel_range": (224 * 224, 320 * 320),
+}
+FAST_RESNET = {
+    "model.name": "resnet18",
+    "data.image_size": Measured(size_of_area),
+    "data.pixel_range": (64 * 64, 224 * 288),
+    "optimizer.rate_multipliers": (("backbone", 0.5),),
+}
+RESNET_TRAINS = {
+    "optimizer.freeze": ("backbone/stem", "backbone/stage1_*"),
+    "train.batch_size": 16,
+    "train.steps": Measured(steps_for, images=6400, epochs=6, max_images=40_000),
+}
+RECIPES |= {
+    "fast_dinov2_cpu": RECIPES["cpu"] | FAST_DINOV2,
+    "fast_resnet_cpu": RECIPES["cpu"] | FAST_RESNET | RESNET_TRAINS,
+    "fast_dinov2_accelerator": RECIPES["accelerator"] | FAST_DINOV2,
+    "fast_resnet_accelerator": RECIPES["accelerator"] | FAST_RESNET,
 }
 
 #: The first row that fits your settings, and has a recipe for this machine, picks it.

@@ -58,8 +58,11 @@ ON_ACCELERATOR = {
     # 100 epochs, but from 30,000 to a million images, and never under 30 epochs.
     "train.steps": Measured(steps_for, images=30_000, epochs=100, max_images=1e6, min_epochs=30),
 }
-# A CPU run's work in megapixels of input, with the decoder as an overhead on each image.
-BACKBONE_FROZEN = Measured(steps_for, megapixels=250, overhead=0.1412, epochs=4, max_images=20_000)
+# A CPU run that has new layers to teach does 3,800 steps of the decoder on one image. In megapixels
+# of input, with the decoder as an overhead, that depends on whether the backbone trains too.
+BACKBONE_FROZEN = Measured(
+    steps_for, megapixels=536.5, overhead=0.1412, epochs=8, max_images=40_000
+)
 BACKBONE_TRAINS = Measured(steps_for, megapixels=74.5, overhead=0.0196, epochs=8, max_images=40_000)
 RECIPES = {
     "generated": {
@@ -82,7 +85,7 @@ RECIPES = {
             teraflops=25,
         ),
         "train.batch_size": 4,
-        "train.steps": BACKBONE_FROZEN,
+        "train.steps": Measured(steps_for, images=680, epochs=4, max_images=20_000),
         "optimizer.learning_rate": 1e-4,
     },
     "accelerator": {
@@ -122,12 +125,7 @@ RECIPES |= {
         "optimizer.learning_rate": 3e-4,
     },
     # Another backbone's weights, under a new transformer.
-    "backbone_cpu": {
-        **RECIPES["cpu"],
-        "train.steps": Measured(
-            steps_for, megapixels=536.5, overhead=0.1412, epochs=8, max_images=40_000
-        ),
-    },
+    "backbone_cpu": {**RECIPES["cpu"], "train.steps": BACKBONE_FROZEN},
     "backbone_accelerator": {**RECIPES["accelerator"], "optimizer.learning_rate": 1e-4},
     "dinov2_cpu": {
         **RECIPES["cpu"],

@@ -10,7 +10,8 @@ from ml_collections import ConfigDict
 
 from configs import centernet, detr
 from configs.base import Families, Measured, default_config
-from trainers.methods.measurements import steps_for
+from trainers.methods.detr_keys import canvas_for
+from trainers.methods.measurements import by_budget, steps_for
 
 COMMON = {
     "optimizer.weight_decay": 1e-4,
@@ -39,12 +40,22 @@ RECIPES = {
     for name in detr.RECIPES
     if name != "published"
 }
-for name in ("cpu", "scratch_cpu", "backbone_cpu", "dinov2_cpu"):  # A new head needs more steps.
-    RECIPES[name] |= {"train.batch_size": 2, "optimizer.learning_rate": 1e-4}
+# A new head needs more steps, and outlines need more pixels.
+CANVAS = Measured(canvas_for, pixels=(480 * 640, 608 * 800), object_side=48)
+for name in ("cpu", "scratch_cpu", "backbone_cpu", "dinov2_cpu"):
+    RECIPES[name] |= {
+        "data.image_size": Measured(by_budget, size=CANVAS, teraflops=45),
+        "train.batch_size": 2,
+        "optimizer.learning_rate": 1e-4,
+    }
+RECIPES["cpu"]["train.steps"] = detr.BACKBONE_FROZEN
 for name in MASK_HEADS:
     RECIPES[f"centernet_{name}"] = with_masks(name, centernet.RECIPES) | {
         "model.detector": "centernet"
     }
+RECIPES["centernet_cpu"]["train.steps"] = Measured(
+    steps_for, megapixels=614.4, epochs=21, max_images=105_000
+)
 RECIPES |= {
     "centernet_resnet_cpu": {
         **RECIPES["centernet_cpu"],

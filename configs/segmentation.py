@@ -11,7 +11,7 @@ from ml_collections import ConfigDict
 from configs.base import Families, Measured, default_config
 from trainers.methods.backbones import all_blocks
 from trainers.methods.measurements import batch_for, steps_for
-from trainers.methods.segmentation import crop_for, long_side_for
+from trainers.methods.segmentation import crop_for, long_side_for, long_side_of_area
 from trainers.methods.segmentation_losses import balanced_losses, by_output
 from trainers.methods.segmentation_networks import by_backbone, unet_widths
 
@@ -73,7 +73,7 @@ RECIPES = {
         # DINOv2 shrinks its input by 14 / 16, which would lose thin things.
         "data.long_side": Measured(long_side_for, most=512, enlarge=16 / 14),
         "train.batch_size": 8,
-        "train.steps": Measured(steps_for, megapixels=665.6, epochs=12, max_images=60_000),
+        "train.steps": Measured(steps_for, megapixels=335, epochs=6, max_images=30_000),
         "optimizer.learning_rate": 4e-3,
     },
     "accelerator": {
@@ -83,6 +83,27 @@ RECIPES = {
         "data.long_side": Measured(long_side_for, most=2048, enlarge=16 / 14),
         "optimizer.learning_rate": 2e-3,
     },
+}
+
+# `--latency_ms` takes the first of these that is fast enough somewhere in its range of pixels.
+FAST = {"data.long_side": Measured(long_side_of_area), "model.widths": (32, 48, 64)}
+FAST_DINOV2 = FAST | {"data.pixel_range": (256 * 320, 512 * 704)}
+FAST_RESNET = FAST | {
+    "model.backbone": "resnet18",
+    "model.stages": 3,
+    "data.pixel_range": (96 * 96, 512 * 704),
+    "optimizer.rate_multipliers": (("backbone", 0.2),),
+}
+RESNET_TRAINS = {
+    "optimizer.freeze": ("backbone/stem", "backbone/stage1_*"),
+    "train.batch_size": 4,
+    "train.steps": Measured(steps_for, images=7200, epochs=8, max_images=40_000),
+}
+RECIPES |= {
+    "fast_dinov2_cpu": RECIPES["cpu"] | FAST_DINOV2,
+    "fast_resnet_cpu": RECIPES["cpu"] | FAST_RESNET | RESNET_TRAINS,
+    "fast_dinov2_accelerator": RECIPES["accelerator"] | FAST_DINOV2,
+    "fast_resnet_accelerator": RECIPES["accelerator"] | FAST_RESNET,
 }
 
 # A short run on a CPU gains more from further images than from a ResNet's first and last layers.

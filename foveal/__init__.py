@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 def __getattr__(name: str) -> Any:
     if name == "extend":
         return importlib.import_module(f"{__name__}.extend")
+    if name in ("eval", "predict", "load"):  # These need no JAX for an ONNX file.
+        return getattr(importlib.import_module(f"{__name__}.model_api"), name)
     if not name.startswith("_") or name == "__all__":
         from_here = importlib.util.find_spec(f"{__name__}.{name}")
         if from_here is None:

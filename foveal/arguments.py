@@ -97,6 +97,8 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
         metavar="NAME",
     )
     flag("--minutes", "train", "finish in about this long", type=float, metavar="N")
+    latency_help = "train a model that ONNX Runtime runs this fast, on one thread here"
+    flag("--latency_ms", "train", latency_help, type=float, metavar="N")
     flag("--config", "train check", config_help, metavar="FILE[:PRESET]")
     flag(
         "--config",
@@ -116,7 +118,7 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
     )
     flag("--workdir", "reproduce", "the run's folder (default: under runs/)", metavar="DIR")
     model_help = "the run's folder, or a weights file"
-    flag("--workdir", "eval predict", model_help, metavar="DIR|FILE")
+    flag("--workdir", "eval predict", f"{model_help} or ONNX file", metavar="DIR|FILE")
     flag("--workdir", "export", model_help, required=True, metavar="DIR|FILE")
     flag("--workdir", "review", "the run's folder", required=True, metavar="DIR")
     flag(
@@ -152,6 +154,8 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
     flag("--output", "export", "the model's file", required=True, metavar="PATH")
     flag("--input", "export", "a typical input, to take the size from and check on", metavar="FILE")
     flag("--batch_size", "export", "of the model (default: 1)", type=int, default=1, metavar="N")
+    flag("--static", "export", "ONNX with fixed shapes and no resizing", action="store_true")
+    flag("--int8", "export", "quantise ONNX, if that is faster here", action="store_true")
     flag("--output", "pack", "a new folder for the shards", required=True, metavar="DIR")
     flag("--input", "predict", "an image, video, folder or glob", required=True, metavar="PATH")
     flag("--labels", "predict", "also write pre-labels in this format", choices=_LABEL_FORMATS)

@@ -11,6 +11,7 @@ import threading
 import traceback
 from collections.abc import Iterator, Mapping, Sequence
 
+import foveal
 from foveal import arguments, quick_checks
 
 
@@ -61,16 +62,17 @@ def _run(options: argparse.Namespace) -> int:
     gc.set_threshold(100_000)
     # The imports below take seconds, which `--help` and a wrong flag have not waited for.
     with _exiting_on(_CTRL_C):
-        import jax
-
         from foveal.commands import dispatch
         from input_pipelines.errors import DataError
         from models.errors import ModelError
+        from trainers.distributed import hosts
         from trainers.errors import ConfigError, Interrupted, RunError
         from trainers.reporting import console
 
+        command = getattr(foveal, options.command)
+
     try:
-        dispatch.run(options)
+        dispatch.run(command, options)
     except Interrupted as stop:
         console.say(str(stop))
         return Status.STOPPED
@@ -84,7 +86,7 @@ def _run(options: argparse.Namespace) -> int:
         status = Status.FAILED
     else:
         return Status.DONE
-    if jax.distributed.is_initialized():
+    if hosts.have_joined():
         # A normal exit would wait for the other hosts, while they wait for this one.
         sys.stdout.flush()
         sys.stderr.flush()

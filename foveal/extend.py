@@ -11,7 +11,7 @@ from trainers.config import rules
 from trainers.config.config import Config as Settings
 from trainers.config.files import base_config, packaged_config
 from trainers.config.keys import Key
-from trainers.distributed.mesh import Hardware
+from trainers.distributed.hardware import Hardware
 from trainers.methods.centernet import CenterNet
 from trainers.methods.classification import ImageClassifier
 from trainers.methods.detector import Detector

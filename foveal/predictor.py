@@ -16,11 +16,10 @@ from input_pipelines.disk import videos
 from input_pipelines.errors import DataError
 from input_pipelines.example import Example
 from input_pipelines.predictions import Prediction, Result
-from trainers.inference.batching import Inference, prefetch_map
 from trainers.inference.findings import default_threshold
 from trainers.inference.reading import reader_of
+from trainers.inference.trained_model import TrainedModel, prefetch_map
 from trainers.reporting import console
-from trainers.saved_run import SavedRun
 
 #: An image file, a Pillow image, or an array as `ImageReader.from_memory` describes it.
 Input = str | os.PathLike[str] | Image.Image | np.ndarray | dict[str, np.ndarray]
@@ -41,16 +40,15 @@ class _Item(NamedTuple):
 class Predictor:
     """From `foveal.load` or `foveal.pretrained`. It compiles once for each shape of input."""
 
-    def __init__(self, run: SavedRun) -> None:
+    def __init__(self, run: TrainedModel) -> None:
         self.classes: list[str] = run.task.class_names
         self.step: int = run.step
         #: The least score that is kept, unless a call gives another. None keeps everything.
         self.threshold: float | None = default_threshold(run.task)
-        self._task, self._weights = run.task, run.mesh.local().put_state(run.weights())
+        self._task = run.task
         self._reader = reader_of(run.task)
-        self._inference = functools.cache(
-            lambda size: Inference(run.task, run.mesh, size, with_losses=False)
-        )
+        self._inference = functools.cache(run.inference)
+        self._inference(1)  # Reads the weights now, before a run that is training replaces them.
 
     def __call__(
         self,
@@ -101,7 +99,7 @@ class Predictor:
 
         return (
             self._result(waiting.popleft(), x.example, x.prediction, threshold)
-            for x in inference(self._weights, examples())
+            for x in inference(examples())
         )
 
     def _items(self, inputs: Any, number: int = 0) -> Iterator[_Item]:

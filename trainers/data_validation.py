@@ -21,12 +21,14 @@ _MAX_SKIPPED, _MAX_SKIPPED_SHARE = 3, 0.1
 _NAMED = 10
 
 
-def scanned(dataset: Dataset, config: Config) -> Dataset:
+def scanned(dataset: Dataset, config: Config, with_labels: bool = True) -> Dataset:
     """The set with each record's statistics. Only the primary host scans, so all hosts agree."""
     if dataset.is_scanned or dataset.format == "generated":
         return dataset
     task, pattern = config["task"], config["data.group"]
-    label_stats = getattr(find_task(task), "label_stats", statistics.of_any_labels)
+    label_stats = statistics.of_any_labels
+    if with_labels:
+        label_stats = getattr(find_task(task), "label_stats", label_stats)
 
     def of_split(name: str) -> list[scan.ExampleStats]:
         records, own_name = dataset.splits[name], dataset.origins.get(name, name)
@@ -67,9 +69,9 @@ def refusals(dataset: Dataset, split: str) -> list[DataError]:
     return reasons
 
 
-def validated(dataset: Dataset, config: Config) -> Dataset:
+def validated(dataset: Dataset, config: Config, with_labels: bool = True) -> Dataset:
     """The scanned set without its unreadable images. Raises `DataError` for what is ambiguous."""
-    if not (dataset := scanned(dataset, config)).is_scanned:
+    if not (dataset := scanned(dataset, config, with_labels)).is_scanned:
         return dataset
     if reasons := [reason for split in dataset.splits for reason in refusals(dataset, split)]:
         raise DataError.of(reasons)

@@ -12,7 +12,7 @@ from trainers import pace as pacing
 from trainers.device_loader import DeviceLoader
 from trainers.distributed import hosts
 from trainers.errors import RunError
-from trainers.evaluation import Evaluation, Validators, operating_point
+from trainers.evaluation import Validators
 from trainers.experiment import Experiment
 from trainers.programs import Programs
 from trainers.reporting import console
@@ -28,6 +28,7 @@ from trainers.runs.interrupts import Interrupts, Request
 from trainers.runs.intervals import Intervals
 from trainers.runs.predictions import StoredPredictions
 from trainers.runs.progress import LogWindow, Progress
+from trainers.scoring import Evaluation, operating_point
 from trainers.state import TrainState, by_name
 from trainers.step import Metrics
 

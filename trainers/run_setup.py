@@ -1,20 +1,21 @@
 """Setting a run up in its folder: what it starts from, and the records that it leaves there."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
 
+from input_pipelines.dataset import Dataset
 from input_pipelines.disk import fingerprint
 from input_pipelines.splitting.history import SeenImages
-from trainers import memory_advice
+from trainers import distillation, memory_advice
 from trainers.config import changes
 from trainers.config.config import Config
 from trainers.config.files import ConfigFile
-from trainers.data_splits import History, training_data
+from trainers.config.values import Values
+from trainers.data_splits import History
 from trainers.distributed import hosts
 from trainers.errors import ConfigError
-from trainers.evaluation import operating_point
 from trainers.experiment import Experiment
 from trainers.initialization import fresh_state, inherit_network, restored_state
 from trainers.loop import Loop
@@ -26,7 +27,12 @@ from trainers.runs import provenance, resume, storage, weights_file
 from trainers.runs.folder import RunFolder, RunRecord
 from trainers.runs.interrupts import Interrupts
 from trainers.runs.intervals import Intervals
+from trainers.runs.teacher_labels import TeacherLabels
+from trainers.scoring import operating_point
 from trainers.time_budget import TimeBudget
+
+#: For `train.latency_ms`: the values that it leads to, from an unresolved config and its data.
+ChooseNetwork = Callable[[Config, Sequence[Dataset]], Values]
 
 
 class RunSetup:
@@ -40,6 +46,7 @@ class RunSetup:
         restart: bool,
         resume_from: str | None,
         started: float,
+        choose_network: ChooseNetwork,
     ) -> None:
         """`started` is when the job began, by `time.monotonic`."""
         self._file, self._folder = file, folder
@@ -57,7 +64,10 @@ class RunSetup:
             inherit_network(config)
         self._saved = saved
         self._history = hosts.on_primary(lambda: self._read_history(config))
-        levels = training_data(config, self._history)
+        stored = hosts.on_primary(lambda: self._stored_teacher_labels(config))
+        levels, self._teacher_labels = distillation.training_data(config, self._history, stored)
+        if config["train.latency_ms"] and config["data.path"] and not saved:
+            config.adopt_measured(hosts.on_primary(lambda: choose_network(config, levels)))
         self._budget = (
             TimeBudget(config, started) if config["train.minutes"] and not saved else None
         )
@@ -69,6 +79,14 @@ class RunSetup:
             resume.announce_changes(self.experiment, folder if self._own else None)
         if self._own:
             resume.require_same_data(folder, self._own, self.experiment, self._fingerprint)
+
+    def _stored_teacher_labels(self, config: Config) -> TeacherLabels | None:
+        """Those of the run that goes on. With `--resume_from`, the teacher may be another."""
+        if not self._origin:
+            return TeacherLabels.load(self._folder) if self._own else None
+        keys = (name for name in config.declared if name.startswith("distill."))
+        alike = all(config[name] == config.saved.get(name) for name in keys)
+        return TeacherLabels.load(self._origin.folder) if alike else None
 
     def _read_history(self, config: Config) -> History:
         if self._own and not self._origin:
@@ -163,8 +181,12 @@ class RunSetup:
         about |= {"resumed_from": self._resume_from, **provenance.environment()}
         folder.write_record(RunRecord(dict(experiment.config), experiment.dataset.classes, about))
         folder.summary.unlink(missing_ok=True)
+        if self._teacher_labels:
+            self._teacher_labels.save(folder)
         if not (self._own and folder.seen.exists()):
             seen = SeenImages.of(experiment.levels)
+            if self._teacher_labels and self._teacher_labels.seen:
+                seen = seen.after(self._teacher_labels.seen)
             folder.write_seen_images(seen.after(self._history.seen or SeenImages()))
         storage.write_json(folder.fingerprint, self._fingerprint, indent=None)
         storage.write(folder.parameters, overview.parameter_table(experiment))

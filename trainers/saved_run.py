@@ -1,6 +1,7 @@
 """Opening a saved run, or a published model, for evaluation or prediction."""
 
 import dataclasses
+import functools
 from collections.abc import Collection, Sequence
 from typing import Protocol, runtime_checkable
 
@@ -14,6 +15,8 @@ from trainers.config.values import Values
 from trainers.distributed import backend, hosts
 from trainers.distributed.mesh import DeviceMesh
 from trainers.errors import ConfigError
+from trainers.inference.batching import Inference
+from trainers.inference.trained_model import Infer
 from trainers.methods import find_task
 from trainers.reporting import console
 from trainers.runs.folder import RunFolder
@@ -34,6 +37,8 @@ class HasLimits(Protocol):
 
 @dataclasses.dataclass(frozen=True)
 class SavedRun:
+    """A `TrainedModel` that JAX runs."""
+
     config: Config
     task: Task
     checkpoint: SavedModel | None  # None for a published model.
@@ -118,6 +123,10 @@ class SavedRun:
         return self.checkpoint.step if self.checkpoint else 0
 
     @property
+    def location(self) -> str | None:
+        return str(self.checkpoint.path) if self.checkpoint else None
+
+    @property
     def description(self) -> str:
         if isinstance(self.checkpoint, OriginalFile):
             return f"the weights in {self.checkpoint.path.name}"
@@ -129,6 +138,14 @@ class SavedRun:
         tensors = dict(self.task.fine_tuning.pretrained())
         stats = {n: tensors.pop(n) for n in list(tensors) if n.endswith(("/mean", "/var"))}
         return Weights(tensors, stats)
+
+    @functools.cached_property
+    def _weights_on_devices(self) -> Weights:
+        return self.mesh.local().put_state(self.weights())
+
+    def inference(self, batch_size: int, with_losses: bool = False) -> Infer:
+        inference = Inference(self.task, self.mesh, batch_size, with_losses)
+        return functools.partial(inference, self._weights_on_devices)
 
     def with_values(self, changes: Values) -> "SavedRun":
         """The same model under other test-time settings."""

@@ -10,11 +10,11 @@ from trainers import data_splits
 from trainers.data_sources import open_folders
 from trainers.data_validation import validated
 from trainers.errors import ConfigError
+from trainers.inference.trained_model import TrainedModel
 from trainers.reporting import console
-from trainers.saved_run import SavedRun
 
 
-def split_to_score(run: SavedRun, split: str | None) -> tuple[Dataset, str]:
+def split_to_score(run: TrainedModel, split: str | None) -> tuple[Dataset, str]:
     """A set with just that split, by default the one to validate on, and the split's name.
 
     It has the run's classes. Unless it is a training split, the model has seen none of it.
@@ -34,12 +34,12 @@ def split_to_score(run: SavedRun, split: str | None) -> tuple[Dataset, str]:
     return dataset if scores_training else _unseen(run, dataset, split), split
 
 
-def _validates_on_training_split(run: SavedRun) -> bool:
+def _validates_on_training_split(run: TrainedModel) -> bool:
     train, val = run.config["data.train_split"], run.config["data.val_split"]
     return val is not None and canonical_split(val) in ("train", UNSPLIT, train)
 
 
-def _own_split(run: SavedRun, split: str | None) -> tuple[Dataset, str]:
+def _own_split(run: TrainedModel, split: str | None) -> tuple[Dataset, str]:
     """`train` and `val` are the images that had those roles in the run."""
     assert run.folder is not None
     folders = open_folders(run.config)
@@ -56,7 +56,7 @@ def _own_split(run: SavedRun, split: str | None) -> tuple[Dataset, str]:
     return _other_split(run, split)
 
 
-def _other_split(run: SavedRun, split: str | None) -> tuple[Dataset, str]:
+def _other_split(run: TrainedModel, split: str | None) -> tuple[Dataset, str]:
     """Without a name, each folder gives its validation split, or else all its images."""
     folders = open_folders(run.config)
     if split == "train" and not any("train" in folder.splits for folder in folders):
@@ -71,18 +71,18 @@ def _other_split(run: SavedRun, split: str | None) -> tuple[Dataset, str]:
             for folder, name in zip(folders, names, strict=True)
         ]
     dataset = combining.merged(folders)
-    if run.checkpoint is None:  # A published model's names are in lower case, with spaces.
+    if run.location is None:  # A published model's names are in lower case, with spaces.
         named = (x._replace(name=x.name.lower().replace("_", " ")) for x in dataset.classes)
         dataset = dataclasses.replace(dataset, classes=tuple(named))
     only = dataclasses.replace(dataset, splits={split: dataset.split(split)})
     return data_splits.scaled(validated(only, run.config), run.config), split
 
 
-def _unseen(run: SavedRun, dataset: Dataset, split: str) -> Dataset:
+def _unseen(run: TrainedModel, dataset: Dataset, split: str) -> Dataset:
     if (seen := run.seen_images()) is None:
-        if run.checkpoint:
+        if run.location:
             console.warn(
-                f"{run.checkpoint.path} does not record its training images, so none can be left "
+                f"{run.location} does not record its training images, so none can be left "
                 "out. If it is from a Foveal run, export it again."
             )
         return dataset

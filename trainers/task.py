@@ -3,15 +3,15 @@
 Anything further is optional, and is a `Protocol` beside the code that calls it.
 """
 
+from __future__ import annotations
+
 import abc
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
-import flax.linen as nn
-import jax
-import jax.numpy as jnp
+import ml_dtypes  # noqa: F401  # Gives NumPy the name bfloat16.
 import numpy as np
 
 from evaluators import Evaluator
@@ -22,12 +22,16 @@ from trainers.config.config import Config
 from trainers.config.keys import INFERENCE, REQUIRED, Key
 from trainers.config.rules import Rule
 from trainers.config.shared_keys import SHARED_KEYS
-from trainers.distributed.mesh import Hardware
+from trainers.distributed.hardware import Hardware
 from trainers.errors import ConfigError
 
+if TYPE_CHECKING:  # An ONNX file's task runs without JAX.
+    import flax.linen as nn
+    import jax
+
 #: Stacked samples on the devices.
-Batch = dict[str, jax.Array]
-REGISTERED: dict[str, type["Task"]] = {}
+Batch = dict[str, "jax.Array"]
+REGISTERED: dict[str, type[Task]] = {}
 
 
 class View(NamedTuple):
@@ -82,7 +86,7 @@ class Task(abc.ABC):
         self.config = config
         self.classes = tuple(classes)
         self.class_names = [category.name for category in classes]
-        self.dtype = jnp.dtype(config.train.precision)
+        self.dtype = np.dtype(config.train.precision)
         #: The confidence of the best validation F1 for the weights in use, where that is known.
         self.tuned_threshold: float | None = None
 

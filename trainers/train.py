@@ -13,13 +13,17 @@ from trainers.config.files import ConfigFile
 from trainers.config.loading import read_config
 from trainers.config.values import Values, data_paths
 from trainers.distributed import backend, hosts
-from trainers.errors import Interrupted, RunError
+from trainers.errors import ConfigError, Interrupted, RunError
 from trainers.reporting import console
 from trainers.reporting.callbacks import Callback
-from trainers.run_setup import RunSetup
+from trainers.run_setup import ChooseNetwork, RunSetup
 from trainers.runs.folder import RunFolder
 from trainers.runs.interrupts import Interrupts
 from trainers.runs.storage import WriteError
+
+
+def _no_latency(config: Config, levels: object) -> Values:
+    raise ConfigError("train.latency_ms is for the command `train`.")
 
 
 def run_training(
@@ -31,6 +35,7 @@ def run_training(
     cluster: hosts.Cluster | None = None,
     callbacks: Sequence[Callback] = (),
     started: float | None = None,
+    choose_network: ChooseNetwork = _no_latency,
 ) -> dict[str, Any]:
     """Trains or resumes, and returns the summary. Raises `Interrupted` after saving on request.
 
@@ -45,7 +50,7 @@ def run_training(
         stack.callback(folder.lock.release)
         hosts.on_primary(folder.claim)
         console.say(f"Reading {' and '.join(data_paths(config)) or 'generated data'}.")
-        setup = RunSetup(file, config, folder, restart, resume_from, started)
+        setup = RunSetup(file, config, folder, restart, resume_from, started, choose_network)
         if summary := setup.earlier_summary():
             advice = "To go on, raise --config.train.steps."
             if reason := summary["ended_early"]:

@@ -13,8 +13,10 @@ import foveal
 from benchmarks.common import ROOT, make_plan
 from benchmarks.speed import rounds, steps
 from models.backbones.dinov2 import DinoV2
+from trainers.config.files import load_file
 from trainers.distributed import backend
 from trainers.reporting import overview
+from trainers.saved_run import SavedRun
 
 _BATCH, _DINOV2_SIZE, _DETR_SIZE = 4, (288, 384), (448, 672)
 _TURNS = {"rounds": 7, "warm_up": 2}
@@ -49,8 +51,9 @@ def dinov2(name: str, python: str | None, precision: str, gradients: bool) -> No
 
 
 def detr_prediction(name: str, python: str | None, precision: str, photo: Path) -> None:
-    predictor = foveal.pretrained("detr", overrides={"train.matmul_precision": precision})
-    parameters = overview.count(predictor._weights.params)
+    values = {"train.matmul_precision": precision}
+    run = SavedRun.published(load_file("detr"), "predict", values, tune_process=False)
+    predictor, parameters = foveal.Predictor(run), overview.count(run.weights().params)
     with _peer(python, "detr_prediction", precision, parameters, photo=str(photo)) as theirs:
         ours = rounds.timed(lambda: predictor(photo))
         rounds.compare(name, 1, *rounds.in_turns(ours, lambda: theirs(1), **_TURNS))

@@ -21,11 +21,11 @@ from trainers.config.values import Values, data_paths
 from trainers.data_sources import open_folders
 from trainers.distributed import backend
 from trainers.errors import ConfigError
-from trainers.evaluation import evenly_spaced
 from trainers.experiment import Experiment, training_transform
 from trainers.methods import find_task
 from trainers.reporting import console, data_summary
 from trainers.runs import storage
+from trainers.scoring import evenly_spaced
 from trainers.train import default_workdir
 from trainers.visualization import drawing
 

@@ -9,7 +9,7 @@ from trainers.config.config import Config
 from trainers.config.files import ConfigFile
 from trainers.config.loading import read_config
 from trainers.config.values import Values, nest
-from trainers.data_splits import training_data
+from trainers.distillation import training_data
 from trainers.distributed import backend
 from trainers.experiment import Experiment
 from trainers.methods import find_task
@@ -51,12 +51,12 @@ def fetch(file: ConfigFile, overrides: Values) -> None:
 
 def dry_run(file: ConfigFile, overrides: Values, tune_process: bool = True) -> Experiment:
     config = read_config(file, overrides)
-    config.refuse(("train.minutes",), "only `train` times the machine")
+    config.refuse(("train.minutes", "train.latency_ms"), "only `train` times the machine")
     backend.prepare(config, tune_process)
     initialization.inherit_network(config)
     if config["preset.data"] and config["data.path"] is None:
         return Experiment.make(config, _stand_in_data(config))
-    return Experiment.make(config, training_data(config))
+    return Experiment.make(config, training_data(config)[0])
 
 
 def _stand_in_data(config: Config) -> list[Dataset]:

@@ -5,22 +5,22 @@ import contextlib
 import importlib
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from foveal import api, shadows
+from foveal import shadows
 from trainers.config.values import FlagValue
 from trainers.distributed import hosts
 from trainers.errors import ConfigError, RunError
 from trainers.runs import storage
 
 
-def run(options: argparse.Namespace) -> None:
+def run(command: Callable[..., object], options: argparse.Namespace) -> None:
     as_json = getattr(options, "json", False)
     with _printing_to_stderr() if as_json else contextlib.nullcontext():
         for module in options.imports:
             _import(module)
-        result = _dispatch(options)
+        result = _dispatch(command, options)
     if as_json and hosts.is_primary():
         sys.stdout.write(storage.to_json(result, indent=2))
     if options.command == "check" and isinstance(result, dict) and not result["trainable"]:
@@ -42,7 +42,7 @@ def _printing_to_stderr() -> Iterator[None]:
         os.close(saved)
 
 
-def _dispatch(options: argparse.Namespace) -> object:
+def _dispatch(command: Callable[..., object], options: argparse.Namespace) -> object:
     """Each flag is the argument of its name."""
     arguments = {
         key: x for key, x in vars(options).items() if key not in ("command", "imports", "json")
@@ -50,7 +50,7 @@ def _dispatch(options: argparse.Namespace) -> object:
     arguments["overrides"] = {key: FlagValue(text) for key, text in options.overrides.items()}
     if options.command == "compare" and arguments.pop("overrides"):
         raise ConfigError("compare reads finished runs, and takes no --config.KEY.")
-    return getattr(api, options.command)(**arguments)
+    return command(**arguments)
 
 
 def _import(module: str) -> None:

@@ -1,5 +1,6 @@
 """The `eval` command."""
 
+import statistics
 from collections.abc import Mapping
 from typing import Any, Protocol, runtime_checkable
 
@@ -7,11 +8,10 @@ from input_pipelines.dataset import ABSENT
 from input_pipelines.example import Example
 from trainers.distributed import hosts
 from trainers.errors import ConfigError, RunError
-from trainers.evaluation import Validator
-from trainers.inference.batching import InferenceOutput
+from trainers.inference.trained_model import InferenceOutput, TrainedModel
 from trainers.reporting import console, display
 from trainers.runs import storage
-from trainers.saved_run import SavedRun
+from trainers.scoring import score
 from trainers.scoring_data import split_to_score
 
 
@@ -23,9 +23,10 @@ class HasCocoResults(Protocol):
         """Rows of a COCO results file. `ids` has the scored set's category id for each label."""
 
 
-def evaluate(run: SavedRun, split: str | None, results: str | None) -> dict[str, Any]:
+def evaluate(run: TrainedModel, split: str | None, results: str | None) -> dict[str, Any]:
     """Returns `step`, `split`, `images` and the scores, named `val/...` on any split.
 
+    An ONNX file also gets its median `latency_ms`.
     With `results`, the predictions are also written to that file in COCO's results format.
     """
     if results and not isinstance(run.task, HasCocoResults):
@@ -45,11 +46,16 @@ def evaluate(run: SavedRun, split: str | None, results: str | None) -> dict[str,
     }
     rows: list[dict[str, Any]] = []
 
+    seconds: list[float] = []
+
     def collect(result: InferenceOutput) -> None:
+        if result.seconds is not None:
+            seconds.append(result.seconds)
         if results and isinstance(run.task, HasCocoResults):
             rows.extend(run.task.results(result.example, result.prediction, ids))
 
-    evaluation = Validator(run.task, records, run.mesh)(run.weights(), observe=collect)
+    infer = run.inference(run.config.eval.batch_size, with_losses=True)
+    evaluation = score(run.task, records, infer, observe=collect)
     assert evaluation is not None
     if not evaluation.sound:
         raise RunError(f"The model at {run.description} gives NaN or infinity on most images.")
@@ -57,9 +63,8 @@ def evaluate(run: SavedRun, split: str | None, results: str | None) -> dict[str,
         everyones = [row for share in hosts.gather(rows) for row in share]
         hosts.on_primary(lambda: storage.write_output(results, storage.to_json(everyones)))
     console.say(f"{display.class_table(evaluation.values)}\n{display.headline(evaluation.values)}")
-    return {
-        "step": run.step,
-        "split": split,
-        "images": len(records),
-        **evaluation.values,
-    }
+    result = {"step": run.step, "split": split, "images": len(records), **evaluation.values}
+    if seconds:
+        result["latency_ms"] = round(1000 * statistics.median(seconds), 1)
+        console.say(f"An image takes {result['latency_ms']} ms on one thread.")
+    return result

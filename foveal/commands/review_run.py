@@ -9,7 +9,8 @@ from evaluators.review.findings import Review
 from foveal.reporting import review_page
 from input_pipelines.example import Example, Record
 from trainers.errors import ConfigError
-from trainers.inference.batching import Inference, prefetch_map
+from trainers.inference.batching import Inference
+from trainers.inference.trained_model import prefetch_map
 from trainers.reporting import console, display
 from trainers.runs import storage
 from trainers.runs.predictions import StoredPredictions

@@ -18,6 +18,17 @@ def export(run: SavedRun, output: str) -> dict[str, Any]:
         raise ConfigError(
             f"--output: {output} is a folder. Name a file, such as model.safetensors."
         )
+    record = portable_record(run)
+    values, point = record.values, record.about["operating_point"]
+    weights_file.write(output, run.weights(), record, run.seen_images())
+    console.say(f"Wrote {output}. Give it to predict, export or eval as the --workdir.")
+    classes = {"classes": described(run.task.classes), "numbering": NUMBERING}
+    contract = {"task": values["task"], "model": values["model.name"], "step": run.step}
+    return contract | {"foveal": foveal.__version__, **classes, **point}
+
+
+def portable_record(run: SavedRun) -> RunRecord:
+    """What a file that is handed on says of its run, without any local path."""
     assert run.checkpoint is not None
     keys, values = run.config.declared, dict(run.config)
     local = [name for name, key in keys.items() if key.path] + ["model.init_from", "data.format"]
@@ -26,9 +37,4 @@ def export(run: SavedRun, output: str) -> dict[str, Any]:
     point = run.checkpoint.operating_point()
     about = {"step": run.step, "operating_point": point, "foveal": foveal.__version__}
     about |= {"derived": sorted(run.derived), "sources": run.config.sources}
-    record, seen = RunRecord(values, run.task.classes, about), run.seen_images()
-    weights_file.write(output, run.weights(), record, seen)
-    console.say(f"Wrote {output}. Give it to predict, export or eval as the --workdir.")
-    classes = {"classes": described(run.task.classes), "numbering": NUMBERING}
-    contract = {"task": values["task"], "model": values["model.name"], "step": run.step}
-    return contract | {"foveal": foveal.__version__, **classes, **point}
+    return RunRecord(values, run.task.classes, about)

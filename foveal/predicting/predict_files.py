@@ -4,6 +4,8 @@ import collections
 import contextlib
 import hashlib
 import os
+import statistics
+import time
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, Protocol, runtime_checkable
@@ -14,11 +16,10 @@ from input_pipelines.disk import files, outputs, videos
 from input_pipelines.errors import DataError
 from input_pipelines.example import Example
 from trainers.errors import ConfigError, RunError
-from trainers.inference.batching import Inference, InferenceOutput
 from trainers.inference.reading import reader_of
+from trainers.inference.trained_model import InferenceOutput, TrainedModel
 from trainers.reporting import console
 from trainers.runs import storage
-from trainers.saved_run import SavedRun
 from trainers.visualization import drawing
 
 _INDEX = "predictions.json"
@@ -38,7 +39,7 @@ def require_threshold(threshold: float | None) -> None:
 
 
 def predict(
-    run: SavedRun,
+    run: TrainedModel,
     source: str,
     output: str,
     threshold: float | None,
@@ -67,14 +68,14 @@ def predict(
         raise DataError(f"None of the {len(found)} files in {source} could be read.")
     kind = "files" if any(map(videos.is_video, found.values())) else "images"
     start = f"Predicted {done} of {len(found)} {kind} with {run.description}, into {output}."
-    console.say("\n".join([start, *job.tally.lines(), *skipped, *notes]))
+    console.say("\n".join([start, *job.tally.lines(), job.timing(), *skipped, *notes]))
     return entries
 
 
 class _PredictJob:
     def __init__(
         self,
-        run: SavedRun,
+        run: TrainedModel,
         found: dict[str, Path],
         folder: Path,
         threshold: float | None,
@@ -92,13 +93,13 @@ class _PredictJob:
             self._labels = run.task.prelabels(labels, folder)
         elif labels:
             raise ConfigError(f"--labels is for boxes and masks, which {run.config.task} has not.")
-        self._weights = run.mesh.local().put_state(run.weights())
         many = run.task.config.get("test.window") or any(map(videos.is_video, found.values()))
         batch_size = run.task.config.eval.batch_size
         batch_size = batch_size if many else min(batch_size, len(found))
-        self._inference = Inference(run.task, run.mesh, batch_size, with_losses=False)
+        self._inference = run.inference(batch_size)
         self.entries: dict[str, Entry] = {name: {"file": name} for name in found}
         self.tally, self.unwritten = Tally(run.task, threshold), list[str]()
+        self._started, self._images, self._seconds = time.monotonic(), 0, list[float]()
 
     def _picture(self, name: str) -> str:
         suffix = ".mp4" if videos.is_video(self._files[name]) else ".jpg"
@@ -112,7 +113,7 @@ class _PredictJob:
                 with self._noting_errors(name):
                     yield self._reader.read(name, self._files[name])
 
-        for example, prediction, _ in self._run(readable(), len(names), "Predicting"):
+        for example, prediction, *_ in self._run(readable(), len(names), "Predicting"):
             stem, (height, width) = self._stems[example.name], example.image.shape[:2]
             entry: Entry = {"width": width, "height": height}
             with self._noting_errors(example.name):
@@ -154,7 +155,7 @@ class _PredictJob:
                 draft = stack.enter_context(outputs.replacing(self._folder / entry["picture"]))
                 writer = videos.VideoWriter(draft, reader.fps)
                 stack.callback(writer.close)
-            for frame, (example, prediction, _) in enumerate(
+            for frame, (example, prediction, *_) in enumerate(
                 self._run(frames(), reader.declared, name)
             ):
                 own = f"{stem}_frames/{frame:06}"
@@ -178,11 +179,21 @@ class _PredictJob:
         with storage.writing(storage.absolute(self._folder)):
             return self._labels.finish() if self._labels else []
 
+    def timing(self) -> str:
+        each = 1000 * (time.monotonic() - self._started) / max(self._images, 1)
+        if not self._seconds:
+            return f"That took {each:,.0f} ms per image, with compiling, reading and writing."
+        model = 1000 * statistics.median(self._seconds)
+        return f"The model took {model:,.1f} ms per image, and {each:,.0f} ms with its files."
+
     def _run(
         self, examples: Iterable[Example], count: int, title: str
     ) -> Iterator[InferenceOutput]:
-        for output in console.progress(self._inference(self._weights, examples), count, title):
+        for output in console.progress(self._inference(examples), count, title):
             self.tally.add(output.prediction)
+            self._images += 1
+            if output.seconds is not None:
+                self._seconds.append(output.seconds)
             yield output
 
     def _add_labels(self, name: str, file: bytes, example: Example, prediction: Any) -> None:

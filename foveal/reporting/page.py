@@ -90,7 +90,7 @@ def _pictures(details: Details) -> dict[str, list[tuple[str, bytes]]]:
     if not (details.evaluation and (ranked := details.evaluation.extremes)):
         return {}
     task, pictures = details.experiment.task, []
-    for example, prediction, losses in ranked:
+    for example, prediction, losses, _ in ranked:
         pair = [task.draw_truth(example), task.draw(example, prediction, None)]
         jpeg = drawing.encode(drawing.grid([pair], ("target", "prediction")), "JPEG")
         pictures.append((f"{example.name}: {np.sum(list(losses.values())):.3f}", jpeg))

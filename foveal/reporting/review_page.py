@@ -12,7 +12,7 @@ from evaluators.review.findings import Findings, ImageFindings
 from foveal.reporting.templates import render, to_base64
 from input_pipelines.example import Record
 from input_pipelines.transforms import warps
-from trainers.inference.batching import prefetch_map
+from trainers.inference.trained_model import prefetch_map
 from trainers.reporting import console
 from trainers.visualization import drawing
 

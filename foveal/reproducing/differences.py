@@ -13,7 +13,7 @@ from trainers.config.values import Values
 from trainers.data_sources import open_data
 from trainers.data_splits import split_rule, training_data
 from trainers.data_validation import validated
-from trainers.distributed.mesh import Hardware
+from trainers.distributed.hardware import Hardware
 from trainers.methods import find_task
 from trainers.runs.folder import RunRecord
 

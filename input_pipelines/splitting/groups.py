@@ -16,7 +16,7 @@ from input_pipelines.example import Record
 from input_pipelines.splitting import names as file_names
 
 # In bits of the perceptual hash, of which unrelated photos differ in 128 and seldom under 100.
-_BURST, _CLIP = 64, 96
+BURST, _CLIP = 64, 96
 # A clip's neighbours are closer than its distant frames. A fixed camera's photos are all alike.
 _NEIGHBOURS_OVER_DISTANT = 0.8
 _MIN_FRAMES = 5
@@ -134,6 +134,6 @@ def clips(names: Sequence[file_names.Name], hashes: np.ndarray) -> list[list[lis
         if named_as_video or (len(frames) >= _MIN_FRAMES and (moves or is_still)):
             found.append(frames)
         elif np.median(distant) > _CLIP:
-            cuts = [0, *(np.flatnonzero(steps > _BURST) + 1).tolist(), len(frames)]
+            cuts = [0, *(np.flatnonzero(steps > BURST) + 1).tolist(), len(frames)]
             found += [frames[a:b] for a, b in itertools.pairwise(cuts) if b - a > 1]
     return found

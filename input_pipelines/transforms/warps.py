@@ -8,6 +8,9 @@ import numpy as np
 #: A `[2, 3]` matrix from the image's pixels to a canvas, and the canvas's (height, width).
 Placement = tuple[np.ndarray, tuple[int, int]]
 GREY_FILL = 114
+#: `warp` averages pixels until bilinear sampling need shrink by under twice this.
+BILINEAR_REACH = 1.5
+ROUNDING = 1e-5  # So that a scale of exactly a third is treated alike in float32 and float64.
 
 
 def placement(
@@ -71,7 +74,7 @@ def warp(
     Beyond the image lies `fill`, or with None the nearest pixel.
     """
     linear, shift = matrix[:, :2], matrix[:, 2]
-    shrink = int(1 / math.sqrt(abs(np.linalg.det(linear))) / 1.5)
+    shrink = int(1 / math.sqrt(abs(np.linalg.det(linear))) / BILINEAR_REACH + ROUNDING)
     if shrink > 1 and not nearest:
         # Bilinear sampling would skip most pixels of a large photo, so average them first.
         full = np.array(image.shape[1::-1])

@@ -81,7 +81,8 @@ class BoxRefiner(nn.Module):
             pairs.reshape(-1, 2 * self.width)
         )
         # The 4-norm is a smooth maximum: a side lies at the object's outermost point.
-        x = nn.relu(mixed).reshape(x.shape) ** 4
+        x = nn.relu(mixed).reshape(x.shape)
+        x = (squared := x * x) * squared  # Runtimes are slow at powers.
         across, down = x[:, :, inside].mean(2), x[:, inside].mean(1)
         profiles = jnp.stack([across, down, across[:, ::-1], down[:, ::-1]], 1)
         profiles = (profiles[:, :, : 2 * _GRID // 3] + 1e-4) ** 0.25

@@ -3,6 +3,7 @@
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.typing import DTypeLike
 
 from models.layers import ops
@@ -18,6 +19,10 @@ def standardise(
     std: tuple[float, ...] = IMAGENET_STD,
 ) -> jax.Array:
     """RGB `images [..., 3]` in 0..255 to network input; `mean` and `std` are on a scale of 0..1."""
+    if ops.is_portable():  # ONNX Runtime is slow to broadcast along an axis of three.
+        rows = images.reshape(*images.shape[:-2], -1)
+        centre, spread = (np.tile(np.array(x, np.float32), images.shape[-2]) for x in (mean, std))
+        return ((rows / 255 - centre) / spread).reshape(images.shape).astype(dtype)
     return ((images / 255 - jnp.array(mean)) / jnp.array(std)).astype(dtype)
 
 
@@ -49,4 +54,6 @@ class BatchNorm(nn.Module):
         else:
             mu, sigma2 = mean.value, var.value
         gain = scale * jax.lax.rsqrt(sigma2 + self.epsilon)
+        if ops.is_portable():  # Runtimes fold this form into the convolution before it.
+            return (wide * gain + (bias - mu * gain)).astype(x.dtype)
         return ((wide - mu) * gain + bias).astype(x.dtype)

@@ -53,6 +53,11 @@ def is_tuned() -> bool:
     return _ALLOW_TUNED.get() and jax.default_backend() == "cpu"
 
 
+def is_portable() -> bool:
+    """Whether the layers are being traced for export."""
+    return _PORTABLE.get()
+
+
 def attention_kernels(forward: Callable[[], object]) -> str:
     """Says what computes the attention layers that `forward` traces. Empty if there are none."""
     with transformer.recorded_kernels() as kernels:
@@ -134,7 +139,9 @@ def resample_axis(x: jax.Array, weights: np.ndarray, axis: int) -> jax.Array:
 def max_pool(x: jax.Array, size: int, stride: int, padding: int = 0) -> jax.Array:
     """Maximum over square windows of `x [N, H, W, C]`. In a tie the first gets the gradient."""
     window = Window(size, stride, padding)
-    return (cpu if is_tuned() or _PORTABLE.get() else stock).max_pool(x, window)
+    if is_portable():
+        return stock.max_pool_channels_first(x, window)
+    return (cpu if is_tuned() else stock).max_pool(x, window)
 
 
 def top_k_indices(scores: jax.Array, count: int) -> jax.Array:

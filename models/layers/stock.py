@@ -61,3 +61,12 @@ def resample_axis(x: jax.Array, weights: np.ndarray, axis: int) -> jax.Array:
 def max_pool(x: jax.Array, window: Window) -> jax.Array:
     size, stride, padding, _ = window
     return nn.max_pool(x, (size, size), (stride, stride), [(padding, padding)] * 2)
+
+
+def max_pool_channels_first(x: jax.Array, window: Window) -> jax.Array:
+    """`max_pool` by way of the one layout that ONNX can pool in."""
+    size, stride, padding, _ = window
+    sides = [(0, 0), (0, 0), (padding, padding), (padding, padding)]
+    x = x.transpose(0, 3, 1, 2)
+    x = lax.reduce_window(x, -jnp.inf, lax.max, (1, 1, size, size), (1, 1, stride, stride), sides)
+    return x.transpose(0, 2, 3, 1)

@@ -15,7 +15,7 @@ from trainers.config import resolve
 from trainers.config.files import load_file, recipes_of
 from trainers.config.loading import read_config
 from trainers.config.measurement import TrainingSet
-from trainers.distributed.mesh import Hardware
+from trainers.distributed.hardware import Hardware
 from trainers.methods import BUILT_IN
 from trainers.runs.folder import RunRecord
 

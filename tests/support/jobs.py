@@ -169,7 +169,7 @@ def experiment(task, overrides=None):
 def resolved(config, overrides=None, platform="cpu", levels_of=levels):
     """The complete config of a real network on a `platform`, without building that network."""
     from trainers.config import files, loading, measurement, resolve
-    from trainers.distributed.mesh import Hardware
+    from trainers.distributed.hardware import Hardware
     from trainers.initialization import inherit_network
 
     chosen = loading.read_config(files.load_file(config), overrides or {})

@@ -22,7 +22,7 @@ VALIDATION_SIZE = 7
 def require_halves_to_merge(task, outputs, whole):
     """As two hosts would score them, which costs no further process."""
     halves = task.evaluator(), task.evaluator()
-    for index, (example, prediction, _) in enumerate(outputs):
+    for index, (example, prediction, *_) in enumerate(outputs):
         halves[index % 2].add(index, task.truth(example), prediction)
     halves[0].merge(pickle.loads(pickle.dumps(halves[1])))
     for key, value in halves[0].compute().items():

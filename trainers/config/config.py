@@ -1,5 +1,6 @@
 """The one form of a config inside the program: each key's value, and where it came from."""
 
+import copy
 import functools
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any
@@ -104,6 +105,18 @@ class Config(Section):
         """A copy with other values, perhaps for another task's keys. None of them is the user's."""
         return Config(declared or self.declared, Recipes(), dict(self) | changes, {})
 
+    def with_measured(self, values: Values) -> "Config":
+        """A copy of a config that is not resolved yet, with values that were measured."""
+        other = copy.deepcopy(self)
+        other.adopt_measured(values)
+        return other
+
+    def adopt_measured(self, values: Values) -> None:
+        """Settles those of the keys that the user has left open."""
+        for name in values.keys() - self.given.keys():
+            self.set_value(name, values[name], DATA)
+            self.derived.add(name)
+
     def use_recipe(self, recipe: Values) -> None:
         """Gives each key that is not settled the recipe's value, or else its default."""
         self.recipe_values = recipe
@@ -131,6 +144,8 @@ class Config(Section):
     def untouched(self) -> "Config":
         """The recipe alone on the same data, for a value that no setting of the user's may move."""
         other = Config(self.declared, self.recipes, self.recipe_values, {})
+        if self.get("data.pixels"):  # A recipe's sizes are for that many.
+            other.set_value("data.pixels", self["data.pixels"])
         other.measure(self._data)
         return other
 

@@ -1,8 +1,10 @@
 """The defaults of shared keys that are computed from other keys or from the machine."""
 
+import math
+
 from trainers.config.config import Config
 from trainers.config.measurement import TrainingSet
-from trainers.distributed import backend, hosts
+from trainers.distributed import hosts
 
 
 def log_every(config: Config, data: TrainingSet) -> int:
@@ -64,9 +66,15 @@ def matmul_precision(config: Config, data: TrainingSet) -> str:
     return hardware.matmul_precision if precision == hardware.precision else precision
 
 
+def pixels(config: Config, data: TrainingSet) -> int | None:
+    return config["data.pixel_range"] and round(math.prod(config["data.pixel_range"]) ** 0.5)
+
+
 def compute_budget(config: Config, data: TrainingSet) -> float | None:
     if data.hardware.accelerated or not config["train.minutes"]:
         return None
+    from trainers.distributed import backend  # It imports JAX, which reading a config does not.
+
     teraflops = 60 * config["train.minutes"] * hosts.on_primary(backend.matmul_rate) / 1e12
     return float(f"{teraflops:.2g}")
 

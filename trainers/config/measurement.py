@@ -7,7 +7,7 @@ from typing import Any
 from input_pipelines.dataset import Dataset, join, sample_examples
 from input_pipelines.example import Example, Record
 from input_pipelines.transforms.crops import CroppedRecord
-from trainers.distributed.mesh import Hardware
+from trainers.distributed.hardware import Hardware
 
 
 @dataclasses.dataclass

@@ -1,16 +1,16 @@
-"""Working with the other hosts of a run. With one host, all of this does nothing."""
+"""Working with the other hosts of a run. With one host, all of this does nothing.
+
+JAX is imported only where it is used: a process without it is the only host.
+"""
 
 import dataclasses
 import pickle
+import sys
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
-import jax
 import numpy as np
-from jax._src import xla_bridge
-from jax.experimental import multihost_utils
 
-from trainers.distributed import launchers
 from trainers.errors import ConfigError
 
 T = TypeVar("T")
@@ -28,6 +28,11 @@ class Cluster:
 
     def join(self) -> None:
         """Connects to the hosts that flags, a launcher or a pod name. Call it before JAX runs."""
+        import jax
+        from jax._src import xla_bridge
+
+        from trainers.distributed import launchers
+
         if jax.distributed.is_initialized():
             return
         given = [value is not None for value in dataclasses.astuple(self)]
@@ -50,6 +55,8 @@ class Cluster:
 
 def _initialize(arguments: dict[str, Any] | None) -> None:
     """Starts `jax.distributed`. Without `arguments`, JAX reads them from the launcher."""
+    import jax
+
     # Foveal handles SIGTERM itself, and JAX's service would take over the signal.
     jax.config.update("jax_enable_preemption_service", False)
     # Hosts whose programs differ in source locations alone can wait for each other for ever.
@@ -70,20 +77,41 @@ def _initialize(arguments: dict[str, Any] | None) -> None:
     )
 
 
+def count() -> int:
+    """How many hosts there are."""
+    return sys.modules["jax"].process_count() if "jax" in sys.modules else 1
+
+
+def index() -> int:
+    """This host's number, from 0."""
+    return sys.modules["jax"].process_index() if "jax" in sys.modules else 0
+
+
+def have_joined() -> bool:
+    """Whether `Cluster.join` has connected this host to others."""
+    return "jax" in sys.modules and sys.modules["jax"].distributed.is_initialized()
+
+
 def is_primary() -> bool:
     """Whether this is the host that prints and writes.
 
     Asking for the index before the hosts have joined would start the backend, after which they
     cannot. A TPU's backend knows the index even without `jax.distributed`.
     """
-    started = jax.distributed.is_initialized() or xla_bridge.backends_are_initialized()
-    return not started or jax.process_index() == 0
+    if "jax" not in sys.modules:
+        return True
+    from jax._src import xla_bridge
+
+    started = have_joined() or xla_bridge.backends_are_initialized()
+    return not started or index() == 0
 
 
 def gather(value: T) -> list[T]:
     """Every host's `value`, in the hosts' order. All hosts must call this together."""
-    if jax.process_count() == 1:
+    if count() == 1:
         return [value]
+    from jax.experimental import multihost_utils
+
     data = np.frombuffer(pickle.dumps(value), np.uint8)
     longest = int(multihost_utils.process_allgather(np.int32(len(data))).max())
     # Powers of two keep the number of compiled shapes small; unpickling ignores the padding.
@@ -93,7 +121,7 @@ def gather(value: T) -> list[T]:
 
 def on_primary(action: Callable[[], T]) -> T:
     """Runs `action` on the primary host. Every host gets its result, or raises its error."""
-    if jax.process_count() == 1:
+    if count() == 1:
         return action()
     result, failure = None, None
     if is_primary():

@@ -1,6 +1,5 @@
 """The device mesh of a run, and how batches and the state are sharded over it."""
 
-import dataclasses
 import os
 from collections.abc import Sequence
 from typing import Any
@@ -10,26 +9,12 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from trainers.distributed import backend
+from trainers.distributed.hardware import Hardware
 from trainers.errors import ConfigError
 
 _AXIS = "data"
 # Sharding a smaller tensor costs more in messages than it saves in memory.
 _MIN_SHARDED_SIZE = 2**10
-
-
-@dataclasses.dataclass(frozen=True)
-class Hardware:
-    """What default settings may depend on."""
-
-    platform: str  # cpu, gpu or tpu.
-    devices: int  # Over all hosts.
-    precision: str = "float32"  # The fastest that trains well here.
-    workers: int = 0  # Loader processes that this host has cores for.
-    matmul_precision: str = "float32"  # The fastest type for a transformer's matmuls.
-
-    @property
-    def accelerated(self) -> bool:
-        return self.platform != "cpu"
 
 
 class DeviceMesh:

@@ -4,9 +4,8 @@ import collections
 import dataclasses
 import functools
 import math
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any, NamedTuple, TypeVar
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
 
 import jax
 
@@ -15,18 +14,9 @@ from input_pipelines.loader import stack
 from trainers import memory_advice
 from trainers.distributed import backend
 from trainers.distributed.mesh import DeviceMesh
+from trainers.inference.trained_model import InferenceOutput, prefetch_map
 from trainers.state import Weights
 from trainers.task import Batch, Task, View
-
-T = TypeVar("T")
-U = TypeVar("U")
-_LOADING_THREADS = 4
-
-
-class InferenceOutput(NamedTuple):
-    example: Example
-    prediction: Any
-    losses: dict[str, float]  # Means over this example's views; empty unless asked for.
 
 
 @dataclasses.dataclass
@@ -118,15 +108,3 @@ class Inference:
         return InferenceOutput(
             job.example, self._task.merge(job.example, job.views, decoded), losses
         )
-
-
-def prefetch_map(function: Callable[[T], U], items: Iterable[T]) -> Iterator[U]:
-    """Like `map`, but a few items ahead in threads."""
-    with ThreadPoolExecutor(_LOADING_THREADS) as pool:
-        futures: collections.deque[Future[U]] = collections.deque()
-        for item in items:
-            futures.append(pool.submit(function, item))
-            if len(futures) > 2 * _LOADING_THREADS:
-                yield futures.popleft().result()
-        while futures:
-            yield futures.popleft().result()

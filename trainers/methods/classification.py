@@ -18,6 +18,7 @@ from trainers.config.config import Config
 from trainers.config.keys import Key
 from trainers.config.shared_keys import shared
 from trainers.errors import ConfigError
+from trainers.inference.framing import Framing
 from trainers.methods import backbones, common_keys
 from trainers.problems.classification import ClassificationProblem
 from trainers.task import Batch, View
@@ -73,6 +74,9 @@ class ImageClassifier(ClassificationProblem, name="classification"):
 
     def decode(self, outputs: jax.Array) -> jax.Array:
         return nn.softmax(outputs)
+
+    def framing(self) -> Framing:
+        return Framing(self.config.data.image_size, self.config.data.image_size, stretch=True)
 
     def exported(self, outputs: jax.Array) -> dict[str, jax.Array]:
         return {"probabilities": self.decode(outputs)}

@@ -15,6 +15,7 @@ from trainers.config import rules
 from trainers.config.config import Config
 from trainers.config.keys import INFERENCE, Key, unless
 from trainers.config.measurement import Measured, TrainingSet
+from trainers.inference.framing import Framing
 from trainers.methods import common_keys, measurements
 from trainers.problems.detection import DetectionProblem
 from trainers.problems.objects import IMAGE_SIZE
@@ -71,6 +72,11 @@ class Detector(DetectionProblem):
         boxes = np.clip(boxes, 0, example.image.shape[1::-1] * 2)
         real = (scores > 0) & (boxes[:, 2:] > boxes[:, :2]).all(-1)
         return Detections(boxes, scores, labels).select(real)
+
+    def framing(self) -> Framing | None:
+        size, test = self.config.data.image_size, self.config.test
+        fill = 0 if self.config.augment.original else warps.GREY_FILL
+        return None if test.keep_resolution else Framing(size, size, fill, trim_bars=test.trim_bars)
 
     def exported(self, outputs: Any) -> dict[str, Any]:
         return dict(zip(("boxes", "scores", "labels"), self.decode(outputs), strict=True))

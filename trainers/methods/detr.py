@@ -11,7 +11,7 @@ import numpy as np
 from input_pipelines.dataset import Category
 from input_pipelines.example import Example
 from input_pipelines.loader import Transform
-from input_pipelines.transforms import padded
+from input_pipelines.transforms import padded, warps
 from models.detr import network
 from models.detr.loss import SetLoss
 from models.detr.network import QueryOutputs, decode
@@ -19,6 +19,7 @@ from models.detr.transformer import TransformerShape
 from models.pretrained import detr as weights
 from trainers.config.config import Config
 from trainers.config.keys import Key
+from trainers.inference.framing import Framing
 from trainers.methods import backbones, detr_keys
 from trainers.methods.detector import BOXES_USAGE, Detector
 from trainers.task import Batch, View
@@ -108,6 +109,9 @@ class DETR(Detector, name="detr"):
         test = self.config.test
         return decode(outputs, test.max_detections, test.max_deviation)
 
+    def framing(self) -> Framing | None:
+        return None if self.config.test.keep_resolution else padded_framing(self.config)
+
     def export_usage(self, decoded: bool) -> str:
         return canvas_usage(self.config) + (
             BOXES_USAGE
@@ -115,6 +119,14 @@ class DETR(Detector, name="detr"):
             else "Each decoder layer gives `logits`, with no-object first, and `boxes` as "
             "(cx, cy, w, h) in shares of `extent`."
         )
+
+
+def padded_framing(config: Config) -> Framing:
+    """The image at the top left of a canvas that holds it in any orientation that it may have."""
+    size, turn = config.data.image_size, config.data.by_orientation
+    canvas = padded.canvas_for((max(size),) * 2 if turn else size)
+    cell, trim = padded.CELL if config.data.whole_cells else 1, config.test.trim_bars
+    return Framing(canvas, size, warps.GREY_FILL, turn=turn, cell=cell, trim_bars=trim)
 
 
 def canvas_usage(config: Config) -> str:

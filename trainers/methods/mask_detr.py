@@ -19,6 +19,7 @@ from trainers.config.config import Config
 from trainers.config.keys import NOT_EXPORT, Key, when
 from trainers.config.rules import POSITIVE, SHARE, Rule, number, one_of, whole
 from trainers.inference import mask_pasting
+from trainers.inference.framing import Framing
 from trainers.methods import backbones, centernet, common_keys, detr, detr_keys
 from trainers.methods.detector import Detector
 from trainers.problems.instances import InstanceProblem
@@ -134,6 +135,9 @@ class MaskDETR(InstanceProblem, name="mask_detr"):
         regions = decoded["regions"] * np.tile(size[::-1] / view.sample["extent"], 2)
         scores, labels, masks = (decoded[name] for name in ("scores", "labels", "masks"))
         return mask_pasting.paste(regions, scores, labels, masks, size, threshold)
+
+    def framing(self) -> Framing:
+        return detr.padded_framing(self.config)
 
     def export_usage(self, decoded: bool) -> str:
         return detr.canvas_usage(self.config) + (

@@ -81,6 +81,16 @@ def size_by_tokens(config: Config, data: TrainingSet, tokens: float) -> tuple[in
     return rows * dinov2.STRIDE, columns * dinov2.STRIDE
 
 
+def size_of_area(config: Config, data: TrainingSet) -> tuple[int, int]:
+    """A (height, width) of the typical image's shape, with about `data.pixels`."""
+    return size_by_tokens(config, data, config["data.pixels"] / dinov2.STRIDE**2)
+
+
+def detections_for(config: Config, data: TrainingSet, least: int) -> int:
+    """Twice the most objects in an image, as refining each detection takes time."""
+    return max(least, 2 * config["data.max_objects"])
+
+
 def size_for_objects(
     config: Config, data: TrainingSet, tokens: tuple[int, int], object_side: int
 ) -> tuple[int, int]:
@@ -97,7 +107,8 @@ def by_object_side(
     """`small` if some class spans `under` so many pixels of the recipe's input, else `large`."""
     untouched = config.untouched
     side = _smallest_side(examples_of(untouched, data), untouched["data.image_size"])
-    return small if side < under else large
+    chosen = small if side < under else large
+    return chosen(config, data) if isinstance(chosen, Measured) else chosen
 
 
 def _smallest_side(examples: Sequence[Example], size: tuple[int, int]) -> float:

@@ -19,7 +19,7 @@ from models.see import loss, sampler
 from models.see.network import Reading
 from trainers.config.config import Config
 from trainers.config.keys import Key
-from trainers.distributed.mesh import Hardware
+from trainers.distributed.hardware import Hardware
 from trainers.errors import ConfigError
 from trainers.methods import backbones, see_data, see_networks
 from trainers.problems.text import TextProblem

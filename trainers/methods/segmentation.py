@@ -1,6 +1,7 @@
 """Segmentation by a backbone and a decoder: a context neck, PP-LiteSeg, DeepLabV3+ or U-Net."""
 
 import functools
+import math
 from collections.abc import Sequence
 from typing import ClassVar
 
@@ -14,8 +15,10 @@ from models.segmentation.edges import edge_mask
 from trainers.config import rules
 from trainers.config.config import Config
 from trainers.config.keys import INFERENCE, Key, unless, when
-from trainers.config.measurement import TrainingSet
+from trainers.config.measurement import Measured, TrainingSet
 from trainers.config.shared_keys import shared
+from trainers.config.values import as_pair
+from trainers.inference.framing import Framing
 from trainers.methods import backbones, common_keys, segmentation_losses, segmentation_networks
 from trainers.problems.segmentation import SegmentationProblem
 from trainers.task import Batch
@@ -36,11 +39,28 @@ def long_side_for(
     return min(int(np.median(sides) * enlarge), most), min(int(max(sides) * enlarge), most)
 
 
+def long_side_of_area(config: Config, data: TrainingSet) -> tuple[int, int]:
+    """The longer side, a multiple of 32, at which the typical image has about `data.pixels`."""
+    short, long = np.median([sorted(x.image.shape[:2]) for x in data.examples(100)], axis=0)
+    side = max(2, round(math.sqrt(config["data.pixels"] * long / short) / 32)) * 32
+    return side, side
+
+
 def crop_for(config: Config, data: TrainingSet, most: int) -> list[int]:
     """The typical scaled image's (height, width), as multiples of 32 from 64 to the `most`."""
     rule = ResizeRule(config["data.long_side"] or config.untouched["data.long_side"])
     typical = np.median([rule(example.image) for example in data.examples(100)], axis=0)
     return np.clip(typical // 32 * 32, 64, most).astype(int).tolist()
+
+
+def _canvas(config: Config, data: TrainingSet) -> tuple[int, int]:
+    rule = ResizeRule(config["data.long_side"])
+    return _in_cells(np.max([rule(example.image) for example in data.examples(100)], axis=0))
+
+
+def _in_cells(size: Sequence[float]) -> tuple[int, int]:
+    rows, columns = (math.ceil(round(side) / 32) * 32 for side in size)
+    return rows, columns
 
 
 def _eval_batch_size(config: Config, data: TrainingSet) -> int:
@@ -53,7 +73,11 @@ class Segmenter(SegmentationProblem, name="segmentation"):
         shared("eval.batch_size", default=_eval_batch_size, follows=()),
         Key("data.long_side", None, rules.RANGE,
             "Scale images so their longer side is in this range.",
-            applies=unless("data.stretch"), commands=INFERENCE),
+            applies=unless("data.stretch"), commands=INFERENCE, follows=("data.pixels",)),
+        Key("data.canvas", Measured(_canvas), rules.SIZE,
+            "An exported model's canvas; by default what holds the scaled training images.",
+            applies=unless("data.stretch"), follows=("data.long_side",), load=as_pair,
+            resume=True, commands=("export",)),
         Key("data.stretch", False, rules.FLAG,
             "Stretch images to `data.image_size`, and do not crop."),
         *segmentation_networks.KEYS,
@@ -124,6 +148,15 @@ class Segmenter(SegmentationProblem, name="segmentation"):
 
     def decode(self, outputs: list[jax.Array]) -> jax.Array:
         return outputs[0].transpose(0, 3, 1, 2)
+
+    def framing(self) -> Framing | None:
+        data = self.config.data
+        if self.config.test.window or not (data.stretch or data.long_side):
+            return None
+        if data.stretch:
+            return Framing(_in_cells(data.image_size), data.image_size, stretch=True, cell=1)
+        canvas = _in_cells(data.canvas or (data.long_side[1],) * 2)
+        return Framing(canvas, canvas, long_side=data.long_side, cell=1)
 
     def exported(self, outputs: list[jax.Array]) -> dict[str, jax.Array]:
         return {"logits": outputs[0]}

@@ -67,7 +67,9 @@ def choose(problem: str | None, overrides: Values) -> Choice:
     problem, reason = problem_of(problem, overrides)
     console.say(f"Problem:  {problem}. {reason}")  # The trial below takes a while.
     file, why = load_file(METHODS[problem]), "It is the method for this problem."
-    if problem in ("detection", "instances"):
+    if overrides.get("train.latency_ms") and problem == "detection":
+        why = "Its networks are the small ones."
+    elif problem in ("detection", "instances") and not overrides.get("train.latency_ms"):
         detector, why = _choose_detector(file, overrides)
         if problem == "detection":
             file = load_file(detector)
@@ -111,7 +113,7 @@ def _published_scores(examples: Sequence[Example], compile_cache: bool | str) ->
     evaluator, inputs = run.task.evaluator(), [_letterboxed(x, size) for x in examples]
     outputs = Inference(run.task, run.mesh, 1, with_losses=False)(run.weights(), inputs)
     familiar = []
-    for index, (example, found, _) in enumerate(outputs):
+    for index, (example, found, *_) in enumerate(outputs):
         unlabelled = box_iou(found.boxes, example.objects.boxes).max(1, initial=0) < 0.3
         familiar.append(found.scores[unlabelled].max(initial=0))
         found = dataclasses.replace(found, labels=np.zeros_like(found.labels))

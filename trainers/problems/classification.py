@@ -84,6 +84,9 @@ class ClassificationProblem(Task):
         name = self.result(prediction, threshold).name
         return Findings([] if name is None else [name], prediction.score)
 
+    def labelled(self, example: Example, prediction: Classification) -> Example:
+        return dataclasses.replace(example, label=prediction.label)
+
     def review(self) -> ClassReview:
         return ClassReview(self.class_names)
 

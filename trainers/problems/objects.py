@@ -10,6 +10,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from input_pipelines import formats, statistics
+from input_pipelines.boxes import box_iou
 from input_pipelines.dataset import Dataset
 from input_pipelines.disk import limits
 from input_pipelines.disk.scan import ExampleStats, stats_of
@@ -25,7 +26,7 @@ from trainers.config.config import Config
 from trainers.config.keys import INFERENCE, NOT_EXPORT, Key
 from trainers.config.measurement import Measured, TrainingSet, cropped_for_statistics
 from trainers.config.shared_keys import shared
-from trainers.distributed.mesh import Hardware
+from trainers.distributed.hardware import Hardware
 from trainers.errors import ConfigError
 from trainers.inference import flips_and_scales, object_tiles, tiling
 from trainers.inference.findings import Findings
@@ -35,6 +36,7 @@ from trainers.reporting import console
 from trainers.task import Task, View
 
 _INPUT_SIDES = (512, 800)  # About the largest default input, on a CPU and on an accelerator.
+_DOUBTFUL, _SAME_OBJECT = 0.5, 0.5  # A share of the threshold, and an IoU.
 
 
 def _crop_size(config: Config, data: TrainingSet) -> int:
@@ -70,7 +72,7 @@ def _max_detections(config: Config, data: TrainingSet) -> int:
 
 
 _CROP = ("data.crop_size",)
-_SIZING = (*_CROP, "data.by_orientation", "train.compute_budget")
+_SIZING = (*_CROP, "data.by_orientation", "train.compute_budget", "data.pixels")
 IMAGE_SIZE = shared(
     "data.image_size",
     commands=INFERENCE,
@@ -226,6 +228,18 @@ class ObjectProblem(Task):
         objects = Objects.of(shown.boxes.round(2), shown.labels, masks and [x.sum() for x in masks])
         labelled = dataclasses.replace(example, objects=objects, instances=masks)
         return dataclasses.replace(Labels.of(labelled), scores=shown.scores)
+
+    def labelled(self, example: Example, prediction: Detections) -> Example:
+        """Doubtful objects become crowds, which are neither object nor background."""
+        threshold = self.default_threshold
+        kept = self.confident(prediction, _DOUBTFUL * threshold)
+        sure = kept.scores >= threshold
+        # A duplicate of a sure object would only hide the background around that.
+        apart = box_iou(kept.boxes, kept.boxes[sure]).max(1, initial=0) < _SAME_OBJECT
+        kept = kept.select(sure | apart)
+        objects = Objects.of(kept.boxes, kept.labels, crowd=kept.scores < threshold)
+        masks = kept.masks.crops if isinstance(kept, Instances) else None
+        return dataclasses.replace(example, objects=objects, instances=masks)
 
     def confident(self, found: Detections, threshold: float | None) -> Any:
         """The objects that reach the threshold, with their classes' names."""

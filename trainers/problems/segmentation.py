@@ -1,6 +1,7 @@
 """Semantic segmentation: a class for each pixel."""
 
 import abc
+import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, ClassVar
@@ -107,6 +108,9 @@ class SegmentationProblem(Task):
             return Labels(prediction.mask.shape, Objects.of(), [], prediction.mask)
 
         return PreLabels(format, folder, self.classes, True, labels_of)
+
+    def labelled(self, example: Example, prediction: Segmentation) -> Example:
+        return dataclasses.replace(example, mask=prediction.mask)
 
     def review(self) -> MaskReview:
         return MaskReview(self.class_names, background_of(self.classes))

@@ -1,7 +1,9 @@
 """Messages for the person at the terminal or reading a batch log, from the primary host only."""
 
+import contextlib
 import re
 import sys
+import threading
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TypeVar
@@ -57,6 +59,23 @@ def progress(items: Iterable[T], total: int, title: str) -> Iterator[T]:
             print(f"{printable(title)}: {done:,} of {total:,}", file=sys.stderr, flush=True)
             due += 3 * _LOG_SECONDS
         yield item
+
+
+@contextlib.contextmanager
+def waiting(title: str) -> Iterator[None]:
+    """Announces work whose length is unknown, and says now and then that it goes on."""
+    started, done = time.monotonic(), threading.Event()
+
+    def remind() -> None:
+        while not done.wait(_LOG_SECONDS):
+            print(f"  {duration(time.monotonic() - started)} so far", file=sys.stderr, flush=True)
+
+    say(f"{title}.")
+    threading.Thread(target=remind, daemon=True).start()
+    try:
+        yield
+    finally:
+        done.set()
 
 
 def duration(seconds: float) -> str:

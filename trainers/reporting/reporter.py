@@ -4,7 +4,6 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from trainers.errors import ConfigError
-from trainers.evaluation import Evaluation
 from trainers.experiment import Experiment
 from trainers.reporting import metrics_log
 from trainers.reporting.callbacks import Callback, Event, period_of
@@ -14,6 +13,7 @@ from trainers.runs import storage
 from trainers.runs.checkpoint import Checkpoint
 from trainers.runs.folder import RunFolder
 from trainers.runs.intervals import completes
+from trainers.scoring import Evaluation
 from trainers.visualization import drawing
 
 _MAX_FRAMES = 30

@@ -64,6 +64,9 @@ class RunFolder:
         self.report = self.path / "report.html"
         self.review = self.path / "review.html"
         self.predictions = self.path / "best_predictions.zip"
+        self.teacher_labels = self.path / "teacher_labels.zip"
+        self.onnx = self.path / "fast_model.onnx"  # Not a name that users give their own exports.
+        self.onnx_contract = self.path / "fast_model.onnx.json"
         self.loss_plot = self.path / "loss.png"
         self.graph = self.path / "train_step.mlir"
         self.checkpoints = self.path / "checkpoints"

@@ -13,7 +13,7 @@ from input_pipelines import instance_masks
 from input_pipelines.example import Example
 from input_pipelines.instance_masks import ROIMasks
 from input_pipelines.predictions import Classification, Detections, Instances, Segmentation, Text
-from trainers.inference.batching import InferenceOutput
+from trainers.inference.trained_model import InferenceOutput
 from trainers.runs import storage
 from trainers.runs.folder import RunFolder
 from trainers.state import Weights

@@ -11,6 +11,7 @@ import safetensors.numpy
 
 from input_pipelines.splitting.history import SeenImages
 from trainers.errors import ConfigError
+from trainers.onnx_model import is_onnx
 from trainers.runs import checkpoint_manager, storage
 from trainers.runs.checkpoint import Checkpoint
 from trainers.runs.folder import RunFolder, RunRecord
@@ -84,6 +85,8 @@ def locate_model(
     if not os.path.isfile(file := Path(path).expanduser()):
         folder, checkpoint = checkpoint_manager.locate(path, which)
         return folder, folder.record(), checkpoint
+    if is_onnx(path):
+        raise ConfigError(f"{path} is an ONNX file, which serves only `eval` and `predict`.")
     if which is not None:
         raise ConfigError(f"{path} holds one model, so --checkpoint={which} has no say.")
     weights = open_file(file)

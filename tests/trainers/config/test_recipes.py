@@ -13,7 +13,7 @@ from tests.support import folders, jobs
 from trainers.config import files, loading, resolve
 from trainers.config.measurement import TrainingSet
 from trainers.data_splits import training_data
-from trainers.distributed.mesh import Hardware
+from trainers.distributed.hardware import Hardware
 from trainers.errors import ConfigError
 from trainers.methods import BUILT_IN, find_task
 from trainers.train import run_training

@@ -14,7 +14,8 @@ from jax._src.cudnn import fused_attention_stablehlo as wrapper
 from jax.interpreters import mlir
 
 from tests.support import jobs
-from trainers.distributed.mesh import DeviceMesh, Hardware
+from trainers.distributed.hardware import Hardware
+from trainers.distributed.mesh import DeviceMesh
 
 #: The shape of the queries that each kernel was compiled for, on one device.
 CALLS = {"forward": [], "backward": []}

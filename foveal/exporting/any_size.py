@@ -1,0 +1,227 @@
+"""ONNX nodes that let a network with a fixed canvas take any image, and answer in its pixels.
+
+They repeat `letterbox.picture_window` and `warps.warp`. Pairs are float32 (height, width).
+"""
+
+import contextlib
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import onnx_ir as ir
+import onnxscript
+from onnx_ir.passes import common as passes
+
+from foveal.exporting.formats import OPSET
+from input_pipelines.transforms import letterbox, warps
+from trainers.inference.framing import Framing
+from trainers.onnx_model import open_session
+
+_FLOAT, _INT = ir.DataType.FLOAT, ir.DataType.INT64
+_SIDES = ("height", "width")
+
+
+class _Placement(NamedTuple):
+    """Where the picture lies on the canvas: a pixel's place there is `gains * place + offset`."""
+
+    size: Any  # Of the picture, which is the image without its bars.
+    origin: Any  # Of the picture in the image.
+    gains: Any
+    offset: Any
+    extent: Any  # Of the picture on the canvas.
+
+
+def around(file: bytes, framing: Framing) -> bytes:
+    """The ONNX model with one input, uint8 `image [N, height, width, 3]`."""
+    model = _parsed(file)
+    graph, batch = model.graph, model.graph.inputs[0].shape[0]  # type: ignore[index]
+    with _building(graph) as op:
+        image = _image_input(batch)
+        inputs, placement = _framed(op, image, framing)
+        for old in graph.inputs:
+            old.replace_all_uses_with(inputs[str(old.name)])
+        graph.inputs[:] = [image]
+        outputs = {str(x.name): x for x in graph.outputs}
+        changed = _in_the_images_pixels(op, outputs, placement)
+        for name, value in changed.items():
+            if name in outputs:
+                outputs[name].name = f"{name}_on_canvas"
+            value.name = name
+        graph.outputs[:] = list((outputs | changed).values())
+    return _serialised(model)
+
+
+def network_inputs(images: np.ndarray, framing: Framing) -> dict[str, np.ndarray]:
+    """The `image` and `extent` that `around` gives its network for `images [N, H, W, 3]`."""
+    image = _image_input(len(images))
+    graph = ir.Graph([image], [], nodes=[], opset_imports={"": OPSET}, name="framing")
+    with _building(graph) as op:
+        inputs = _framed(op, image, framing)[0]
+        graph.outputs.extend(inputs.values())
+    session = open_session(_serialised(ir.Model(graph, ir_version=10)))
+    return dict(zip(inputs, session.run(None, {"image": images}), strict=True))
+
+
+def _parsed(file: bytes) -> ir.Model:
+    import onnx
+
+    return ir.from_proto(onnx.load_from_string(file))
+
+
+def _serialised(model: ir.Model) -> bytes:
+    model.graph.sort()
+    passes.RemoveUnusedNodesPass()(model)
+    passes.NameFixPass()(model)
+    return ir.to_proto(model).SerializeToString()
+
+
+@contextlib.contextmanager
+def _building(graph: ir.Graph) -> Iterator[Any]:
+    """Yields the operators, which add nodes to the graph. So does arithmetic on its values."""
+    op: Any = onnxscript.GraphBuilder(graph).op
+    before = ir.set_value_magic_handler(op)
+    try:
+        yield op
+    finally:
+        ir.set_value_magic_handler(before)
+
+
+def _image_input(batch: Any) -> ir.Value:
+    return ir.val("image", ir.DataType.UINT8, [batch, *_SIDES, 3])
+
+
+def _floats(op: Any, values: Any) -> Any:
+    return op.Constant(value=ir.tensor(np.array(values, np.float32)))
+
+
+def _size(op: Any, images: Any) -> Any:
+    return op.Cast(op.Shape(images, start=1, end=3), to=_FLOAT)
+
+
+def _framed(op: Any, images: Any, framing: Framing) -> tuple[dict[str, Any], _Placement]:
+    batch, origin = images.shape[0], _floats(op, (0, 0))
+    if framing.trim_bars:
+        start, end = _between_bars(op, images)
+        images, origin = op.Slice(images, start, end, [1, 2]), op.Cast(start, to=_FLOAT)
+    placement = _placement(op, _size(op, images), origin, framing)
+    shrink = 1.0 / op.Sqrt(op.ReduceProd(placement.gains)) / warps.BILINEAR_REACH
+    shrink = op.Max(op.Floor(shrink + warps.ROUNDING), 1.0)
+    reduced = op.Max(op.Floor(placement.size / shrink), 1.0)
+    for axis in (0, 1):
+        pairs = placement.size, reduced, placement.gains, placement.offset
+        length, averaged, gain, offset = (op.Gather(x, axis) for x in pairs)
+        indices, weights = _taps(op, length, averaged, gain, offset, axis, framing)
+        images = _resampled_rows(op, images, indices, weights, framing.fill or 0)
+        images = op.Transpose(images, perm=[0, 2, 1, 3])
+    canvas = op.Reshape(op.Clip(op.Round(images), 0.0, 255.0), [batch, *framing.canvas, 3])
+    extent = op.Expand(op.Gather(placement.extent, [1, 0]), [batch, 2])
+    return {"image": op.Cast(canvas, to=ir.DataType.UINT8), "extent": extent}, placement
+
+
+def _between_bars(op: Any, images: Any) -> tuple[Any, Any]:
+    """The int64 start and end of the picture. A bar must be in all the images of a batch."""
+    pixels, size = op.Cast(images, to=_FLOAT), op.Shape(images, start=1, end=3)
+
+    def differing_from(row: int, column: int) -> Any:
+        corner = op.Gather(op.Gather(pixels, [row], axis=1), [column], axis=2)
+        distance = op.ReduceMax(op.Abs(pixels - corner), [0, 3], keepdims=0)
+        return op.Cast(op.Greater(distance, float(letterbox.TOLERANCE)), to=_FLOAT)
+
+    def bar(differing: Any, axis: int, backwards: bool) -> Any:
+        shares = op.ReduceMean(differing, [1 - axis], keepdims=0)
+        if backwards:
+            shares = op.Slice(shares, [-1], [-(2**62)], [0], [-1])
+        plain = op.ArgMax(op.Sign(shares))
+        edge = op.ReduceMax(op.Slice(shares, plain, plain + letterbox.RINGING))
+        is_thick = op.GreaterOrEqual(plain, letterbox.RINGING)
+        return op.Where(op.And(op.Greater(edge, letterbox.EDGE_SHARE), is_thick), plain, 0)
+
+    first, lasts = differing_from(0, 0), (differing_from(-1, 0), differing_from(0, -1))
+    start = op.Concat(*(bar(first, axis, False) for axis in (0, 1)), axis=0)
+    end = size - op.Concat(*(bar(lasts[axis], axis, True) for axis in (0, 1)), axis=0)
+    is_picture = op.Less(start, end)
+    return op.Where(is_picture, start, 0), op.Where(is_picture, end, size)
+
+
+def _placement(op: Any, size: Any, origin: Any, framing: Framing) -> _Placement:
+    fit = _floats(op, framing.fit)
+    if framing.turn:
+        wide = sorted(framing.fit)
+        is_upright = op.Greater(op.Gather(size, [0]), op.Gather(size, [1]))
+        fit = op.Where(is_upright, _floats(op, wide[::-1]), _floats(op, wide))
+    gains = fit / size if framing.stretch else op.Expand(op.ReduceMin(fit / size), [2])
+    if framing.long_side:
+        longest = op.ReduceMax(size)
+        gains = op.Min(gains, op.Clip(longest, *map(float, framing.long_side)) / longest)
+    extent = size * gains
+    if framing.cell is None:
+        return _Placement(size, origin, gains, (_floats(op, framing.canvas) - extent) / 2.0, extent)
+    extent = op.Max(op.Round(extent / float(framing.cell)), 1.0) * float(framing.cell)
+    return _Placement(size, origin, extent / size, _floats(op, (0, 0)), extent)
+
+
+def _taps(
+    op: Any, length: Any, reduced: Any, gain: Any, offset: Any, axis: int, framing: Framing
+) -> tuple[Any, Any]:
+    """For each of the canvas's P rows, the T rows that it reads and their weights, as `[P, T]`.
+
+    The image's rows are averaged down to `reduced`, and those are sampled bilinearly.
+    """
+    span = length / reduced
+    centres = _floats(op, np.arange(framing.canvas[axis])[:, None, None] + 0.5)
+    places = (centres - offset) / gain / span - 0.5
+    neighbours = op.Floor(places) + _floats(op, [[0], [1]])  # [P, 2, 1]
+    shares = 1.0 - op.Abs(places - neighbours)
+    if framing.fill is None:
+        neighbours = op.Min(op.Max(neighbours, -1.0 - neighbours), 2.0 * reduced - 1.0 - neighbours)
+    inside = op.Clip(neighbours, 0.0, reduced - 1.0)
+    if framing.fill is not None:
+        shares = op.Where(op.Equal(inside, neighbours), shares, 0.0)
+    count = op.Ceil(2.0 * span) + op.Ceil(span) - op.Floor(span)
+    rows = op.Floor(op.ReduceMin(inside, [1]) * span) + op.Range(0.0, count, 1.0)  # [P, 1, T]
+    overlaps = op.Min(rows + 1.0, (inside + 1.0) * span) - op.Max(rows, inside * span)
+    weights = op.ReduceSum(shares * op.Relu(overlaps) / span, [1], keepdims=0)
+    return op.Cast(op.Min(op.Squeeze(rows, [1]), length - 1.0), to=_INT), weights
+
+
+def _resampled_rows(op: Any, images: Any, indices: Any, weights: Any, fill: int) -> Any:
+    """`images [N, H, W, 3]` to float32 `[N, P, W, 3]`. What the weights lack of 1 is `fill`."""
+    rows = op.Cast(op.Gather(op.Reshape(images, [0, 0, -1]), indices, axis=1), to=_FLOAT)
+    weights = op.Unsqueeze(weights, [1])
+    mixed = op.MatMul(weights, rows) + (1.0 - op.ReduceSum(weights, [2])) * float(fill)
+    return op.Reshape(mixed, [0, 0, -1, 3])
+
+
+def _in_the_images_pixels(op: Any, outputs: Mapping[str, Any], at: _Placement) -> dict[str, Any]:
+    """Those outputs that the canvas has a bearing on, and for `logits` also their `mask`."""
+
+    def corners(pair: Any) -> Any:
+        return op.Gather(pair, [1, 0, 1, 0])
+
+    def like(value: Any, name: str) -> Any:
+        value.type, value.shape = outputs[name].type, outputs[name].shape
+        return value
+
+    if "regions" in outputs:
+        regions = outputs["regions"] / corners(at.gains) + corners(at.origin)
+        return {"regions": like(regions, "regions")}
+    if "boxes" in outputs:
+        boxes = (outputs["boxes"] - corners(at.offset)) / corners(at.gains)
+        boxes = op.Min(op.Relu(boxes), corners(at.size))
+        sides = op.Gather(boxes, [2, 3], axis=2) - op.Gather(boxes, [0, 1], axis=2)
+        has_area = op.Greater(op.ReduceMin(sides, [2], keepdims=0), 0.0)
+        scores = op.Where(has_area, outputs["scores"], 0.0)
+        return {
+            "boxes": like(boxes + corners(at.origin), "boxes"),
+            "scores": like(scores, "scores"),
+        }
+    if "logits" in outputs:
+        batch, _, _, classes = outputs["logits"].shape
+        logits = op.Slice(outputs["logits"], [0, 0], op.Cast(op.Round(at.extent), to=_INT), [1, 2])
+        shape = op.Concat([batch], op.Cast(at.size, to=_INT), [classes], axis=0)
+        logits = op.Resize(logits, None, None, shape, mode="linear")
+        mask = op.ArgMax(logits, axis=3, keepdims=0)
+        logits.dtype, logits.shape = _FLOAT, ir.Shape([batch, *_SIDES, classes])
+        mask.dtype, mask.shape = _INT, ir.Shape([batch, *_SIDES])
+        return {"logits": logits, "mask": mask}
+    return {}
