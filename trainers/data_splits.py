@@ -36,6 +36,7 @@ class History(NamedTuple):
 
     split: Fingerprint | None = None  # That of the run which goes on.
     seen: SeenImages | None = None  # By the model that a new run starts from.
+    seen_by_teacher: SeenImages | None = None
 
 
 def require_data(config: Config) -> None:
@@ -64,7 +65,7 @@ def levels_up_to(
     folders: Sequence[Dataset], config: Config, history: History | None = None
 ) -> list[Dataset]:
     """The curriculum levels that end with `folders`: scanned, divided and scaled."""
-    split, seen = history or History()
+    split, *seen_sets = history or History()
     paths = config["curriculum.paths"]
     configs = (config.replace({"data.path": path, "data.format": None}) for path in paths)
     others = [folder for other in configs for folder in open_folders(other)]
@@ -73,8 +74,9 @@ def levels_up_to(
     levels = [*divided[: len(easier)], combining.merged(divided[len(easier) :])]
     if config["eval.enabled"] and split and (stored := StoredSplit.of_levels(split, len(levels))):
         levels = [x.applied_to(level) for x, level in zip(stored, levels, strict=True)]
-    if config["eval.enabled"] and seen:
-        levels = [without_seen(level, "val", seen) for level in levels]
+    if config["eval.enabled"]:
+        for seen in filter(None, seen_sets):
+            levels = [without_seen(level, "val", seen) for level in levels]
     if empty := next((level for level in levels if not level.splits["train"]), None):
         raise DataError(f"Nothing in {empty.source} can train: every image or its copy validates.")
     _suggest_value_range(config, levels)

@@ -46,11 +46,13 @@ def training_data(
         return [*easier, _with_labels(level, _images(config, level), stored, config)], stored
     teacher = _open_teacher(config)
     # A student learns what its teacher knows of an image, so such an image cannot score it.
-    if (seen := teacher.seen_images()) is not None:
-        history = history._replace(seen=seen.after(history.seen) if history.seen else seen)
+    history = history._replace(seen_by_teacher=teacher.seen_images())
     *easier, level = data_splits.training_data(config, history)
-    if not set(teacher.task.class_names) & set(dict(level.classes)):
-        raise ConfigError(f"distill.teacher knows none of the classes in {level.source}.")
+    if unknown := [name for name, _ in level.classes if name not in teacher.task.class_names]:
+        raise ConfigError(
+            f"distill.teacher does not know the class {unknown[0]!r} of {level.source}, and would "
+            "teach the student to miss it."
+        )
     images = _images(config, level)
     records, notes = _usable(config, [*easier, level], images)
     labels = hosts.on_primary(lambda: _label(teacher, records, notes))
@@ -83,6 +85,11 @@ def _usable(
     records = images.splits["train"]
     if not config["distill.unlabelled"]:
         return records, []
+    if (pattern := config["data.group"]) and not any(stats_of(x).group for x in records):
+        raise ConfigError(
+            f"data.group={pattern} matches no path in {images.source}, such as {records[0].name}, "
+            "so images of the groups that validate could not be kept out."
+        )
     real = [level for level in levels if level.is_scanned]
     train = [record for level in real for record in level.splits["train"]]
     held_out = [x for level in real for x in (*level.splits.get("val", ()), *level.left_out)]

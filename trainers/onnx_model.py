@@ -30,7 +30,7 @@ CONTRACT, _RECORD, _SEEN = "foveal", "foveal.run", "foveal.seen"
 _DATA_KEYS = ("data.path", "data.format", "data.rename", "data.value_range")
 _OBJECT_KEYS = ("test.shown_score", "test.window", "test.stride")
 # The graph has done all the rest of a run's test-time processing.
-_KEPT = ("data.", "test.max_detections", "test.window", "test.nms_overlap")
+_KEPT = ("data.", "test.max_detections", "test.nms_overlap", *_OBJECT_KEYS)
 _IR_VERSION_TAG = b"\x08"  # The first field of ONNX's protobuf.
 
 

@@ -71,8 +71,9 @@ class RunSetup:
         self._budget = (
             TimeBudget(config, started) if config["train.minutes"] and not saved else None
         )
-        if self._origin and config.is_changed("train.minutes"):
-            raise ConfigError("train.minutes is for a new run, and not for --resume_from.")
+        for name in ("train.minutes", "train.latency_ms"):
+            if self._origin and config.is_changed(name):
+                raise ConfigError(f"{name} is for a new run, and not for --resume_from.")
         self.experiment = Experiment.make(config, levels)
         self._fingerprint = hosts.on_primary(lambda: fingerprint.take(self.experiment.levels))
         if saved:
@@ -81,12 +82,14 @@ class RunSetup:
             resume.require_same_data(folder, self._own, self.experiment, self._fingerprint)
 
     def _stored_teacher_labels(self, config: Config) -> TeacherLabels | None:
-        """Those of the run that goes on. With `--resume_from`, the teacher may be another."""
+        """Those of the run that goes on. `--resume_from` asks the teacher anew, if it is there."""
         if not self._origin:
             return TeacherLabels.load(self._folder) if self._own else None
-        keys = (name for name in config.declared if name.startswith("distill."))
-        alike = all(config[name] == config.saved.get(name) for name in keys)
-        return TeacherLabels.load(self._origin.folder) if alike else None
+        teacher = config["distill.teacher"]
+        is_gone = teacher and not storage.absolute(teacher).exists()
+        if is_gone and not config.is_changed("distill.teacher"):
+            return TeacherLabels.load(self._origin.folder)
+        return None
 
     def _read_history(self, config: Config) -> History:
         if self._own and not self._origin:
@@ -180,7 +183,8 @@ class RunSetup:
             about["changed"] = sorted({*earlier, *changes.differences(experiment.config)})
         about |= {"resumed_from": self._resume_from, **provenance.environment()}
         folder.write_record(RunRecord(dict(experiment.config), experiment.dataset.classes, about))
-        folder.summary.unlink(missing_ok=True)
+        for outdated in (folder.summary, folder.onnx, folder.onnx_contract):
+            outdated.unlink(missing_ok=True)
         if self._teacher_labels:
             self._teacher_labels.save(folder)
         if not (self._own and folder.seen.exists()):

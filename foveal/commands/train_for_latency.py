@@ -34,18 +34,12 @@ def choose(config: Config, levels: Sequence[Dataset]) -> Values:
     `config` is not resolved yet. The candidates are its recipes that have a `data.pixel_range`.
     """
     FORMATS["onnx"].require()
+    if hosts.count() > 1 or not config["checkpoint.enabled"]:
+        raise ConfigError("--latency_ms exports the run, which needs checkpoints and one host.")
     limit = config["train.latency_ms"]
-    accelerated = DeviceMesh.choose(config["train.devices"]).hardware().accelerated
-    candidates = [
-        name
-        for name, recipe in config.recipes.usual.items()
-        if "data.pixel_range" in recipe
-        if name == config["recipe"]
-        or (not config["recipe"] and name.endswith("accelerator" if accelerated else "cpu"))
-    ]
-    if not candidates:
+    if not (candidates := _candidates(config)):
         raise ConfigError(
-            "--latency_ms chooses among the `fast` recipes of the configs centernet, segmentation "
+            "--latency_ms chooses among the fast recipes of the configs centernet, segmentation "
             f"and classification, and {config['recipe'] or config['task']} is none of them."
         )
     console.say(f"Timing networks in ONNX Runtime on one thread, to fit {limit:g} ms an image.")
@@ -62,6 +56,20 @@ def choose(config: Config, levels: Sequence[Dataset]) -> Values:
         f"No network takes {limit:g} ms or less on this machine. The fastest is {network}, "
         f"with {ms:g} ms."
     )
+
+
+def _candidates(config: Config) -> list[str]:
+    """The fast recipes for this machine, and for the kind of backbone that the user named."""
+    fast = {name: x for name, x in config.recipes.usual.items() if "data.pixel_range" in x}
+    if config["recipe"]:
+        return [name for name in fast if name == config["recipe"]]
+    accelerated = DeviceMesh.choose(config["train.devices"]).hardware().accelerated
+    names = [name for name in fast if name.endswith("accelerator" if accelerated else "cpu")]
+    key = "model.backbone" if "model.backbone" in config else "model.name"
+    if not config[key] and config["model.pretrained"] is not False:
+        return names
+    wants_dinov2 = "dinov2" in (config[key] or "")
+    return [name for name in names if ("dinov2" in fast[name][key]) == wants_dinov2]
 
 
 def _timed_sizes(
@@ -100,7 +108,7 @@ def exported_if_asked(summary: dict[str, Any]) -> dict[str, Any]:
         return summary
     run = SavedRun.open(summary["workdir"], "export", None, export_model.IN_FLOAT32)
 
-    found = hosts.on_primary(lambda: _exported(run, folder))
+    found = _exported(run, folder)
     if found["latency_ms"] > limit:
         console.warn(f"That is over the {limit:g} ms asked for. Is the machine busier than it was?")
     return summary | found

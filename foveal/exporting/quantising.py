@@ -47,14 +47,20 @@ def in_int8_if_better(
     from foveal.exporting import any_size
 
     assert file.framing is not None
-    batches = (np.stack([record.load().image] * batch_size) for record in images.train)
+    task = _model(file.session()).task
+
+    def batch_of(record: Record) -> np.ndarray:
+        """Of the image, or of its middle tile."""
+        views = task.views(record.load())
+        return np.stack([views[len(views) // 2].sample["image"]] * batch_size)
+
     with console.waiting(f"Calibrating INT8 on {len(images.train)} training images"):
-        inputs = [any_size.network_inputs(batch, file.framing) for batch in batches]
+        inputs = [any_size.network_inputs(batch_of(x), file.framing) for x in images.train]
         small = dataclasses.replace(file, network=_quantised(file.network, inputs))
     with console.waiting(f"Scoring both forms on {len(images.val)} validation images"):
         sessions = [file.session(), small.session()]
         before, after = (_score(x, images.val, score_name) for x in sessions)
-        slow, fast = latencies_ms(sessions, np.stack([images.val[0].load().image] * batch_size))
+        slow, fast = latencies_ms(sessions, batch_of(images.val[0]))
     console.say(
         f"With INT8, {score_name} goes from {before:.3f} to {after:.3f}, and the time on one "
         f"thread from {slow} to {fast} ms."
@@ -74,8 +80,12 @@ def in_int8_if_better(
     return file if objection else small, report
 
 
+def _model(session: Any) -> OnnxModel:
+    return OnnxModel.of_session(session, "The exported model", "eval", {})
+
+
 def _score(session: Any, records: Sequence[Record], name: str) -> float:
-    model = OnnxModel.of_session(session, "The exported model", "eval", {})
+    model = _model(session)
     evaluation = score(model.task, records, model.inference(1))
     assert evaluation is not None
     return evaluation.values[f"val/{name}"]

@@ -25,7 +25,11 @@ def latency_ms(experiment: Experiment) -> float:
     named = export_model.named_outputs(task, weights.variables(), batch, decoded=True)
     with portable_layers():
         network = FORMATS["onnx"].write(named, {x: batch[x] for x in task.input_names})
-    return latencies_ms([OnnxFile(network, framing).session()], example.image[None])[0]
+    rows, columns = task.config.get("test.window") or example.image.shape[:2]
+    [ms] = latencies_ms(
+        [OnnxFile(network, framing).session()], example.image[None, :rows, :columns]
+    )
+    return round(ms * len(task.views(example)), 1)  # An image that is tiled runs once per tile.
 
 
 def _random(shapes: Tensors) -> Tensors:

@@ -45,6 +45,12 @@ def test_the_best_network_gets_nearly_all_the_time(limit, recipe, pixels, data, 
     assert 0.75 * pixels < values["data.pixels"] < 1.1 * pixels
 
 
+def test_a_named_backbone_keeps_its_own_recipes(data, monkeypatch):
+    assert (
+        chosen(data, 300, monkeypatch, **{"model.name": "resnet50"})["recipe"] == "fast_resnet_cpu"
+    )
+
+
 def test_if_nothing_fits_the_fastest_is_named(data, monkeypatch):
     with pytest.raises(foveal.ConfigError, match=r"The fastest is fastest_cpu at 80x112, with 6"):
         chosen(data, 1, monkeypatch)

@@ -12,6 +12,8 @@ from input_pipelines.disk import videos
 from input_pipelines.example import Example
 from input_pipelines.predictions import Detections
 from input_pipelines.splitting import unlabelled
+from input_pipelines.splitting.groups import Identities
+from input_pipelines.splitting.history import SeenImages
 from tests.support import folders, jobs
 from trainers import distillation
 from trainers.data_validation import scanned
@@ -92,6 +94,20 @@ def test_doubtful_objects_are_neither_object_nor_background():
     found = Detections(boxes, np.array([0.9, 0.5, 0.4, 0.1]), np.zeros(4, int))
     objects = task.labelled(SCENES[0], found).objects
     assert (objects.boxes.tolist(), objects.crowd.tolist()) == (boxes[[0, 2]].tolist(), [0, 1])
+
+
+def test_a_teacher_that_lacks_a_class_is_refused(data, tiny_run):
+    taught = {"distill.teacher": str(tiny_run("centernet")), "data.rename": {"disc": "dog"}}
+    with pytest.raises(foveal.ConfigError, match="does not know the class 'dog'"):
+        distillation.training_data(jobs.settings("centernet", data | taught))
+
+
+def test_a_teacher_does_not_clear_what_the_starting_model_saw(data, tiny_run):
+    config = jobs.settings("centernet", data | {"distill.teacher": str(tiny_run("centernet"))})
+    val = jobs.data("centernet", {"data.path": data["data.path"]}).splits["val"]
+    history = distillation.History(seen=SeenImages(Identities.of(val[:1])))
+    [level], _ = distillation.training_data(config, history)
+    assert pixels(level.splits["val"]) == pixels(val[1:])
 
 
 def test_a_teacher_of_another_problem_is_refused(data, tiny_run):

@@ -58,6 +58,11 @@ _TIMED = Condition(
     lambda config: any(config[key] for key in _TIMES),
     ("schedule.name", *_TIMES),
 )
+_FAST = Condition(
+    "the recipe is one of the fast ones",
+    lambda config: config.recipe_values.get("data.pixel_range"),
+    ("recipe",),
+)
 
 _KEYS = (
     Key("task", "", TEXT, "The name of the task that this config is for."),
@@ -96,9 +101,9 @@ _KEYS = (
     Key("data.image_size", None, rules.SIZE, "The network's input: N or (height, width).",
         load=as_pair, follows=("train.compute_budget", "data.pixels")),
     Key("data.pixel_range", None, rules.RANGE,
-        "The least and the most `data.pixels` that `train.latency_ms` tries, in a `fast` recipe."),
-    Key("data.pixels", defaults.pixels, whole(), "The input's area, in a `fast` recipe.",
-        applies=when("data.pixel_range"), follows=("data.pixel_range", "train.latency_ms")),
+        "The least and the most `data.pixels` that `train.latency_ms` tries.", applies=(_FAST,)),
+    Key("data.pixels", defaults.pixels, whole(), "The input's area.",
+        applies=(_FAST,), follows=("data.pixel_range", "train.latency_ms")),
     Key("data.workers", lambda _, data: data.hardware.workers, whole(0),
         "Loader processes per host; 0 uses a thread.", resume=True),
     Key("data.shuffle", True, FLAG, "Reshuffle the training images each epoch."),
@@ -127,7 +132,7 @@ _KEYS = (
         resume=lambda saved, now: now["train.minutes"] is None),
     Key("train.latency_ms", None, POSITIVE,
         "Train the best network that ONNX Runtime runs this fast here, on one thread.",
-        applies=when("data.path"), resume=lambda saved, now: now["train.latency_ms"] is None),
+        applies=when("data.path")),
     Key("train.compute_budget", defaults.compute_budget, POSITIVE,
         "The TFLOP that a CPU multiplies in `train.minutes`, by which recipes scale the input.",
         applies=when("train.minutes")),
@@ -222,7 +227,7 @@ _KEYS = (
 
     Key("distill.teacher", None, TEXT,
         "A run, weights file or ONNX file whose predictions train this model too.",
-        applies=when("data.path"), text=True, path=True, resume=True),
+        applies=when("data.path"), text=True, path=True),
     Key("distill.unlabelled", None, TEXT,
         "A folder or a video for the teacher to label; by default the training images.",
         applies=when("distill.teacher"), text=True, path=True, resume=True),

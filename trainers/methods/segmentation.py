@@ -155,7 +155,10 @@ class Segmenter(SegmentationProblem, name="segmentation"):
             return None
         if data.stretch:
             return Framing(_in_cells(data.image_size), data.image_size, stretch=True, cell=1)
-        canvas = _in_cells(data.canvas or (data.long_side[1],) * 2)
+        flags = self.config.flags
+        is_outdated = "data.long_side" in flags and "data.canvas" not in flags
+        square = (data.long_side[1],) * 2
+        canvas = _in_cells(square if is_outdated else data.canvas or square)
         return Framing(canvas, canvas, long_side=data.long_side, cell=1)
 
     def exported(self, outputs: list[jax.Array]) -> dict[str, jax.Array]:

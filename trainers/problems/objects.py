@@ -161,7 +161,10 @@ class ObjectProblem(Task):
 
     def limits_for(self, records: Sequence[Record]) -> dict[str, int]:
         records = cropped_for_statistics(records, self.config.data.crop_size)
-        return {"test.max_detections": _detections_for(max(map(_count_objects, records)))}
+        most = max(map(_count_objects, records))
+        if most <= self.config.test.max_detections < _detections_for(0):  # Lowered, for speed.
+            return {}
+        return {"test.max_detections": _detections_for(most)}
 
     @property
     def _flip(self) -> bool:
