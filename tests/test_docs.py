@@ -17,6 +17,7 @@ import safetensors.numpy
 import foveal
 from foveal import api, arguments
 from foveal.commands import check_data, describe_config
+from foveal.exporting import timing
 from input_pipelines.disk import videos
 from input_pipelines.synthetic import grasp_scenes
 from tests.support import cases, folders, jobs, originals
@@ -82,6 +83,7 @@ GIVEN = {
     "my_grasps": grasps,
     "photos": lambda path: cases.put(photos(path), {"day/cam1_0.jpg": scenes(0)[0].image}),
     "new_photos": photos,
+    "more_photos": photos,
     "photo.jpg": lambda path: folders.save_image(path, scenes(0)[0].image),
     "depth.png": lambda path: cv2.imwrite(path, np.full((48, 64), 700, np.uint16)),
     "clip.mp4": clip,
@@ -142,6 +144,9 @@ def tiny(tmp_path, monkeypatch):
         backbone = (recipe.assigned | overrides).get("model.name")
         is_example = task not in BUILT_IN or backbone in ("plain", "resnet_stem")
         small = EXAMPLE_TASKS if is_example else jobs.tiny_overrides(path)
+        if "train.latency_ms" in overrides:
+            small = EXAMPLE_TASKS | {"recipe": "fastest_cpu", "model.pretrained": False}
+            small["data.pixels"] = 32 * 48
         values = small | overrides
         if "data.path" in overrides and task == "see":  # It reads lines, and needs no crops.
             values.pop("model.crop_size")
@@ -156,6 +161,7 @@ def tiny(tmp_path, monkeypatch):
         by_default = functools.partial(read_config, paths=jobs.default_paths())
         monkeypatch.setattr(module, "read_config", by_default)
     monkeypatch.setattr(selection, "_choose_detector", lambda *_: ("centernet", ""))
+    monkeypatch.setattr(timing, "latency_ms", lambda _: 1.0)
     monkeypatch.setattr(sys, "path", list(sys.path))
     monkeypatch.chdir(tmp_path)
 
@@ -163,6 +169,7 @@ def tiny(tmp_path, monkeypatch):
 def trace_only(recipe, overrides, *_):
     untimed = {key: x for key, x in overrides.items() if key != "train.minutes"}
     describe_config.dry_run(recipe, untimed).lower()
+    return {"workdir": "", "finished": False}
 
 
 def is_assignment(word):
@@ -184,7 +191,11 @@ def run_command(line, given):
     provide_inputs(" ".join(words), given)
     # test_devices.py starts several hosts, and test_detr.py runs the published model.
     is_published = words[0] == "predict" and "--config=detr" in words
-    if "--coordinator" in line or is_published or ("--format=onnx" in line and not HAS_ONNX):
+    if (
+        "--coordinator" in line
+        or is_published
+        or (re.search("onnx|latency", line) and not HAS_ONNX)
+    ):
         assert arguments.parse(words).command
         return
     assert jobs.run(*words) == 0, line

@@ -1,6 +1,7 @@
 """From a converted network to the ONNX file that is shipped, and timing that."""
 
 import dataclasses
+import itertools
 import json
 import statistics
 import time
@@ -11,7 +12,7 @@ import numpy as np
 from trainers import onnx_model
 from trainers.inference.framing import Framing
 
-_WARM_UP_RUNS, _TIMED_RUNS = 2, 15
+_WARM_UP_RUNS, TIMED_RUNS = 2, 21
 
 
 @dataclasses.dataclass(frozen=True)
@@ -36,10 +37,10 @@ class OnnxFile:
         return onnx_model.open_session(self.serialised(), threads=1)
 
 
-def latencies_ms(sessions: list[Any], images: np.ndarray) -> list[float]:
-    """Each session's median time for `images [N, H, W, 3]`. They take turns, as machines drift."""
+def latencies_ms(sessions: list[Any], batches: list[np.ndarray]) -> list[float]:
+    """Each session's median time on `batches`, each `[N, H, W, 3]`. The sessions take turns."""
     seconds: list[list[float]] = [[] for _ in sessions]
-    for _ in range(_WARM_UP_RUNS + _TIMED_RUNS):
+    for images in itertools.islice(itertools.cycle(batches), _WARM_UP_RUNS + TIMED_RUNS):
         for session, times in zip(sessions, seconds, strict=True):
             started = time.perf_counter()
             session.run(None, {"image": images})

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from foveal.exporting.formats import quietly
-from foveal.exporting.onnx_files import OnnxFile, latencies_ms
+from foveal.exporting.onnx_files import TIMED_RUNS, OnnxFile, latencies_ms
 from input_pipelines.example import Record
 from trainers.errors import ConfigError
 from trainers.onnx_model import OnnxModel
@@ -60,7 +60,8 @@ def in_int8_if_better(
     with console.waiting(f"Scoring both forms on {len(images.val)} validation images"):
         sessions = [file.session(), small.session()]
         before, after = (_score(x, images.val, score_name) for x in sessions)
-        slow, fast = latencies_ms(sessions, batch_of(images.val[0]))
+        timed = list(map(batch_of, evenly_spaced(images.val, TIMED_RUNS)))
+        slow, fast = latencies_ms(sessions, timed)
     console.say(
         f"With INT8, {score_name} goes from {before:.3f} to {after:.3f}, and the time on one "
         f"thread from {slow} to {fast} ms."

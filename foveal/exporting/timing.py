@@ -1,12 +1,13 @@
 """How long a network would take as an exported ONNX file, before it has been trained."""
 
 import math
+import statistics
 
 import numpy as np
 
 from foveal.exporting import export_model
 from foveal.exporting.formats import FORMATS
-from foveal.exporting.onnx_files import OnnxFile, latencies_ms
+from foveal.exporting.onnx_files import TIMED_RUNS, OnnxFile, latencies_ms
 from input_pipelines.dataset import sample_examples
 from models.layers.ops import portable_layers
 from trainers.errors import ConfigError
@@ -15,21 +16,21 @@ from trainers.state import Tensors, Weights
 
 
 def latency_ms(experiment: Experiment) -> float:
-    """On one thread, from the pixels of a training image of the median size to the result."""
-    examples = sample_examples(experiment.dataset.splits["train"], 9)
-    example = sorted(examples, key=lambda x: x.image.size)[len(examples) // 2]
+    """The median on one thread, from an image's pixels to its result."""
+    splits = experiment.dataset.splits
+    examples = sample_examples(splits.get("val") or splits["train"], TIMED_RUNS)
     task, weights = experiment.task, Weights(*map(_random, experiment.state_shapes.weights))
-    batch, framing = export_model.network_batch(task, example, 1, any_size=True)
+    batch, framing = export_model.network_batch(task, examples[0], 1, any_size=True)
     if framing is None:
         raise ConfigError("With these settings an exported model cannot take images of any size.")
     named = export_model.named_outputs(task, weights.variables(), batch, decoded=True)
     with portable_layers():
         network = FORMATS["onnx"].write(named, {x: batch[x] for x in task.input_names})
-    rows, columns = task.config.get("test.window") or example.image.shape[:2]
-    [ms] = latencies_ms(
-        [OnnxFile(network, framing).session()], example.image[None, :rows, :columns]
-    )
-    return round(ms * len(task.views(example)), 1)  # An image that is tiled runs once per tile.
+    # An image that is tiled runs once per tile.
+    rows, columns = task.config.get("test.window") or (None, None)
+    tiles = [example.image[None, :rows, :columns] for example in examples]
+    [ms] = latencies_ms([OnnxFile(network, framing).session()], tiles)
+    return round(ms * statistics.median(len(task.views(x)) for x in examples), 1)
 
 
 def _random(shapes: Tensors) -> Tensors:

@@ -189,7 +189,7 @@ def test_open_mpi_5_joins_by_its_own_variables(monkeypatch):
 
 
 def test_stablehlo_asks_for_the_highest_precision():
-    file = FORMATS["stablehlo"].write(lambda x: x @ x, [np.eye(2, dtype=np.float32)], {})
+    file = FORMATS["stablehlo"].write(lambda x: {"y": x @ x}, {"x": np.eye(2, dtype=np.float32)})
     assert "[HIGHEST, HIGHEST]" in jax.export.deserialize(bytearray(file)).mlir_module()
 
 
