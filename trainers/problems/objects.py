@@ -28,7 +28,7 @@ from trainers.config.measurement import Measured, TrainingSet, cropped_for_stati
 from trainers.config.shared_keys import shared
 from trainers.distributed.hardware import Hardware
 from trainers.errors import ConfigError
-from trainers.inference import flips_and_scales, object_tiles, tiling
+from trainers.inference import flips_and_scales, nms, object_tiles, tiling
 from trainers.inference.findings import Findings
 from trainers.problems import object_sizes
 from trainers.problems.prelabels import PreLabels
@@ -36,7 +36,8 @@ from trainers.reporting import console
 from trainers.task import Task, View
 
 _INPUT_SIDES = (512, 800)  # About the largest default input, on a CPU and on an accelerator.
-_DOUBTFUL, _SAME_OBJECT = 0.5, 0.5  # A share of the threshold, and an IoU.
+# Of a teacher's objects: the share of its threshold from which one is doubtful, and two IoUs.
+_DOUBTFUL, _SAME_OBJECT, _DUPLICATE = 0.25, 0.5, 0.7
 
 
 def _crop_size(config: Config, data: TrainingSet) -> int:
@@ -235,7 +236,7 @@ class ObjectProblem(Task):
     def labelled(self, example: Example, prediction: Detections) -> Example:
         """Doubtful objects become crowds, which are neither object nor background."""
         threshold = self.default_threshold
-        kept = self.confident(prediction, _DOUBTFUL * threshold)
+        kept = nms.nms(self.confident(prediction, _DOUBTFUL * threshold), _DUPLICATE)
         sure = kept.scores >= threshold
         # A duplicate of a sure object would only hide the background around that.
         apart = box_iou(kept.boxes, kept.boxes[sure]).max(1, initial=0) < _SAME_OBJECT
