@@ -17,6 +17,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator
 
 import foveal
 from trainers.onnx_model import open_session
@@ -81,6 +82,9 @@ def _plot(path: str, times: dict[str, float], rows: dict[str, tuple[Any, ...]]) 
         axes.text(times[name], 0.02, f" {name}", color="grey", size=8)
     axes.set(xscale="log", ylim=(0, 1), xlabel="Milliseconds per image, on one thread")
     axes.set(ylabel="AP, mIoU or accuracy")
+    axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+    axes.xaxis.set_major_formatter("{x:g}")
+    axes.minorticks_off()
     axes.legend(loc="lower right", frameon=False)
     figure.savefig(path, dpi=110)
 

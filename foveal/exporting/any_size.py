@@ -17,7 +17,7 @@ from input_pipelines.transforms import letterbox, warps
 from trainers.inference.framing import Framing
 from trainers.onnx_model import open_session
 
-_FLOAT, _INT = ir.DataType.FLOAT, ir.DataType.INT64
+_FLOAT, _INT, _UINT8 = ir.DataType.FLOAT, ir.DataType.INT64, ir.DataType.UINT8
 _SIDES = ("height", "width")
 
 
@@ -87,7 +87,7 @@ def _building(graph: ir.Graph) -> Iterator[Any]:
 
 
 def _image_input(batch: Any) -> ir.Value:
-    return ir.val("image", ir.DataType.UINT8, [batch, *_SIDES, 3])
+    return ir.val("image", _UINT8, [batch, *_SIDES, 3])
 
 
 def _floats(op: Any, values: Any) -> Any:
@@ -107,15 +107,16 @@ def _framed(op: Any, images: Any, framing: Framing) -> tuple[dict[str, Any], _Pl
     shrink = 1.0 / op.Sqrt(op.ReduceProd(placement.gains)) / warps.BILINEAR_REACH
     shrink = op.Max(op.Floor(shrink + warps.ROUNDING), 1.0)
     reduced = op.Max(op.Floor(placement.size / shrink), 1.0)
+    images = _averaged(op, images, placement.size, reduced)
     for axis in (0, 1):
-        pairs = placement.size, reduced, placement.gains, placement.offset
-        length, averaged, gain, offset = (op.Gather(x, axis) for x in pairs)
-        indices, weights = _taps(op, length, averaged, gain, offset, axis, framing)
-        images = _resampled_rows(op, images, indices, weights, framing.fill or 0)
-        images = op.Transpose(images, perm=[0, 2, 1, 3])
+        pairs = reduced, placement.gains * placement.size / reduced, placement.offset
+        length, gain, offset = (op.Gather(x, axis) for x in pairs)
+        centres = _floats(op, np.arange(framing.canvas[axis])[:, None] + 0.5)
+        taps = _bilinear_taps(op, length, (centres - offset) / gain - 0.5, framing.fill is None)
+        images = _resampled_and_turned(op, images, *taps, framing.fill or 0)
     canvas = op.Reshape(op.Clip(op.Round(images), 0.0, 255.0), [batch, *framing.canvas, 3])
     extent = op.Expand(op.Gather(placement.extent, [1, 0]), [batch, 2])
-    return {"image": op.Cast(canvas, to=ir.DataType.UINT8), "extent": extent}, placement
+    return {"image": op.Cast(canvas, to=_UINT8), "extent": extent}, placement
 
 
 def _between_bars(op: Any, images: Any) -> tuple[Any, Any]:
@@ -160,36 +161,60 @@ def _placement(op: Any, size: Any, origin: Any, framing: Framing) -> _Placement:
     return _Placement(size, origin, extent / size, _floats(op, (0, 0)), extent)
 
 
-def _taps(
-    op: Any, length: Any, reduced: Any, gain: Any, offset: Any, axis: int, framing: Framing
-) -> tuple[Any, Any]:
-    """For each of the canvas's P rows, the T rows that it reads and their weights, as `[P, T]`.
+def _averaged(op: Any, images: Any, size: Any, reduced: Any) -> Any:
+    """uint8 `images` of `size` at the `reduced` size, as by OpenCV's INTER_AREA."""
+    taps = [_area_taps(op, op.Gather(size, axis), op.Gather(reduced, axis)) for axis in (0, 1)]
 
-    The image's rows are averaged down to `reduced`, and those are sampled bilinearly.
-    """
+    def average(op: Any) -> Any:
+        turned = _resampled_and_turned(op, images, *taps[0])
+        return op.Cast(op.Round(_resampled_and_turned(op, turned, *taps[1])), to=_UINT8)
+
+    def branch(name: str, function: Any) -> ir.Graph:
+        result = ir.val(f"{name}_images", _UINT8, [None] * 4)
+        op.builder.push_module(name)  # Keeps the two branches' names apart.
+        graph = op.builder.subgraph(function, [], [result], name=name)
+        op.builder.pop_module()
+        return graph
+
+    return op.If(
+        op.Greater(op.ReduceMax(size - reduced), 0.0),
+        then_branch=branch("averaged", average),
+        else_branch=branch("unchanged", lambda op: op.Identity(images)),
+    )
+
+
+def _area_taps(op: Any, length: Any, reduced: Any) -> tuple[Any, Any]:
+    """For each `reduced` row, those of the `length` rows that it covers, and their weights."""
     span = length / reduced
-    centres = _floats(op, np.arange(framing.canvas[axis])[:, None, None] + 0.5)
-    places = (centres - offset) / gain / span - 0.5
-    neighbours = op.Floor(places) + _floats(op, [[0], [1]])  # [P, 2, 1]
-    shares = 1.0 - op.Abs(places - neighbours)
-    if framing.fill is None:
-        neighbours = op.Min(op.Max(neighbours, -1.0 - neighbours), 2.0 * reduced - 1.0 - neighbours)
-    inside = op.Clip(neighbours, 0.0, reduced - 1.0)
-    if framing.fill is not None:
-        shares = op.Where(op.Equal(inside, neighbours), shares, 0.0)
-    count = op.Ceil(2.0 * span) + op.Ceil(span) - op.Floor(span)
-    rows = op.Floor(op.ReduceMin(inside, [1]) * span) + op.Range(0.0, count, 1.0)  # [P, 1, T]
-    overlaps = op.Min(rows + 1.0, (inside + 1.0) * span) - op.Max(rows, inside * span)
-    weights = op.ReduceSum(shares * op.Relu(overlaps) / span, [1], keepdims=0)
-    return op.Cast(op.Min(op.Squeeze(rows, [1]), length - 1.0), to=_INT), weights
+    starts = op.Unsqueeze(op.Range(0.0, reduced, 1.0), [1]) * span
+    rows = op.Floor(starts) + op.Range(0.0, op.Ceil(span) + 1.0, 1.0)
+    overlaps = op.Relu(op.Min(rows + 1.0, starts + span) - op.Max(rows, starts))
+    return op.Cast(op.Min(rows, length - 1.0), to=_INT), overlaps / span
 
 
-def _resampled_rows(op: Any, images: Any, indices: Any, weights: Any, fill: int) -> Any:
-    """`images [N, H, W, 3]` to float32 `[N, P, W, 3]`. What the weights lack of 1 is `fill`."""
-    rows = op.Cast(op.Gather(op.Reshape(images, [0, 0, -1]), indices, axis=1), to=_FLOAT)
+def _bilinear_taps(op: Any, length: Any, places: Any, mirror: bool) -> tuple[Any, Any]:
+    """For `places [P, 1]` among `length` rows, the two rows around each, and their weights."""
+    rows = op.Floor(places) + _floats(op, (0, 1))
+    weights = 1.0 - op.Abs(places - rows)
+    if mirror:
+        rows = op.Min(op.Max(rows, -1.0 - rows), 2.0 * length - 1.0 - rows)
+    inside = op.Clip(rows, 0.0, length - 1.0)
+    if not mirror:
+        weights = op.Where(op.Equal(inside, rows), weights, 0.0)
+    return op.Cast(inside, to=_INT), weights
+
+
+def _resampled_and_turned(op: Any, images: Any, rows: Any, weights: Any, fill: int = 0) -> Any:
+    """`images [N, H, W, 3]` to float32 `[N, W, P, 3]`, by `rows` and `weights [P, T]`.
+
+    What the weights lack of 1 is made up with `fill`.
+    """
+    taken = op.Cast(op.Gather(op.Reshape(images, [0, 0, -1]), rows, axis=1), to=_FLOAT)
     weights = op.Unsqueeze(weights, [1])
-    mixed = op.MatMul(weights, rows) + (1.0 - op.ReduceSum(weights, [2])) * float(fill)
-    return op.Reshape(mixed, [0, 0, -1, 3])
+    mixed = op.MatMul(weights, taken)
+    if fill:
+        mixed += (1.0 - op.ReduceSum(weights, [2])) * float(fill)
+    return op.Transpose(op.Reshape(mixed, [0, 0, -1, 3]), perm=[0, 2, 1, 3])
 
 
 def _in_the_images_pixels(op: Any, outputs: Mapping[str, Any], at: _Placement) -> dict[str, Any]:

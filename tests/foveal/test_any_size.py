@@ -42,3 +42,5 @@ def test_the_graph_makes_the_tasks_own_canvas(task, overrides):
             rows, columns = np.rint(task.resize_rule(image)).astype(int)
             canvases = [x[:rows, :columns] for x in canvases]
         np.testing.assert_allclose(*canvases, atol=1, err_msg=str(image.shape))
+        if len(image) > 900:  # Equal but for ties, or a large photo's boxes would move by pixels.
+            assert (canvases[0] != canvases[1]).mean() < 0.02
