@@ -17,6 +17,7 @@ from input_pipelines.splitting.history import SeenImages
 from tests.support import folders, jobs
 from trainers import distillation
 from trainers.data_validation import scanned
+from trainers.saved_run import SavedRun
 
 SCENES = folders.some_scenes(30, (32, 32))
 
@@ -96,15 +97,24 @@ def test_doubtful_objects_are_neither_object_nor_background():
     assert (objects.boxes.tolist(), objects.crowd.tolist()) == (boxes[[0, 2]].tolist(), [0, 1])
 
 
+def test_a_teachers_duplicates_become_one_label():
+    task = jobs.experiment("centernet", {"test.shown_score": 0.6}).task
+    boxes = np.array([[0, 0, 9, 9], [0, 0, 9, 8]], float)
+    found = Detections(boxes, np.array([0.9, 0.8]), np.zeros(2, int))
+    assert task.labelled(SCENES[0], found).objects.boxes.tolist() == [[0, 0, 9, 9]]
+
+
 def test_a_teacher_that_lacks_a_class_is_refused(data, tiny_run):
     taught = {"distill.teacher": str(tiny_run("centernet")), "data.rename": {"disc": "dog"}}
     with pytest.raises(foveal.ConfigError, match="does not know the class 'dog'"):
         distillation.training_data(jobs.settings("centernet", data | taught))
 
 
-def test_a_teacher_does_not_clear_what_the_starting_model_saw(data, tiny_run):
+def test_a_teacher_does_not_clear_what_the_starting_model_saw(data, tiny_run, monkeypatch):
     config = jobs.settings("centernet", data | {"distill.teacher": str(tiny_run("centernet"))})
     val = jobs.data("centernet", {"data.path": data["data.path"]}).splits["val"]
+    validated_the_teacher = SeenImages(held_out=Identities.of(val).exact)
+    monkeypatch.setattr(SavedRun, "seen_images", lambda _: validated_the_teacher)
     history = distillation.History(seen=SeenImages(Identities.of(val[:1])))
     [level], _ = distillation.training_data(config, history)
     assert pixels(level.splits["val"]) == pixels(val[1:])

@@ -10,6 +10,7 @@ import jax
 import numpy as np
 
 from input_pipelines.dataset import Category
+from input_pipelines.transforms.padded import canvas_for
 from input_pipelines.transforms.segmentation import ResizeRule, SegmentationAugmentation
 from models.segmentation.edges import edge_mask
 from trainers.config import rules
@@ -55,12 +56,8 @@ def crop_for(config: Config, data: TrainingSet, most: int) -> list[int]:
 
 def _canvas(config: Config, data: TrainingSet) -> tuple[int, int]:
     rule = ResizeRule(config["data.long_side"])
-    return _in_cells(np.max([rule(example.image) for example in data.examples(100)], axis=0))
-
-
-def _in_cells(size: Sequence[float]) -> tuple[int, int]:
-    rows, columns = (math.ceil(round(side) / 32) * 32 for side in size)
-    return rows, columns
+    largest = np.max([rule(example.image) for example in data.examples(100)], axis=0)
+    return canvas_for(tuple(map(round, largest)))
 
 
 def _eval_batch_size(config: Config, data: TrainingSet) -> int:
@@ -154,11 +151,11 @@ class Segmenter(SegmentationProblem, name="segmentation"):
         if self.config.test.window or not (data.stretch or data.long_side):
             return None
         if data.stretch:
-            return Framing(_in_cells(data.image_size), data.image_size, stretch=True, cell=1)
+            return Framing(canvas_for(data.image_size), data.image_size, stretch=True, cell=1)
         flags = self.config.flags
         is_outdated = "data.long_side" in flags and "data.canvas" not in flags
         square = (data.long_side[1],) * 2
-        canvas = _in_cells(square if is_outdated else data.canvas or square)
+        canvas = canvas_for(square if is_outdated else data.canvas or square)
         return Framing(canvas, canvas, long_side=data.long_side, cell=1)
 
     def exported(self, outputs: list[jax.Array]) -> dict[str, jax.Array]:
