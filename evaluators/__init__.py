@@ -16,4 +16,4 @@ class Evaluator(Protocol):
         """Adds the counts of another host's evaluator."""
 
     def compute(self) -> dict[str, float]:
-        """Returns the metrics as fractions, leaving out any that is undefined for this split."""
+        """Returns the scores as fractions, and any errors. It leaves out what is undefined."""

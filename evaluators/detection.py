@@ -37,6 +37,18 @@ def box_overlaps(truth: Objects, prediction: Detections) -> Overlaps:
     return Overlaps(truth, true_areas, scores, prediction.labels, areas, shared)
 
 
+def best_matches(
+    iou: np.ndarray, found: Detections, truth: Objects
+) -> tuple[np.ndarray, np.ndarray]:
+    """For each object that is found at an `iou [K, G]` of 0.5: its best detection, and its index."""
+    finds = (iou >= 0.5) & (found.labels[:, None] == truth.labels) & ~truth.crowd
+    finds &= iou == iou.max(1, keepdims=True, initial=0)
+    objects = np.flatnonzero(finds.any(0))
+    if not len(objects):
+        return objects, objects
+    return np.where(finds, found.scores[:, None], -1)[:, objects].argmax(0), objects
+
+
 class DetectionEvaluator(APEvaluator):
     def add(self, index: int, truth: Objects, prediction: Detections) -> None:
         self.images[index] = box_overlaps(truth, prediction)

@@ -33,8 +33,10 @@ from input_pipelines.predictions import (
     Detections,
     Grasps,
     Instances,
+    Keypoints,
     Prediction,
     Result,
+    RotatedBoxes,
     Segmentation,
     Text,
 )
@@ -57,11 +59,13 @@ __all__ = [
     "Grasps",
     "Instances",
     "Interrupted",
+    "Keypoints",
     "Method",
     "ModelError",
     "Prediction",
     "Predictor",
     "Result",
+    "RotatedBoxes",
     "RunError",
     "Segmentation",
     "Text",
@@ -207,7 +211,7 @@ def convert(
     problem: str | None = None,
     overrides: Overrides = None,
 ) -> dict[str, Any]:
-    """Writes a labelled folder as `coco`, `yolo`, `voc`, `labelme` or `masks`, into a new one.
+    """Writes a labelled folder as `coco`, `yolo`, `voc`, `labelme`, `dota` or `masks`.
 
     It returns what `convert --json` prints, in which `notes` say what the format could not hold.
     """

@@ -9,7 +9,7 @@ from typing import Any
 import foveal
 
 _OVERRIDE = "--config."
-_LABEL_FORMATS = ("coco", "yolo", "voc", "labelme", "masks")
+_LABEL_FORMATS = ("coco", "yolo", "voc", "labelme", "dota", "masks")
 _COMMANDS = {
     "train": "train a model, or resume its run (the default command)",
     "check": "inspect a data set: counts, problems, and a picture of training samples",

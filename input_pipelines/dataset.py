@@ -12,6 +12,7 @@ import numpy as np
 
 from input_pipelines.errors import DataError, DataIssue, summary
 from input_pipelines.example import IGNORE, Example, Objects, Record, RecordWrapper
+from input_pipelines.skeleton import Skeleton
 
 #: The one split of a data set that has none of its own.
 UNSPLIT = "all"
@@ -112,6 +113,7 @@ class Dataset:
     is_synthetic: bool = False  # A level made up for training, which no epoch counts.
     # Once `train` and `val` are roles in a run, the names of the set's own splits that fill them.
     origins: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    skeleton: Skeleton | None = None  # Of a set with keypoints.
 
     def with_issues(self, issues: Iterable[DataIssue]) -> "Dataset":
         """The set with more `problems`, and with the notes that count them."""

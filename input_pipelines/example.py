@@ -23,6 +23,9 @@ class Objects:
     areas: np.ndarray  # [M] in pixels: of the outline where known, else of the box.
     crowd: np.ndarray  # [M] whether the box holds many objects, not told apart.
     difficult: np.ndarray  # [M] whether scoring neither demands nor punishes finding it.
+    # [M, P, 3] as (x, y, visibility), which is 0 if not labelled, 1 if occluded and 2 if visible.
+    keypoints: np.ndarray | None = None
+    corners: np.ndarray | None = None  # [M, 4, 2] as (x, y), in order around a rotated box.
 
     @classmethod
     def of(
@@ -32,17 +35,23 @@ class Objects:
         areas: Sequence[float] | np.ndarray | None = None,
         crowd: Sequence[bool] | np.ndarray | None = None,
         difficult: Sequence[bool] | np.ndarray | None = None,
+        keypoints: Sequence[Any] | np.ndarray | None = None,
+        corners: Sequence[Any] | np.ndarray | None = None,
     ) -> Self:
         """Builds the arrays; by default objects are ordinary and as large as their boxes."""
-        corners = np.array(boxes, np.float64).reshape(-1, 4)
-        box_areas = (corners[:, 2:] - corners[:, :2]).prod(-1)
-        none = [False] * len(corners)
+        boxes = np.array(boxes, np.float64).reshape(-1, 4)
+        box_areas = (boxes[:, 2:] - boxes[:, :2]).prod(-1)
+        none = [False] * len(boxes)
         return cls(
-            boxes=corners,
+            boxes=boxes,
             labels=np.array(labels, np.int32),
             areas=box_areas if areas is None else np.array(areas, np.float64),
             crowd=np.array(none if crowd is None else crowd, bool),
             difficult=np.array(none if difficult is None else difficult, bool),
+            keypoints=None
+            if keypoints is None or not len(boxes)
+            else np.array(keypoints, np.float64),
+            corners=None if corners is None or not len(boxes) else np.array(corners, np.float64),
         )
 
     def __len__(self) -> int:
@@ -50,10 +59,14 @@ class Objects:
 
     def select(self, keep: np.ndarray | slice) -> Self:
         """The objects that a slice, or an index or boolean array, picks."""
-        return type(self)(*(values[keep] for values in vars(self).values()))
+        return type(self)(**{name: values[keep] for name, values in self.arrays().items()})
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        """The fields that it has, by name."""
+        return {name: values for name, values in vars(self).items() if values is not None}
 
     def to_bytes(self) -> bytes:
-        return b"".join(values.tobytes() for values in vars(self).values())
+        return b"".join(values.tobytes() for values in self.arrays().values())
 
 
 @dataclasses.dataclass(frozen=True)

@@ -76,7 +76,7 @@ def _keep(path: Path, content: bytes) -> None:
 
 def packed_labels(example: Example) -> bytes:
     """The example's objects, masks or class, for a `ModelLabelled` record."""
-    arrays = {"mask": example.mask, "label": example.label, **vars(example.objects)}
+    arrays = {"mask": example.mask, "label": example.label, **example.objects.arrays()}
     if example.instances is not None:
         arrays["instances"] = instance_masks.to_bytes(example.instances)
     present = {name: x for name, x in arrays.items() if x is not None}
@@ -96,7 +96,7 @@ class ModelLabelled(RecordWrapper):
 
     def load(self) -> Example:
         arrays = np.load(io.BytesIO(self.labels))
-        objects = Objects(*(arrays[field.name] for field in dataclasses.fields(Objects)))
+        objects = Objects(**{x.name: arrays.get(x.name) for x in dataclasses.fields(Objects)})
         instances = None
         if "instances" in arrays:
             instances = instance_masks.from_bytes(arrays["instances"], objects.boxes)

@@ -123,11 +123,40 @@ class Detections(ListResult):
         """The objects in the left-right mirror image of an image that is `width` pixels wide."""
         return dataclasses.replace(self, boxes=mirror_boxes(self.boxes, width))
 
+    def shifted(self, offset: np.ndarray) -> Self:
+        """The objects, moved by `offset` (x, y) in pixels."""
+        return dataclasses.replace(self, boxes=self.boxes + np.tile(offset, 2))
+
     @classmethod
     def concatenate(cls, parts: Sequence[Self]) -> Self:
-        fields = zip(*((x.boxes, x.scores, x.labels) for x in parts), strict=True)
-        boxes, scores, labels = map(np.concatenate, fields)
-        return cls(boxes, scores, labels)
+        fields = (x for x in cls._ITEM_FIELDS if isinstance(getattr(parts[0], x), np.ndarray))
+        joined: Any = {x: np.concatenate([getattr(part, x) for part in parts]) for x in fields}
+        return cls(**joined)
+
+
+@dataclasses.dataclass(eq=False)
+class Keypoints(Detections):
+    _ITEM_FIELDS: ClassVar[Mapping[str, str]] = {
+        **Detections._ITEM_FIELDS, "keypoints": "keypoints",
+    }  # fmt: skip
+    # [K, P, 3] as (x, y, confidence), which is the chance that the image shows the point's place.
+    keypoints: np.ndarray = dataclasses.field(kw_only=True)
+    keypoint_names: list[str] = dataclasses.field(default_factory=list)  # From a predictor.
+
+    def shifted(self, offset: np.ndarray) -> Self:
+        keypoints = self.keypoints + np.append(offset, 0)
+        return dataclasses.replace(super().shifted(offset), keypoints=keypoints)
+
+
+@dataclasses.dataclass(eq=False)
+class RotatedBoxes(Detections):
+    """Its `boxes` are the upright ones around the `corners`."""
+
+    _ITEM_FIELDS: ClassVar[Mapping[str, str]] = {**Detections._ITEM_FIELDS, "corners": "corners"}
+    corners: np.ndarray = dataclasses.field(kw_only=True)  # [K, 4, 2] as (x, y), clockwise.
+
+    def shifted(self, offset: np.ndarray) -> Self:
+        return dataclasses.replace(super().shifted(offset), corners=self.corners + offset)
 
 
 @dataclasses.dataclass(eq=False)

@@ -53,6 +53,8 @@ def training_data(
             f"distill.teacher does not know the class {unknown[0]!r} of {level.source}, and would "
             "teach the student to miss it."
         )
+    if teacher.config.get("data.keypoints") != config.get("data.keypoints"):
+        raise ConfigError(f"distill.teacher has other keypoints than {level.source}.")
     images = _images(config, level)
     records, notes = _usable(config, [*easier, level], images)
     labels = hosts.on_primary(lambda: _label(teacher, records, notes))

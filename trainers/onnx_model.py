@@ -20,7 +20,7 @@ from trainers.config.loading import read_config
 from trainers.config.values import Values
 from trainers.errors import ConfigError
 from trainers.inference.trained_model import Infer, InferenceOutput
-from trainers.methods import exported, find_task
+from trainers.methods import exported, find_task  # noqa: F401  # It registers its tasks.
 from trainers.runs import storage
 from trainers.runs.folder import RunRecord
 from trainers.task import Task, declared_keys
@@ -94,11 +94,10 @@ class OnnxModel:
                 "run again without --static, or give the run itself as the --workdir."
             )
         record = RunRecord.from_json(json.loads(entries[_RECORD]), path)
-        problem = record.about["problem"]
-        taken = _DATA_KEYS + (_OBJECT_KEYS if problem in ("detection", "instances") else ())
+        kind = find_task(name := f"exported_{record.about['problem']}")
+        taken = _DATA_KEYS + (_OBJECT_KEYS if "test.shown_score" in declared_keys(kind) else ())
         if fixed := [name for name in overrides if name not in taken]:
             raise ConfigError(f"{fixed[0]} is fixed in an ONNX file. It takes {', '.join(taken)}.")
-        kind = find_task(name := exported.BY_PROBLEM[problem])
         kept = (key for key in declared_keys(kind) if key.startswith(_KEPT))
         values = {key: record.values[key] for key in kept if key in record.values}
         values |= {"task": name, "train.precision": "float32", "eval.batch_size": 1}

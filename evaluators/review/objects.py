@@ -1,4 +1,4 @@
-"""The review of boxes and of instance masks."""
+"""The review of boxes, rotated boxes, keypoints and instance masks."""
 
 import collections
 from collections.abc import Callable, Sequence
@@ -11,10 +11,11 @@ from evaluators.iou import Overlaps
 from evaluators.review import findings, grounds, matching
 from evaluators.review.findings import Findings, ImageFindings, Suspect
 from input_pipelines.example import Example
-from input_pipelines.predictions import Detections, Instances
+from input_pipelines.predictions import Detections, Instances, Keypoints, RotatedBoxes
 
 _IOUS = np.linspace(0.5, 0.95, 10)
 _LEAST_SUSPICION = 0.25
+_DIAMOND = np.array([(0, -1), (1, 0), (0, 1), (-1, 0)])
 _Outlines = list[list[list[int]]]  # For each object, its polygons as x, y, x, y, ...
 
 
@@ -50,6 +51,11 @@ class ObjectReview:
         if isinstance(shown, Instances):
             true = _outlines(example.objects.boxes, example.instances or ())
             found = _outlines(shown.boxes, shown.masks.crops)
+        elif isinstance(shown, RotatedBoxes):
+            true, found = _polygons(example.objects.corners), _polygons(shown.corners)
+        elif isinstance(shown, Keypoints):
+            true = _marks(example.objects.boxes, example.objects.keypoints)
+            found = _marks(shown.boxes, shown.keypoints)
         overlaps = self._overlaps(example, prediction)
         self._images.append(_Image(overlaps, prediction.boxes, true, found))
 
@@ -148,7 +154,7 @@ class ObjectReview:
 
 
 def _first(image: Overlaps, count: int) -> Overlaps:
-    return Overlaps(image.truth, image.true_sizes, *(values[:count] for values in image[2:]))
+    return type(image)(image.truth, image.true_sizes, *(values[:count] for values in image[2:]))
 
 
 def _shape(
@@ -169,3 +175,19 @@ def _outlines(boxes: np.ndarray, crops: Sequence[np.ndarray]) -> _Outlines:
         return [(x + box[:2].astype(int)).ravel().tolist() for x in coarse if len(x) > 2]
 
     return list(map(of, boxes, crops))
+
+
+def _polygons(corners: np.ndarray | None) -> _Outlines:
+    return [] if corners is None else corners.reshape(-1, 1, 8).round().astype(int).tolist()
+
+
+def _marks(boxes: np.ndarray, keypoints: np.ndarray | None) -> _Outlines:
+    """Each box, with a diamond on each point that it shows. The first point's is the largest."""
+    marked = []
+    for box, points in zip(boxes, () if keypoints is None else keypoints, strict=False):
+        radii = np.full((len(points), 1, 1), max(np.ptp(box.reshape(2, 2), axis=0).max() / 40, 1))
+        radii[0] *= 2
+        diamonds = (points[:, None, :2] + radii * _DIAMOND)[points[:, 2] >= 0.5]
+        polygons = np.vstack([box[[0, 1, 2, 1, 2, 3, 0, 3]], diamonds.reshape(-1, 8)])
+        marked.append(polygons.round().astype(int).tolist())
+    return marked

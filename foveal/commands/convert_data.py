@@ -17,7 +17,7 @@ from trainers.errors import ConfigError, RunError
 from trainers.methods import selection
 from trainers.reporting import console, data_summary
 
-_CONVERTED = ("detection", "instances", "segmentation")
+_CONVERTED = ("detection", "keypoints", "rotated", "instances", "segmentation")
 
 
 def convert(format: str, output: str, problem: str | None, overrides: Values) -> dict[str, Any]:
@@ -27,7 +27,7 @@ def convert(format: str, output: str, problem: str | None, overrides: Values) ->
     found, _ = selection.problem_of(problem, overrides)
     if found not in _CONVERTED:
         raise DataError(
-            f"convert writes boxes, outlines and masks, and these data are for {found}."
+            f"convert writes boxes, keypoints, outlines and masks, and these data are for {found}."
         )
     to_masks = registry.WRITERS[format].takes_masks
     file = load_file(selection.METHODS["segmentation" if to_masks else found])
@@ -50,7 +50,7 @@ def convert(format: str, output: str, problem: str | None, overrides: Values) ->
         raise RunError(f"Could not write {folder}: {error}") from error
     finally:
         shutil.rmtree(partial, ignore_errors=True)
-    if to_masks and found == "instances":
+    if to_masks and found in ("instances", "rotated"):
         losses.insert(0, "The objects of a class are no longer told apart.")
     splits = {name: len(records) for name, records in dataset.splits.items()}
     console.say("\n".join([f"Wrote {dataset.source} ({dataset.format}) to {output}.", *losses]))

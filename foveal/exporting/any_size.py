@@ -217,6 +217,17 @@ def _resampled_and_turned(op: Any, images: Any, rows: Any, weights: Any, fill: i
     return op.Transpose(op.Reshape(mixed, [0, 0, -1, 3]), perm=[0, 2, 1, 3])
 
 
+def _points_in_the_image(op: Any, points: Any, at: _Placement) -> Any:
+    """`points [N, K, P, 2]` as (x, y) on the canvas. A confidence after those stays as it is."""
+
+    def per_value(pair: Any, further: float) -> Any:
+        return op.Gather(
+            op.Concat(pair, _floats(op, [further]), axis=0), [1, 0, 2][: points.shape[3]]
+        )
+
+    return (points - per_value(at.offset, 0)) / per_value(at.gains, 1) + per_value(at.origin, 0)
+
+
 def _in_the_images_pixels(op: Any, outputs: Mapping[str, Any], at: _Placement) -> dict[str, Any]:
     """Those outputs that the canvas has a bearing on, and for `logits` also their `mask`."""
 
@@ -236,10 +247,10 @@ def _in_the_images_pixels(op: Any, outputs: Mapping[str, Any], at: _Placement) -
         sides = op.Gather(boxes, [2, 3], axis=2) - op.Gather(boxes, [0, 1], axis=2)
         has_area = op.Greater(op.ReduceMin(sides, [2], keepdims=0), 0.0)
         scores = op.Where(has_area, outputs["scores"], 0.0)
-        return {
-            "boxes": like(boxes + corners(at.origin), "boxes"),
-            "scores": like(scores, "scores"),
-        }
+        changed = {"boxes": boxes + corners(at.origin), "scores": scores}
+        for name in sorted(outputs.keys() & {"corners", "keypoints"}):
+            changed[name] = _points_in_the_image(op, outputs[name], at)
+        return {name: like(value, name) for name, value in changed.items()}
     if "logits" in outputs:
         batch, _, _, classes = outputs["logits"].shape
         logits = op.Slice(outputs["logits"], [0, 0], op.Cast(op.Round(at.extent), to=_INT), [1, 2])

@@ -36,6 +36,10 @@ _USAGE = "`image` is uint8 RGB, prepared as in validation."
 _ANY_SIZE = "`image` is uint8 RGB of any size. "
 _ANY_SIZE_USAGE = {
     "detection": "`boxes` are (x0, y0, x1, y1) in its pixels; `labels` index `classes`.",
+    "keypoints": "`keypoints` are (x, y, confidence) and `boxes` (x0, y0, x1, y1) in its pixels; "
+    "`labels` index `classes`.",
+    "rotated": "`corners` are (x, y) in its pixels, and `boxes` the upright ones around them; "
+    "`labels` index `classes`.",
     "instances": "Each of `masks` holds probabilities over one of `regions`, which are "
     "(x0, y0, x1, y1) in its pixels; `labels` index `classes`.",
     "segmentation": "`mask` indexes `classes` for each of its pixels, by the largest of `logits`.",
@@ -203,6 +207,7 @@ def _checked(
     hints = {
         "threshold": default_threshold(task),
         "window": task.config.get("test.window"),
+        "keypoint_names": task.config.get("data.keypoints"),
     }
     contract |= {name: value for name, value in hints.items() if value is not None}
     with portable_layers():

@@ -46,6 +46,9 @@ def _page(event: Event, details: Details, rows: plots.Rows) -> str:
         curves=_curves(rows),
         class_scores=scores,
         class_rows=[(name, *(row.get(x, "-") for x in scores)) for name, row in by_class.items()],
+        point_rows=[
+            (name, *x.values()) for name, x in display.by_class(event.values, "point").items()
+        ],
         class_charts=_class_charts(details),
         pictures=_pictures(details),
         times=[(x, console.duration(s), f"{s / total:.0%}") for x, s in details.seconds.items()],

@@ -15,7 +15,7 @@ from input_pipelines.disk import files
 from input_pipelines.errors import DataError
 
 # Part of every cache key. Increase it when a reader's output changes for the same files.
-_VERSION = 5
+_VERSION = 6
 
 
 def folder() -> Path:

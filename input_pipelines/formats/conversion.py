@@ -11,7 +11,7 @@ from input_pipelines.formats import labelled, registry
 from input_pipelines.formats.labelled import Labels
 
 _REGIONS = "Each connected region of a class became one object, as class masks tell none apart."
-_NO_CLASS_LIST = ("voc", "labelme")
+_NO_CLASS_LIST = ("voc", "labelme", "dota")
 
 
 def write(
@@ -33,7 +33,7 @@ def write(
         background = labelled.background_of(classes)
         classes = tuple(x for label, x in enumerate(classes) if label != background)
         notes.append(_REGIONS)
-    writer, used = kind(root, classes), set[int]()
+    writer, used = kind(root, classes, dataset.skeleton), set[int]()
     for split, records in splits.items():
         names = labelled.file_names(record.name for record in records)
         unique = list({record.name: record for record in records}.values())
@@ -60,6 +60,6 @@ def _renamed(names: dict[str, str]) -> int:
 def _labels_of(record: Record) -> Labels:
     """With the polygons as they were drawn, if the record has them."""
     labels, drawn = Labels.of(record.load()), getattr(record, "outlines", None)
-    if drawn is None:
+    if drawn is None or labels.objects.corners is not None:
         return labels
     return dataclasses.replace(labels, objects=getattr(record, "objects"), outlines=drawn)  # noqa: B009

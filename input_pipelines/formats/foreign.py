@@ -44,8 +44,6 @@ _KNOWN = (
     ("ICDAR's format for text detection", (".txt",), r"\A\W*(-?\d+, ?){8}[^\d\s-]",
         "Foveal reads cropped text, listed with what it says."),
     ("KITTI's format", (".txt",), rf"\A[A-Za-z]\S*( {_NUMBER}){{14,15}}\s*(\n|\Z)", _TO_COCO),
-    ("DOTA's format", (".txt",), rf"(?m)^({_NUMBER} ){{8}}[A-Za-z]\S* \d\s*$",
-        "Export it as YOLO's oriented boxes."),
     ("MOT's format", (".txt",), rf"\A\d+,-?\d+(,{_NUMBER}){{7,8}}\s", _TO_COCO),
     ("YOLO's format for Keras", (".txt",), r"\A\S+ (\d+,){4}\d+\s",
         "Export it as YOLO's text files."),

@@ -15,6 +15,7 @@ from input_pipelines.dataset import Category
 from input_pipelines.disk import files
 from input_pipelines.example import IGNORE, Example, Objects
 from input_pipelines.formats.objects import outlines
+from input_pipelines.skeleton import Skeleton
 
 _BACKGROUNDS = ("background", "class_0", "#000000")
 
@@ -34,6 +35,8 @@ class Labels:
         size, objects = example.image.shape[:2], example.objects
         crops = zip(objects.boxes.astype(int).tolist(), example.instances or (), strict=False)
         drawn = [outlines.of_bitmap(crop, box[0], box[1]) for box, crop in crops]
+        if objects.corners is not None:
+            drawn = [outlines.of_polygons([corners]) for corners in objects.corners]
         return cls(size, objects, drawn or [b""] * len(objects), example.mask)
 
     def as_regions(self, background: int | None) -> "Labels":
@@ -58,12 +61,18 @@ class Writer(abc.ABC):
     image_folder: ClassVar[str] = "images/{split}"
     #: Whether the format holds class masks, and not objects.
     takes_masks: ClassVar[bool] = False
+    takes_keypoints: ClassVar[bool] = False
 
-    def __init__(self, root: Path, classes: Sequence[Category]) -> None:
-        self.root, self.classes = root, classes
+    def __init__(
+        self, root: Path, classes: Sequence[Category], skeleton: Skeleton | None = None
+    ) -> None:
+        """With a `skeleton`, the objects' keypoints are written too."""
+        self.root, self.classes, self.skeleton = root, classes, skeleton
         #: How often the format could not hold something, by what became of it.
         self.losses: collections.Counter[str] = collections.Counter()
         self.remarks: list[str] = []
+        if skeleton and not self.takes_keypoints:
+            self.remarks.append("The keypoints are left out, as the format has none.")
 
     def notes(self) -> list[str]:
         """What the user should know of the written set."""

@@ -22,6 +22,7 @@ from input_pipelines.disk import files, images
 from input_pipelines.errors import DataError
 from input_pipelines.example import Example, Objects, Record, no_colour
 from input_pipelines.formats import shards
+from input_pipelines.skeleton import Skeleton
 
 INDEX, FORMAT_VERSION = "pack.json", 1
 _SHARD_BYTES = 2**29
@@ -91,6 +92,7 @@ def read(root: Path, needs: Collection[str] = ("objects",)) -> Dataset | None:
         if version <= FORMAT_VERSION:
             splits = {name: list(_records(root, split)) for name, split in index["splits"].items()}
             classes = tuple(Category(*category) for category in index["classes"])
+            skeleton = Skeleton.of_json(index["skeleton"]) if index.get("skeleton") else None
     except DataError:
         raise
     except (KeyError, TypeError, ValueError) as error:
@@ -103,7 +105,7 @@ def read(root: Path, needs: Collection[str] = ("objects",)) -> Dataset | None:
             f"{root} was packed for another task, without {' or '.join(lacking)}. "
             "Pack it again with this config."
         )
-    return Dataset(str(root), "packed", classes, dict(splits))
+    return Dataset(str(root), "packed", classes, dict(splits), skeleton=skeleton)
 
 
 def _records(root: Path, split: dict[str, Any]) -> Iterator[PackedRecord]:
@@ -121,12 +123,14 @@ def write(dataset: Dataset, root: Path) -> None:
     first = next(record for records in dataset.splits.values() for record in records)
     arrays = _arrays(first, first.load())
     holds = [name for name, values in arrays.items() if name != "image" or values.size]
-    if any(row["objects"]["labels"] for split in splits.values() for row in split["examples"]):
+    listed = [row["objects"] for split in splits.values() for row in split["examples"]]
+    if any(objects["labels"] for objects in listed):
         holds.append("objects")
+    holds += [name for name in ("keypoints", "corners") if any(name in x for x in listed)]
     if first.load().text is not None:
         holds.append("text")
     header = {"format_version": FORMAT_VERSION, "holds": holds, "classes": dataset.classes}
-    (root / INDEX).write_text(json.dumps(header | {"splits": splits}))
+    (root / INDEX).write_text(json.dumps(header | {"skeleton": dataset.skeleton, "splits": splits}))
 
 
 def _write_split(root: Path, split: str, records: Sequence[Record]) -> dict[str, Any]:
@@ -162,6 +166,6 @@ def _pack(record: Record) -> tuple[bytes, dict[str, Any]]:
     buffer = io.BytesIO()
     np.savez(buffer, allow_pickle=False, **arrays)
     checksum = zlib.crc32(b"".join(array.tobytes() for array in arrays.values()))
-    objects = {field: values.tolist() for field, values in vars(example.objects).items()}
+    objects = {field: values.tolist() for field, values in example.objects.arrays().items()}
     row = {"name": record.name, "id": example.image_id, "size": example.image.shape[1::-1]}
     return buffer.getvalue(), row | {"text": example.text, "checksum": checksum, "objects": objects}

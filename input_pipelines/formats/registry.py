@@ -1,8 +1,9 @@
 """Which formats serve which labels: a reader for each `data.format`, in the order of preference."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from input_pipelines.dataset import Dataset
 from input_pipelines.errors import DataError
@@ -14,6 +15,7 @@ from input_pipelines.formats.objects import (
     box_tables,
     coco,
     cvat,
+    dota,
     instance_maps,
     label_studio,
     labelme,
@@ -31,12 +33,49 @@ WRITERS: dict[str, type[labelled.Writer]] = {
     "yolo": yolo.YoloWriter,
     "voc": voc.VocWriter,
     "labelme": labelme.LabelMeWriter,
+    "dota": dota.DotaWriter,
     "masks": mask_layouts.MaskWriter,
 }
 
 
 def for_boxes() -> dict[str, Reader]:
-    return {"packed": packed.read, "tfds": tfds.read, **_for_objects(masks=False)}
+    readers = _for_objects(masks=False)
+    readers |= {"cvat": _or_of_points(cvat.read), "labelme": _or_of_points(labelme.read)}
+    return {"packed": packed.read, "tfds": tfds.read, **readers}
+
+
+def _or_of_points(read: Callable[..., Dataset | None]) -> Reader:
+    """Where only points are marked, the boxes are those around each object's keypoints."""
+
+    def boxes(path: Path) -> Dataset | None:
+        about = records.about_labels(dataset := read(path))
+        only_points = about and about["skipped_points"] and not about["objects"]
+        return read(path, points="keypoints") if only_points else dataset
+
+    return boxes
+
+
+def for_keypoints() -> dict[str, Reader]:
+    readers = {"coco": coco.read, "cvat": cvat.read, "labelme": labelme.read, "yolo": yolo.read}
+    return _with_points(readers, "keypoints")
+
+
+def for_rotated_boxes() -> dict[str, Reader]:
+    readers = {
+        "coco": coco.read,
+        "cvat": cvat.read,
+        "voc": voc.read,
+        "labelme": labelme.read,
+        "label_studio": label_studio.read,
+        "dota": dota.read,
+        "yolo": yolo.read,
+    }
+    return _with_points(readers, "corners")
+
+
+def _with_points(readers: Mapping[str, Any], points: str) -> dict[str, Reader]:
+    own = {name: functools.partial(read, points=points) for name, read in readers.items()}
+    return {"packed": functools.partial(packed.read, needs=(points,)), **own}
 
 
 def for_instances(class_name: str) -> dict[str, Reader]:
@@ -56,6 +95,7 @@ def _for_objects(masks: bool, class_name: str = "object") -> dict[str, Reader]:
         "labelme": functools.partial(labelme.read, masks=masks),
         "via": functools.partial(via.read, masks=masks),
         "label_studio": functools.partial(label_studio.read, masks=masks),
+        "dota": functools.partial(dota.read, masks=masks),
         "yolo": functools.partial(yolo.read, masks=masks),
         "table": functools.partial(box_tables.read, masks=masks),
         "instance_maps": functools.partial(instance_maps.read_folders, class_name=class_name),
@@ -91,7 +131,7 @@ def for_class_masks(names: tuple[str, ...] | None, chosen: str | None = None) ->
         "folders": named(mask_layouts.read_folders),
         **{
             kind: painted(kind)
-            for kind in ("coco", "cvat", "sbd", "labelme", "via", "label_studio", "yolo")
+            for kind in ("coco", "cvat", "sbd", "labelme", "via", "label_studio", "dota", "yolo")
         },
         # Unasked, it would take any masks that `folders` refuses, and lose their classes.
         "instance_maps": painted("instance_maps") if chosen else lambda path: None,
@@ -137,6 +177,8 @@ def by_problem() -> dict[str, dict[str, Reader]]:
     texts["files"] = functools.partial(line_files.read, any_ending=False)
     return {
         "grasping": for_grasps((), "realsense", 1.0),
+        "keypoints": for_keypoints(),
+        "rotated": for_rotated_boxes(),
         "instances": for_instances("object"),
         "segmentation": masks,
         "detection": for_boxes(),

@@ -30,10 +30,14 @@ _MAX_CACHED_PIXELS = 160 * 160
 
 def dataset(size: tuple[int, int], with_background: bool = False) -> Dataset:
     """Scenes of `size` (height, width). `with_background` makes the ground class 0."""
-    if not 32 <= min(size) <= max(size) <= 8192:
-        raise DataError(f"data.image_size={size}: generated scenes have sides from 32 to 8192.")
+    require_size(size)
     names = ("background", *SHAPES) if with_background else SHAPES
     return generated(lambda split, index: Scene(split, index, size, with_background), names)
+
+
+def require_size(size: tuple[int, int]) -> None:
+    if not 32 <= min(size) <= max(size) <= 8192:
+        raise DataError(f"data.image_size={size}: generated scenes have sides from 32 to 8192.")
 
 
 def generated(
@@ -108,26 +112,27 @@ def _paint(
 _paint_once = functools.lru_cache(_TRAIN_SIZE + _VAL_SIZE)(_paint)
 
 
-def _colour(rng: np.random.Generator, saturation: tuple[int, int]) -> np.ndarray:
+def colour(rng: np.random.Generator, saturation: tuple[int, int]) -> np.ndarray:
+    """A random bright RGB colour, with a (least, most) saturation out of 256."""
     hsv = rng.integers((0, saturation[0], 110), (180, saturation[1], 256)).astype(np.uint8)
     return cv2.cvtColor(hsv[None, None], cv2.COLOR_HSV2RGB)[0, 0].astype(np.float32)
 
 
 def ground(rng: np.random.Generator, size: tuple[int, int]) -> np.ndarray:
     """A background of `size` (height, width): muted clouds with grain, scribbles and specks."""
-    clouds = _colour(rng, (0, 70)) * rng.uniform(0.6, 1.05, (4, 4, 1)) + rng.normal(0, 9, (4, 4, 3))
+    clouds = colour(rng, (0, 70)) * rng.uniform(0.6, 1.05, (4, 4, 1)) + rng.normal(0, 9, (4, 4, 3))
     smooth = cv2.resize(clouds.astype(np.float32), size[::-1], interpolation=cv2.INTER_CUBIC)
     image = np.clip(smooth + 12 * rng.random((*size, 1), np.float32), 0, 255).astype(np.uint8)
     unit = min(size) / 128
     for _ in range(rng.integers(8, 20)):
         x, y = int(rng.integers(size[1])), int(rng.integers(size[0]))
-        colour = _colour(rng, (20, 230)).tolist()
+        ink = colour(rng, (20, 230)).tolist()
         if rng.random() < 0.5:
-            cv2.circle(image, (x, y), round(unit * rng.uniform(1, 3)), colour, -1, cv2.LINE_AA)
+            cv2.circle(image, (x, y), round(unit * rng.uniform(1, 3)), ink, -1, cv2.LINE_AA)
         else:
             axes = tuple(int(axis) for axis in unit * rng.uniform(8, 60, 2))
             turn, sweep, pen = rng.uniform(0, 360), rng.uniform(30, 110), max(1, round(unit))
-            cv2.ellipse(image, (x, y), axes, turn, 0, sweep, colour, pen, cv2.LINE_AA)
+            cv2.ellipse(image, (x, y), axes, turn, 0, sweep, ink, pen, cv2.LINE_AA)
     return image
 
 
@@ -186,8 +191,8 @@ def _texture(rng: np.random.Generator, side: int) -> np.ndarray:
     along, across = np.sin(plane.real), np.sin(plane.imag)
     patterns = (2 * along, 4 * along * across, 2 * (along + across) - 1.5, (x + y) / side - 0.5)
     weight = np.clip(patterns[rng.integers(len(patterns))], 0, 1)[..., None]
-    main = _colour(rng, (120, 256))
-    return main + weight * 0.45 * (_colour(rng, (0, 256)) - main)
+    main = colour(rng, (120, 256))
+    return main + weight * 0.45 * (colour(rng, (0, 256)) - main)
 
 
 def blotches(size: tuple[int, int]) -> Example:

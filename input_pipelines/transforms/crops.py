@@ -34,7 +34,12 @@ def crop(example: Example, window: np.ndarray) -> Example:
                 instances.append(mask[tight[1] : tight[3], tight[0] : tight[2]])
             else:
                 kept[index] = False
-    objects = dataclasses.replace(example.objects, boxes=boxes, crowd=crowd).select(kept)
+    objects = dataclasses.replace(example.objects, boxes=boxes, crowd=crowd)
+    if objects.corners is not None:
+        objects = dataclasses.replace(objects, corners=objects.corners - (x0, y0))
+    if objects.keypoints is not None:
+        objects = dataclasses.replace(objects, keypoints=objects.keypoints - (x0, y0, 0))
+    objects = objects.select(kept)
     image = example.image[y0:y1, x0:x1]
     return dataclasses.replace(example, image=image, objects=objects, instances=instances)
 

@@ -101,6 +101,11 @@ def warp_boxes(boxes: np.ndarray, matrix: np.ndarray) -> np.ndarray:
     return np.concatenate([corners.min(1), corners.max(1)], -1)
 
 
+def warp_points(points: np.ndarray, matrix: np.ndarray) -> np.ndarray:
+    """`points [..., 2]` as (x, y) under `matrix`. Further values, such as a visibility, stay."""
+    return np.concatenate([points[..., :2] @ matrix[:, :2].T + matrix[:, 2], points[..., 2:]], -1)
+
+
 def mirror_boxes(boxes: np.ndarray, width: int) -> np.ndarray:
     """Boxes `[M, 4]` as (x0, y0, x1, y1), mirrored left-right in an image `width` pixels wide."""
     return boxes[:, [2, 1, 0, 3]] * (-1, 1, -1, 1) + (width, 0, width, 0)

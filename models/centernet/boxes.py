@@ -1,5 +1,6 @@
 """Operations on boxes `[..., 4]` as (x0, y0, x1, y1) in input pixels, on the device."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
@@ -9,6 +10,8 @@ from models.boxes import iou
 
 #: Boxes with a higher IoU are taken for one object.
 SAME_OBJECT = 0.6
+#: The IoU of two arrays of boxes that broadcast.
+Overlap = Callable[[jax.Array, jax.Array], jax.Array]
 
 
 class Peaks(NamedTuple):
@@ -19,7 +22,7 @@ class Peaks(NamedTuple):
     labels: jax.Array  # [N, K]
 
 
-def fast_nms(peaks: Peaks, threshold: float = SAME_OBJECT) -> Peaks:
+def fast_nms(peaks: Peaks, threshold: float = SAME_OBJECT, overlap: Overlap = iou) -> Peaks:
     """Zeroes the score of each box that a better one of its class overlaps, and sorts by score.
 
     Unlike in plain NMS, a suppressed box still suppresses others, so no loop is needed.
@@ -29,7 +32,7 @@ def fast_nms(peaks: Peaks, threshold: float = SAME_OBJECT) -> Peaks:
     own, other = scores[:, :, None], scores[:, None]
     better = (other > own) | ((other == own) & (rank < rank[:, None]))
     rivals = better & (labels[:, :, None] == labels[:, None])
-    overlaps = iou(boxes[:, :, None], boxes[:, None])
+    overlaps = overlap(boxes[:, :, None], boxes[:, None])
     scores = jnp.where((rivals & (overlaps > threshold)).any(-1), 0, scores)
     scores, order = jax.lax.top_k(scores, len(rank))
     boxes = jnp.take_along_axis(boxes, order[..., None], 1)

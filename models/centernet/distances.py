@@ -12,12 +12,12 @@ import jax.numpy as jnp
 import optax
 
 from models.boxes import generalised_iou, iou
-from models.centernet.boxes import SAME_OBJECT, Peaks, fast_nms, mirror_boxes
+from models.centernet.boxes import SAME_OBJECT, Overlap, Peaks, fast_nms, mirror_boxes
 from models.centernet.loss import focal_loss
 from models.layers import Conv, ConvNorm, max_pool
 from models.layers.ops import at_least_float32
 
-_SIGMA = 0.09  # As a share of the box's side.
+SIGMA = 0.09  # As a share of the box's side.
 _MIN_SIGMA = 0.4  # In cells.
 _MIN_HEAT = 0.01  # Cells with less do not regress the box.
 _VOTE_RADIUS = 2  # In cells.
@@ -40,7 +40,7 @@ class BoxTargets(NamedTuple):
     ignored: jax.Array  # Like the heatmap: cells in a crowd, which are no background.
 
 
-def _cell_centres(rows: int, columns: int, stride: int) -> jax.Array:
+def cell_centres(rows: int, columns: int, stride: int) -> jax.Array:
     """`[rows, columns, 2]` as (x, y) in pixels."""
     return (jnp.stack(jnp.meshgrid(jnp.arange(columns), jnp.arange(rows)), -1) + 0.5) * stride
 
@@ -67,7 +67,7 @@ class BoxHead(nn.Module):
         # Distances reach down to minus half a cell, as a thin box can miss its cell's centre.
         sides = (jnp.exp(jnp.minimum(raw[..., :4], 8)) * (self.size_prior + self.stride)) / 2
         sides -= self.stride / 2
-        centres = _cell_centres(x.shape[1], x.shape[2], self.stride)
+        centres = cell_centres(x.shape[1], x.shape[2], self.stride)
         first, second = centres - sides[..., :2], centres + sides[..., 2:]
         boxes = jnp.concatenate([jnp.minimum(first, second), jnp.maximum(first, second)], -1)
         return BoxMaps(at_least_float32(heatmap), boxes, raw[..., 4])
@@ -92,26 +92,39 @@ def make_targets(
 
         def profile(axis: int, length: int) -> tuple[jax.Array, jax.Array]:
             low, high = boxes[:, axis, None] / stride, boxes[:, axis + 2, None] / stride
-            cells, sigma = jnp.arange(length), jnp.maximum(_SIGMA * (high - low), _MIN_SIGMA)
+            cells, sigma = jnp.arange(length), jnp.maximum(SIGMA * (high - low), _MIN_SIGMA)
             distance = cells - jnp.floor((low + high) / 2)
             inside = (cells + 1 > low) & (cells < high) & (high > low)
             return jnp.exp(-0.5 * (distance / sigma) ** 2) * (high > low), inside
 
-        def by_class(values: jax.Array) -> jax.Array:
-            empty = jnp.zeros((classes, rows, columns), values.dtype)
-            return empty.at[labels].max(values).transpose(1, 2, 0)
-
         (down, in_rows), (across, in_columns) = profile(1, rows), profile(0, columns)
-        heat = down[:, :, None] * across[:, None] * ~crowd[:, None, None]
-        inside = in_rows[:, :, None] & in_columns[:, None]
-        claims = jnp.where(inside & (heat > _MIN_HEAT), heat, 0)
-        owner, weights = claims.argmax(0), claims.max(0)
-        totals = jnp.zeros(len(boxes)).at[owner].add(weights)
-        weights /= jnp.maximum(totals[owner], _MIN_HEAT)
-        ignored = by_class(inside & crowd[:, None, None])
-        return BoxTargets(by_class(heat), boxes[owner], weights, ignored)
+        heat, inside = down[:, :, None] * across[:, None], in_rows[:, :, None] & in_columns[:, None]
+        return assigned(heat, inside, boxes, labels, crowd, classes)
 
     return jax.vmap(of_image)(boxes, labels, crowd)
+
+
+def assigned(
+    heat: jax.Array,
+    inside: jax.Array,
+    boxes: jax.Array,
+    labels: jax.Array,
+    crowd: jax.Array,
+    classes: int,
+) -> BoxTargets:
+    """One image's targets, from each object's Gaussian `heat` and `inside [K, rows, columns]`."""
+
+    def by_class(values: jax.Array) -> jax.Array:
+        empty = jnp.zeros((classes, *values.shape[1:]), values.dtype)
+        return empty.at[labels].max(values).transpose(1, 2, 0)
+
+    heat *= ~crowd[:, None, None]
+    claims = jnp.where(inside & (heat > _MIN_HEAT), heat, 0)
+    owner, weights = claims.argmax(0), claims.max(0)
+    totals = jnp.zeros(len(boxes)).at[owner].add(weights)
+    weights /= jnp.maximum(totals[owner], _MIN_HEAT)
+    ignored = by_class(inside & crowd[:, None, None])
+    return BoxTargets(by_class(heat), boxes[owner], weights, ignored)
 
 
 def losses(maps: BoxMaps, targets: BoxTargets) -> dict[str, jax.Array]:
@@ -127,11 +140,11 @@ def losses(maps: BoxMaps, targets: BoxTargets) -> dict[str, jax.Array]:
     }
 
 
-def decode(maps: BoxMaps, k: int) -> Peaks:
+def decode(maps: BoxMaps, k: int, overlap: Overlap = iou, same: float = SAME_OBJECT) -> Peaks:
     """The `k` best peaks of each image, scored by heat times predicted IoU, without duplicates.
 
     A peak's box is the mean of the boxes around it that agree with its own, weighted by their
-    scores (box voting).
+    scores (box voting). Boxes whose `overlap` is over `same` are of one object.
     """
     n, rows, columns, classes = maps.heatmap.shape
     heat = jax.nn.sigmoid(maps.heatmap) * jax.nn.sigmoid(maps.iou)[..., None]
@@ -140,8 +153,8 @@ def decode(maps: BoxMaps, k: int) -> Peaks:
     cell, labels = jnp.divmod(index, classes)
 
     def boxes_at(cells: jax.Array) -> jax.Array:
-        found = jnp.take_along_axis(maps.boxes.reshape(n, -1, 4), cells.reshape(n, -1, 1), 1)
-        return found.reshape(*cells.shape, 4)
+        boxes = maps.boxes.reshape(n, rows * columns, -1)
+        return jnp.take_along_axis(boxes, cells.reshape(n, -1, 1), 1).reshape(*cells.shape, -1)
 
     steps = jnp.arange(-_VOTE_RADIUS, _VOTE_RADIUS + 1)
     row = jnp.clip(cell[..., None] // columns + steps, 0, rows - 1)
@@ -150,10 +163,10 @@ def decode(maps: BoxMaps, k: int) -> Peaks:
     boxes, voters = boxes_at(cell), boxes_at(near)
     slots = (near * classes + labels[..., None]).reshape(n, -1)
     votes = jnp.take_along_axis(heat.reshape(n, -1), slots, 1).reshape(near.shape)
-    votes *= iou(voters, boxes[:, :, None]) > SAME_OBJECT
+    votes *= overlap(voters, boxes[:, :, None]) > same
     shifts = (votes[..., None] * (voters - boxes[:, :, None])).sum(2)
     boxes += shifts / jnp.maximum(votes.sum(2), 1e-12)[..., None]
-    return fast_nms(Peaks(boxes, scores, labels))
+    return fast_nms(Peaks(boxes, scores, labels), same, overlap)
 
 
 def with_mirror(maps: BoxMaps, mirrored: BoxMaps, width: int) -> BoxMaps:

@@ -6,8 +6,9 @@ from typing import TypeVar
 
 import numpy as np
 
+from input_pipelines import rotated_boxes
 from input_pipelines.boxes import box_iou
-from input_pipelines.predictions import Detections
+from input_pipelines.predictions import Detections, RotatedBoxes
 
 D = TypeVar("D", bound=Detections)
 _SIGMA, _MIN_SCORE = 0.5, 1e-3
@@ -21,7 +22,8 @@ def soft_nms(found: D) -> D:
 
 def nms(found: D, iou: float = 0.5) -> D:
     """Drops each box that overlaps a better one by an IoU of more than `iou`."""
-    return _suppress(found, found.boxes, lambda ious: ious <= iou, min_score=0)
+    shapes = found.corners if isinstance(found, RotatedBoxes) else found.boxes
+    return _suppress(found, shapes, lambda ious: ious <= iou, min_score=0)
 
 
 def _suppress(
@@ -29,14 +31,16 @@ def _suppress(
 ) -> D:
     """Greedy NMS: keeps the best box, scales same-class scores by `decay(IoU)`, and repeats.
 
-    A box is dropped once that scaling leaves its score at or under `min_score`.
+    A box is dropped once that scaling leaves its score at or under `min_score`. `boxes` are
+    `[K, 4]`, or the corners `[K, 4, 2]` of rotated ones.
     """
+    overlap = box_iou if boxes.ndim == 2 else rotated_boxes.iou
     scores, waiting, order = found.scores.astype(np.float64), np.arange(len(boxes)), []
     while len(waiting):
         best = waiting[scores[waiting].argmax()]
         order.append(best)
         waiting = waiting[waiting != best]
-        ious = box_iou(boxes[best, None], boxes[waiting])[0]
+        ious = overlap(boxes[best, None], boxes[waiting])[0]
         ious *= found.labels[waiting] == found.labels[best]
         scores[waiting] *= (factors := decay(ious))
         waiting = waiting[(factors == 1) | (scores[waiting] > min_score)]

@@ -42,7 +42,7 @@ def joined(parts: Sequence[D], tiles: np.ndarray, size: tuple[int, ...]) -> D:
     own = tiles[tile_of]
     margin = _AT_THE_EDGE * np.tile(own[:, 2:] - own[:, :2], 2)
     cut = (np.abs(found.boxes - own) <= margin) & (own != (0, 0, *size[::-1]))
-    boxes, scores, labels, crops, whole = [], [], [], [], []
+    boxes, scores, clearest, crops, whole = [], [], [], [], []
     for members in _groups(found, tile_of, tiles):
         strong = members[found.scores[members] >= _STRONG * found.scores[members].max()]
         box, is_whole = _box_of(
@@ -56,8 +56,11 @@ def joined(parts: Sequence[D], tiles: np.ndarray, size: tuple[int, ...]) -> D:
         boxes.append(box)
         whole.append(is_whole)
         scores.append(score if is_whole else score / 2)
-        labels.append(found.labels[members[0]])
-    merged = type(found)(np.array(boxes), np.array(scores), np.array(labels))
+        # Points are not averaged, but come from the tile that shows the object best.
+        clearest.append(members[(shown[tile_of[members]] * found.scores[members]).argmax()])
+    merged = dataclasses.replace(
+        found.select(clearest), boxes=np.array(boxes), scores=np.array(scores)
+    )
     if isinstance(merged, Instances):
         merged.masks = ROIMasks(merged.boxes, crops, size)
     return merged.select((box_areas(merged.boxes) > 0) & ~_slivers(merged, np.array(whole)))
@@ -75,7 +78,7 @@ def _slivers(found: Detections, whole: np.ndarray) -> np.ndarray:
 
 def moved(part: D, tile: np.ndarray, size: tuple[int, ...]) -> D:
     """The objects of a `tile` (x0, y0, x1, y1), in an image of `size` (height, width)."""
-    part = dataclasses.replace(part, boxes=part.boxes + np.tile(tile[:2], 2))
+    part = part.shifted(tile[:2])
     if isinstance(part, Instances):
         part.masks = ROIMasks(part.boxes, part.masks.crops, size)
     return part

@@ -31,15 +31,22 @@ class DistanceHead:
     raw_outputs = ""
 
     def __init__(self, config: Config) -> None:
-        self._config, self._stride = config, 32 >> len(config.model.widths)
+        self._config, self.stride = config, 32 >> len(config.model.widths)
 
-    def network(self, classes: int, dtype: DTypeLike) -> nn.Module:
-        model, test = self._config.model, self._config.test
+    def body(self, dtype: DTypeLike) -> tuple[nn.Module, ContextNeck]:
+        """The backbone and the neck."""
+        model = self._config.model
         strides, widths = backbones.find(self._config).strides, model.widths[::-1]
-        return distance_network.DistanceCenterNet(
+        return (
             backbones.build(self._config, dtype, model.width, tokens=True, stages=model.stages),
             ContextNeck(strides, widths, model.dilations, extents=model.extent_attention),
-            BoxHead(classes, self._stride, model.head_width, STRIDE * model.size_prior),
+        )
+
+    def network(self, classes: int, dtype: DTypeLike) -> distance_network.DistanceCenterNet:
+        model, test = self._config.model, self._config.test
+        return distance_network.DistanceCenterNet(
+            *self.body(dtype),
+            BoxHead(classes, self.stride, model.head_width, STRIDE * model.size_prior),
             test.max_detections,
             test.flip,
             model.mean,
@@ -52,7 +59,7 @@ class DistanceHead:
             (batch["boxes"], batch["labels"], batch["crowd"]),
             self._config.loss.giou_weight,
         )
-        terms = distance_network.losses(outputs, *labels, self._stride)
+        terms = distance_network.losses(outputs, *labels, self.stride)
         return {name: giou * x if name.endswith("giou") else x for name, x in terms.items()}
 
     def infer(self, network: Callable[..., Any], images: jax.Array) -> Any:

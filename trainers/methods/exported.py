@@ -1,4 +1,7 @@
-"""Each problem's task for an ONNX file, which takes whole images and answers in their pixels."""
+"""Each problem's task for an ONNX file, which takes whole images and answers in their pixels.
+
+Its name is `exported_` and the problem's.
+"""
 
 from collections.abc import Sequence
 from typing import Any, NoReturn
@@ -6,13 +9,15 @@ from typing import Any, NoReturn
 import numpy as np
 
 from input_pipelines.example import Example
-from input_pipelines.predictions import Detections, Instances, Segmentation
+from input_pipelines.predictions import Detections, Instances, Keypoints, RotatedBoxes, Segmentation
 from input_pipelines.transforms.segmentation import ResizeRule
 from trainers.errors import ConfigError
 from trainers.inference import mask_pasting
 from trainers.problems.classification import ClassificationProblem
 from trainers.problems.detection import DetectionProblem
 from trainers.problems.instances import InstanceProblem
+from trainers.problems.keypoints import KeypointProblem
+from trainers.problems.rotated import RotatedProblem
 from trainers.problems.segmentation import SegmentationProblem
 from trainers.task import View
 
@@ -40,6 +45,16 @@ class ExportedDetector(_Exported, DetectionProblem, name="exported_detection"):
         return found.select(found.scores > 0)
 
 
+class ExportedKeypointModel(_Exported, KeypointProblem, name="exported_keypoints"):
+    def objects_in(self, example: Example, view: View, decoded: Any) -> Keypoints:
+        return Keypoints(**decoded).select(decoded["scores"] > 0)
+
+
+class ExportedRotatedDetector(_Exported, RotatedProblem, name="exported_rotated"):
+    def objects_in(self, example: Example, view: View, decoded: Any) -> RotatedBoxes:
+        return RotatedBoxes(**decoded).select(decoded["scores"] > 0)
+
+
 class ExportedMaskModel(_Exported, InstanceProblem, name="exported_instances"):
     def objects_in(self, example: Example, view: View, decoded: Any) -> Instances:
         regions, scores, labels = (decoded[name] for name in ("regions", "scores", "labels"))
@@ -62,11 +77,3 @@ class ExportedSegmenter(_Exported, SegmentationProblem, name="exported_segmentat
 class ExportedClassifier(_Exported, ClassificationProblem, name="exported_classification"):
     def merge(self, example: Example, views: Sequence[View], decoded: Sequence[Any]) -> Any:
         return super().merge(example, views, [x["probabilities"] for x in decoded])
-
-
-BY_PROBLEM = {
-    "detection": "exported_detection",
-    "instances": "exported_instances",
-    "segmentation": "exported_segmentation",
-    "classification": "exported_classification",
-}

@@ -17,7 +17,7 @@ from models.mask_head.loss import mask_losses
 from models.mask_head.network import MaskedDetector, MaskHead, MaskOutputs, decode
 from trainers.config.config import Config
 from trainers.config.keys import NOT_EXPORT, Key, when
-from trainers.config.rules import POSITIVE, SHARE, Rule, number, one_of, whole
+from trainers.config.rules import POSITIVE, SHARE, number, one_of, whole
 from trainers.inference import mask_pasting
 from trainers.inference.framing import Framing
 from trainers.methods import backbones, centernet, common_keys, detr, detr_keys
@@ -25,7 +25,6 @@ from trainers.methods.detector import Detector
 from trainers.problems.instances import InstanceProblem
 from trainers.task import Batch, FineTuning, View, declared_keys
 
-_BY_FOUR = Rule("a multiple of 4, from 8 up", lambda x: whole(8).accepts(x) and x % 4 == 0)
 _DETECTORS: dict[str, type[Detector]] = {"detr": detr.DETR, "centernet": centernet.CenterNet}
 # The mask method does the flip test, and reads its maps from the head of side distances.
 _UNDER_MASKS = {"test.flip": False, "model.boxes": "distances"}
@@ -63,9 +62,10 @@ class MaskDETR(InstanceProblem, name="mask_detr"):
         *(dataclasses.replace(key, applies=_ON_CENTERNET) for key in centernet.HEAD_KEYS),
         Key("data.mask_size", 112, whole(8, 1024),
             "The side of the grid that holds a label's mask."),
-        Key("model.mask_size", 56, _BY_FOUR, "The side of the grid of a predicted mask.",
-            inherit=True),
-        Key("model.mask_width", 64, _BY_FOUR, "Channels of the mask head's coarsest stage."),
+        Key("model.mask_size", 56, common_keys.BY_FOUR,
+            "The side of the grid of a predicted mask.", inherit=True),
+        Key("model.mask_width", 64, common_keys.BY_FOUR,
+            "Channels of the mask head's coarsest stage."),
         Key("optimizer.mask_head_rate", 1.0, POSITIVE,
             "The factor on the learning rate of the mask head.", recipe_needs=detr_keys.FINE_TUNED),
         common_keys.ZOOM, common_keys.FLIP, common_keys.COLOUR,

@@ -27,11 +27,18 @@ from trainers.saved_run import SavedRun
 #: Each problem's config. For objects, `choose` may switch the detector.
 METHODS = {
     "detection": "centernet",
+    "keypoints": "keypoints",
+    "rotated": "rotated",
     "instances": "mask_detr",
     "segmentation": "segmentation",
     "classification": "classification",
     "grasping": "ggcnn",
     "text": "see",
+}
+_ALSO_SERVES = {
+    "instances": ("detection", "segmentation"),
+    "keypoints": ("detection",),
+    "rotated": ("detection", "instances"),
 }
 _TRIAL_IMAGES, _TRIAL_PIXELS = 16, 384 * 512
 # DETR adapts quickly to objects that it already finds, and slowly to any others. In photos like
@@ -53,13 +60,14 @@ def problem_of(problem: str | None, overrides: Values) -> tuple[str, str]:
         return problem, "It was asked for."
     paths = data_paths(overrides)
     found = [recognition.recognise(path, overrides.get("data.format")) for path in paths]
-    # Outlines serve the other two as well.
-    plainest = [x for x in found if x[0] != "instances"] or found
     names = {name for name, _ in found}
-    if len(names) > 1 and names not in ({"instances", "detection"}, {"instances", "segmentation"}):
+    serving = [
+        x for x in found if all(x[0] in (name, *_ALSO_SERVES.get(name, ())) for name in names)
+    ]
+    if not serving:
         each = ", ".join(f"{path} for {name}" for path, (name, _) in zip(paths, found, strict=True))
         raise DataError(f"The folders' labels are for different problems: {each}.")
-    return plainest[0]
+    return serving[0]
 
 
 def choose(problem: str | None, overrides: Values) -> Choice:

@@ -1,9 +1,10 @@
-"""What detection and instance segmentation share: a list of scored objects for each image."""
+"""What boxes, keypoints and instance masks share: a list of scored objects for each image."""
 
 import abc
 import dataclasses
 import itertools
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -69,7 +70,7 @@ def _max_objects(config: Config, data: TrainingSet) -> int:
 
 
 def _max_detections(config: Config, data: TrainingSet) -> int:
-    return _detections_for(int(object_counts(config, data).max()))
+    return detections_for(int(object_counts(config, data).max()))
 
 
 _CROP = ("data.crop_size",)
@@ -113,6 +114,7 @@ class ObjectProblem(Task):
             commands=NOT_EXPORT),
     )  # fmt: skip
     label_stats = staticmethod(statistics.of_boxes)
+    generated: ClassVar[Callable[[tuple[int, int]], Dataset]] = staticmethod(scenes.dataset)
 
     @abc.abstractmethod
     def view(self, example: Example, scale: float) -> View:
@@ -136,7 +138,7 @@ class ObjectProblem(Task):
     def open_objects(cls, config: Config, readers: Mapping[str, formats.Reader]) -> Dataset:
         if config["data.path"] is not None:
             return formats.recognise(config["data.path"], readers, config["data.format"])
-        return scenes.dataset(config["data.image_size"] or (128, 128))
+        return cls.generated(config["data.image_size"] or (128, 128))
 
     @classmethod
     def suggest(cls, config: Config, dataset: Dataset, hardware: Hardware) -> None:
@@ -163,9 +165,9 @@ class ObjectProblem(Task):
     def limits_for(self, records: Sequence[Record]) -> dict[str, int]:
         records = cropped_for_statistics(records, self.config.data.crop_size)
         most = max(map(_count_objects, records))
-        if most <= self.config.test.max_detections < _detections_for(0):  # Lowered, for speed.
+        if most <= self.config.test.max_detections < detections_for(0):  # Lowered, for speed.
             return {}
-        return {"test.max_detections": _detections_for(most)}
+        return {"test.max_detections": detections_for(most)}
 
     @property
     def _flip(self) -> bool:
@@ -229,9 +231,14 @@ class ObjectProblem(Task):
     def _labels(self, example: Example, prediction: Detections, threshold: float | None) -> Labels:
         shown = self.confident(prediction, threshold)
         masks = shown.masks.crops if isinstance(shown, Instances) else None
-        objects = Objects.of(shown.boxes.round(2), shown.labels, masks and [x.sum() for x in masks])
+        areas, points = masks and [x.sum() for x in masks], self.points_of(shown)
+        objects = Objects.of(shown.boxes.round(2), shown.labels, areas, **points)
         labelled = dataclasses.replace(example, objects=objects, instances=masks)
         return dataclasses.replace(Labels.of(labelled), scores=shown.scores)
+
+    def points_of(self, found: Any) -> dict[str, Any]:
+        """The `keypoints` or `corners` that predicted objects have as labels, if any."""
+        return {}
 
     def labelled(self, example: Example, prediction: Detections) -> Example:
         """Doubtful objects become crowds, which are neither object nor background."""
@@ -241,7 +248,9 @@ class ObjectProblem(Task):
         # A duplicate of a sure object would only hide the background around that.
         apart = box_iou(kept.boxes, kept.boxes[sure]).max(1, initial=0) < _SAME_OBJECT
         kept = kept.select(sure | apart)
-        objects = Objects.of(kept.boxes, kept.labels, crowd=kept.scores < threshold)
+        objects = Objects.of(
+            kept.boxes, kept.labels, crowd=kept.scores < threshold, **self.points_of(kept)
+        )
         masks = kept.masks.crops if isinstance(kept, Instances) else None
         return dataclasses.replace(example, objects=objects, instances=masks)
 
@@ -303,9 +312,9 @@ def _warn_of_overflow(config: Config, dataset: Dataset) -> None:
         )
 
 
-def _detections_for(objects: int) -> int:
-    """COCO's 100, or for more objects a quarter more than their number, for false alarms."""
-    return 100 if objects <= 100 else -(-objects // 80) * 100
+def detections_for(objects: int, usual: int = 100) -> int:
+    """COCO's `usual` number, or for more objects a quarter more than theirs, for false alarms."""
+    return usual if objects <= usual else math.ceil(1.25 * objects / usual) * usual
 
 
 def _best(found: Detections, count: int) -> Detections:

@@ -15,6 +15,7 @@ from input_pipelines.example import IGNORE, Example
 from input_pipelines.formats import labelled, registry
 from input_pipelines.formats.labelled import Labels
 from input_pipelines.formats.objects import outlines, tracing
+from input_pipelines.skeleton import Skeleton
 from trainers.errors import ConfigError
 from trainers.runs import storage
 
@@ -35,6 +36,7 @@ class PreLabels:
         classes: Sequence[Category],
         has_masks: bool,
         labels_of: Callable[[Example, Any, float | None], Labels],
+        skeleton: Skeleton | None = None,
     ) -> None:
         if format not in registry.WRITERS:
             raise ConfigError(f"--labels must be one of {', '.join(registry.WRITERS)}.")
@@ -43,6 +45,9 @@ class PreLabels:
                 message = f"{root / name} exists, and may hold corrected labels."
                 raise ConfigError(f"{message} Choose a new --output.")
         kind, self._background = registry.WRITERS[format], labelled.background_of(classes)
+        if skeleton and not kind.takes_keypoints:
+            able = (name for name, writer in registry.WRITERS.items() if writer.takes_keypoints)
+            raise ConfigError(f"--labels={format} holds no keypoints. Choose {', '.join(able)}.")
         if has_masks and not kind.takes_masks:
             classes = [x for label, x in enumerate(classes) if label != self._background]
         elif kind.takes_masks and not has_masks:
@@ -50,7 +55,11 @@ class PreLabels:
                 raise ConfigError(f"--labels=masks holds at most {IGNORE - 1} classes.")
             name = "_background_" if "background" in dict(classes) else "background"
             classes = [Category(name, 0), *classes]
-        self._format, self._writer, self._labels_of = format, kind(root, classes), labels_of
+        self._format, self._writer, self._labels_of = (
+            format,
+            kind(root, classes, skeleton),
+            labels_of,
+        )
         with storage.writing(storage.absolute(root)):
             outputs.Manifest(root).add_prelabels(_WRITTEN)
 
@@ -86,6 +95,8 @@ def _painted(labels: Labels) -> Labels:
 
 def _editable(outline: bytes, size: tuple[int, ...]) -> bytes:
     """Polygons of few corners in place of a bitmap, unless they would change it."""
+    if outlines.polygons(outline):
+        return outline
     box, mask = instance_masks.cut(outlines.to_mask(outline, size, ""))
     exact = (polygon.astype(np.float32) for polygon in tracing.polygons_of(mask))
     polygons = [cv2.approxPolyDP(polygon, _TOLERANCE, True)[:, 0] for polygon in exact]

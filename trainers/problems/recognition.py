@@ -10,14 +10,19 @@ from input_pipelines.errors import AMBIGUOUS, DataError, InstanceIdsError, Unrea
 from input_pipelines.example import Example, Record
 from input_pipelines.formats import registry
 from input_pipelines.formats.competition import Candidate, Contest
+from input_pipelines.formats.objects import dota
+from input_pipelines.formats.objects.records import about_labels
 from input_pipelines.splitting.roles import training_split
 
 # With fewer images per class on average, a table's labels are taken for texts.
 _MIN_IMAGES_PER_CLASS = 3
 _MAX_WORDS_AS_CLASSES = 100  # In a plain list, which is the usual form of texts.
 _MAX_FILL = 0.97  # A mask that fills more of its box is a rectangle, and so no outline.
+_MIN_WITH_POINTS, _MIN_TURNED = 1 / 3, 0.1  # Shares of the objects.
 _REASONS = {
     "grasping": "The labels are {}'s grasps.",
+    "keypoints": "The {} labels mark points on the objects.",
+    "rotated": "The {} labels are boxes at an angle.",
     "instances": "The {} labels outline each object.",
     "segmentation": "The masks give each pixel a class.",
     "detection": "The {} labels are boxes.",
@@ -56,7 +61,7 @@ def recognise(path: str, chosen: str | None = None) -> tuple[str, str]:
             if any(x.name == "classification folders" for x in contest.readings):
                 advice = "To learn the folders' names as classes, set data.format=folders."
                 error = DataError(f"{error} {advice}", file=error.file)
-            error.problem = name.split()[0]
+            error.problem = error.problem or name.split()[0]
             raise error
         reading = next(x for x in contest.readings if 2 * x.weight >= best.weight)
         problem, name = reading.name.split()
@@ -65,6 +70,10 @@ def recognise(path: str, chosen: str | None = None) -> tuple[str, str]:
             problem = "text"
         if problem == "classification":  # Raises unless the classes are beyond doubt.
             contest.accounted(dataclasses.replace(reading, name=name), chosen is not None)
+        if problem == "detection" and name in tables.get(
+            richer := _with_points(reading.dataset), ()
+        ):
+            problem = richer
         if problem in ("detection", "segmentation") and _has_outlines(contest, tables, reading):
             problem = "instances"
         return problem, _REASONS[problem].format(reading.dataset.format)
@@ -88,6 +97,17 @@ def _holds_texts(reading: Candidate) -> bool:
     is_plain_list = all(file.lower().endswith((".txt", ".lst")) for file in reading.label_files)
     many_words = len(names) > _MAX_WORDS_AS_CLASSES and not "".join(names).isdecimal()
     return (is_plain_list and many_words) or reading.weight < _MIN_IMAGES_PER_CLASS * len(names)
+
+
+def _with_points(dataset: Dataset) -> str:
+    """`keypoints` or `rotated` if a set that was read as boxes has enough of those."""
+    if not (about := about_labels(dataset)):
+        return ""
+    if dataset.skeleton or about["skipped_points"] > _MIN_WITH_POINTS * about["objects"]:
+        return "keypoints"
+    turned = sum(count for _, count, _ in about["rotated"])
+    is_rotated = turned > max(about["shaped"], _MIN_TURNED * about["objects"])
+    return "rotated" if is_rotated or dataset.format == dota.FORMAT else ""
 
 
 def _has_outlines(

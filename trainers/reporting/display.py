@@ -8,6 +8,7 @@ import rich.progress
 
 from trainers.reporting import console
 
+ROW_KINDS = {"class": "classes", "point": "points"}
 _NOT_TERMS = ("loss", "lr", "skipped", "loss_scale", "gradient_norm")
 
 
@@ -76,12 +77,20 @@ def headline(row: Mapping[str, float], prefix: str = "val/") -> str:
     return "  ".join(f"{name} {value:.4f}" for name, value in overall(row, prefix).items())
 
 
-def by_class(row: Mapping[str, float]) -> dict[str, dict[str, float]]:
-    """The metrics named `val/<score>/<class>` in `row`, as `{class: {score: value}}`."""
+def by_class(row: Mapping[str, float], kind: str = "class") -> dict[str, dict[str, float]]:
+    """The metrics named `val/<score>/<class>` in `row`, as `{class: {score: value}}`.
+
+    With the `kind` "point" they are those of keypoints, whose scores' names start with `point_`.
+    """
     table: dict[str, dict[str, float]] = collections.defaultdict(dict)
     for key, value in row.items():
         parts = key.split("/", 2)
-        if len(parts) == 3 and parts[0] == "val" and parts[1] != "loss":
+        if (
+            len(parts) == 3
+            and parts[0] == "val"
+            and parts[1] != "loss"
+            and parts[1].startswith("point_") == (kind == "point")
+        ):
             table[parts[2]][parts[1]] = value
     return table
 
@@ -92,17 +101,22 @@ def score_names(table: Mapping[str, Mapping[str, float]]) -> list[str]:
 
 
 def class_table(row: Mapping[str, float]) -> str:
-    every = by_class(row)
+    """The scores by class as text, and then any by keypoint."""
+    return "\n".join(filter(None, (_table(by_class(row, kind), kind) for kind in ROW_KINDS)))
+
+
+def _table(every: Mapping[str, Mapping[str, float]], kind: str) -> str:
     shown, hidden = console.ends_of(
         sorted(every, key=lambda name: -next(iter(every[name].values())))
     )
     table = {console.one_line(name): every[name] for name in (shown if hidden else every)}
     scores = score_names(table)
-    width = max(map(len, ["class", *table]))
-    lines = ["class".ljust(width) + "".join(f"{score:>11}" for score in scores)]
+    width = max(map(len, [kind, *table]))
+    cell = max([11, *(len(score) + 2 for score in scores)])
+    lines = [kind.ljust(width) + "".join(score.rjust(cell) for score in scores)]
     for name, values in table.items():
-        cells = (f"{values[score]:11.4f}" if score in values else f"{'-':>11}" for score in scores)
-        lines.append(name.ljust(width) + "".join(cells))
+        cells = (f"{values[score]:.4f}" if score in values else "-" for score in scores)
+        lines.append(name.ljust(width) + "".join(x.rjust(cell) for x in cells))
     if hidden:
-        lines.append(f"These are the best and the worst; {hidden:,} classes lie between.")
+        lines.append(f"These are the best and the worst; {hidden:,} {ROW_KINDS[kind]} lie between.")
     return "\n".join(lines) if table else ""

@@ -12,13 +12,24 @@ import numpy as np
 from input_pipelines import instance_masks
 from input_pipelines.example import Example
 from input_pipelines.instance_masks import ROIMasks
-from input_pipelines.predictions import Classification, Detections, Instances, Segmentation, Text
+from input_pipelines.predictions import (
+    Classification,
+    Detections,
+    Instances,
+    Keypoints,
+    RotatedBoxes,
+    Segmentation,
+    Text,
+)
 from trainers.inference.trained_model import InferenceOutput
 from trainers.runs import storage
 from trainers.runs.folder import RunFolder
 from trainers.state import Weights
 
-_TYPES = {x.__name__: x for x in (Classification, Detections, Instances, Segmentation, Text)}
+_TYPES = {
+    x.__name__: x
+    for x in (Classification, Detections, Instances, Keypoints, RotatedBoxes, Segmentation, Text)
+}
 _MAX_BYTES = 64 * 2**20  # Further images are left out.
 
 
@@ -66,7 +77,8 @@ def _name(example: Example) -> str:
 
 def _encoded(prediction: Any) -> bytes:
     fields = {x.name: getattr(prediction, x.name) for x in dataclasses.fields(prediction) if x.init}
-    fields.pop("names", None)  # Empty until a predictor fills them in.
+    for name in ("names", "keypoint_names"):  # Empty until a predictor fills them in.
+        fields.pop(name, None)
     if isinstance(prediction, Instances):
         masks = prediction.masks
         fields |= {"masks": instance_masks.to_bytes(masks.crops), "size": masks.size}

@@ -1,4 +1,4 @@
-"""Drawing boxes and instance masks."""
+"""Drawing boxes, rotated boxes, keypoints and instance masks."""
 
 from collections.abc import Sequence
 
@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 from PIL import Image, ImageDraw
 
+from input_pipelines import rotated_boxes
 from input_pipelines.boxes import box_areas, box_intersections
 from trainers.visualization.drawing import Colour, canvas, caption, caption_size, colour_of
 
@@ -24,6 +25,39 @@ def boxes(
         width = np.clip(min(box[2:] - box[:2]) // 10, 1, usual_width)
         pen.rectangle(box.tolist(), outline=colour, width=int(width))
     _add_captions(picture, corners * scale, captions, colours)
+    return np.asarray(picture)
+
+
+def rotated(
+    image: np.ndarray, corners: np.ndarray, labels: np.ndarray, captions: Sequence[str]
+) -> np.ndarray:
+    """Draws captioned rotated boxes `corners [K, 4, 2]`, (x, y) in pixels, the first on top."""
+    picture, scale = canvas(image)
+    pen, colours = ImageDraw.Draw(picture), list(map(colour_of, labels))
+    widths = np.clip(
+        np.sqrt(rotated_boxes.areas(corners * scale)) // 12, 1, max(2, max(picture.size) // 300)
+    )
+    for points, colour, width in list(zip(corners * scale, colours, widths, strict=True))[::-1]:
+        pen.line([*points.ravel(), *points[:2].ravel()], colour, int(width), joint="curve")
+    _add_captions(picture, rotated_boxes.bounds(corners) * scale, captions, colours)
+    return np.asarray(picture)
+
+
+def keypoints(
+    boxed: np.ndarray, points: np.ndarray, edges: Sequence[Sequence[int]], width: int
+) -> np.ndarray:
+    """Adds `points [K, P, 3]` to a picture by `boxes`, of an image that is `width` pixels wide.
+
+    They are (x, y, visibility or confidence), and shown from 0.5 up. Each point has its own colour.
+    """
+    picture = Image.fromarray(boxed)
+    pen, radius = ImageDraw.Draw(picture), max(2, max(picture.size) / 160)
+    for own in points[::-1]:
+        places, shown = own[:, :2] * picture.width / width, own[:, 2] >= 0.5
+        for edge in (list(pair) for pair in edges if shown[list(pair)].all()):
+            pen.line(places[edge].ravel().tolist(), "white", int(radius / 2))
+        for index in np.flatnonzero(shown):
+            pen.circle(places[index].tolist(), radius, colour_of(index + 1), "black")
     return np.asarray(picture)
 
 

@@ -1,6 +1,7 @@
 """COCO JSON, as the COCO release, CVAT and Roboflow lay it out."""
 
 import collections
+import functools
 import json
 import math
 import re
@@ -8,15 +9,24 @@ from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+import numpy as np
+
 from input_pipelines import instance_masks
 from input_pipelines.dataset import UNSPLIT, Category, Dataset, parse_split
 from input_pipelines.disk import files
 from input_pipelines.errors import CLIPPED, MALFORMED, DataError, parsing
 from input_pipelines.formats import labelled
-from input_pipelines.formats.objects import coco_files, outlines, records, tracing
-from input_pipelines.formats.objects.collector import Collector, ImageAnnotation, ObjectAnnotation
+from input_pipelines.formats.objects import coco_files, outlines, point_marks, records, tracing
+from input_pipelines.formats.objects.collector import (
+    Collector,
+    ImageAnnotation,
+    NamedPoints,
+    ObjectAnnotation,
+    Points,
+)
 from input_pipelines.formats.objects.table import AnnotationTable
 from input_pipelines.formats.pairing import ImageIndex
+from input_pipelines.skeleton import Skeleton, numbered_points
 
 # The COCO release and CVAT put these beside the instances, for the same images.
 _OTHER_TASKS = re.compile(
@@ -24,28 +34,40 @@ _OTHER_TASKS = re.compile(
 )
 
 
-def read(path: Path, masks: bool = False) -> Dataset | None:
+def read(path: Path, masks: bool = False, points: Points = None) -> Dataset | None:
     nearby = coco_files.near(path)
     found = [x for x in nearby if coco_files.is_coco(x) and not coco_files.is_panoptic(x)]
-    if any(x.name.startswith("instances_") for x in found):
+    if points == "keypoints" and (own := [x for x in found if "keypoints" in x.name]):
+        found = own
+    elif any(x.name.startswith("instances_") for x in found):
         found = [x for x in found if not _OTHER_TASKS.match(x.name)]
     if not found:
         return None
-    images = map(str, coco_files.images_of(path)[1])
-    table = AnnotationTable.cached(path, nearby, lambda: _collect(path, found, nearby), *images)
+
+    def table_of(outline_rotated: bool) -> AnnotationTable:
+        collect = functools.partial(_collect, path, found, nearby, points, outline_rotated)
+        keys = (points, outline_rotated, *coco_files.images_of(path)[1])
+        return AnnotationTable.cached(path, nearby, collect, *keys)
+
+    table = table_of(False)
+    if masks and table.about()["rotated"]:
+        table = table_of(True)
     about = table.about()
     is_coco = about["classes"] or about["splits"]
     return records.dataset_of(path, "COCO", table, masks) if is_coco else None
 
 
-def _collect(path: Path, found: list[Path], nearby: list[Path]) -> Collector:
-    collector, index, used = Collector(), coco_files.image_index(path, found), []
+def _collect(
+    path: Path, found: list[Path], nearby: list[Path], points: Points, outline_rotated: bool
+) -> Collector:
+    collector, index, used = Collector(points), coco_files.image_index(path, found), []
     for file in found:
         document = files.read_json(file, object_hook=_compact)
         is_coco = isinstance(document, dict) and {"images", "annotations"} <= document.keys()
         if is_coco and ("categories" in document or not _OTHER_TASKS.match(file.name)):
             with parsing(file, "COCO"):
-                _add(collector, file, document, coco_files.split_of(path, file) or UNSPLIT, index)
+                split = coco_files.split_of(path, file) or UNSPLIT
+                _add(collector, file, document, split, index, outline_rotated)
             used.append(file)
         else:
             files.forget(file)
@@ -85,9 +107,17 @@ def _compact(item: dict[str, Any]) -> dict[str, Any]:
 
 
 def _add(
-    collector: Collector, file: Path, document: dict[str, Any], split: str, index: ImageIndex
+    collector: Collector,
+    file: Path,
+    document: dict[str, Any],
+    split: str,
+    index: ImageIndex,
+    outline_rotated: bool,
 ) -> None:
     names = _add_classes(collector, file, document)
+    point_names = (
+        _add_skeletons(collector, file, document) if collector.points == "keypoints" else None
+    )
     images = sorted(document["images"], key=lambda x: (isinstance(x["id"], str), x["id"]))
     given = [image["file_name"].replace("\\", "/") for image in images]
     annotations = {}
@@ -100,7 +130,7 @@ def _add(
         raise DataError(message, file=file)
     single = {item["category_id"] for item in document["annotations"] if not _is_crowd(item)}
     mostly_crowds = 2 * sum(map(_is_crowd, document["annotations"])) > len(document["annotations"])
-    outlined = any(item.get("segmentation") for item in document["annotations"])
+    outlined = outline_rotated or any(item.get("segmentation") for item in document["annotations"])
     for item in document["annotations"]:
         place = f"annotation {item.get('id')}"
         with collector.deferring_errors(file):
@@ -118,7 +148,12 @@ def _add(
             collector.skipped_fields.update(
                 key for key, x in attributes.items() if x and key not in ("rotation", "is_crowd")
             )
-            found = _item(item, name, outlined, file, place)
+            keypoints = None
+            if point_names is not None:
+                keypoints = _keypoints(item, point_names[item["category_id"]], file, place)
+            if "bbox" not in item and (box := _box_of_points(item, annotations[item["image_id"]])):
+                item["bbox"] = box
+            found = _item(item, name, outlined, file, place)._replace(keypoints=keypoints)
             # CVAT, which writes `occluded`, and others mark every painted mask as a crowd.
             painted = "occluded" in attributes or mostly_crowds or item["category_id"] not in single
             if found.crowd and painted and attributes.get("is_crowd") not in (True, "true"):
@@ -130,10 +165,11 @@ def _add(
             if item.get("ignore") in (1, "1"):
                 found = found._replace(crowd=True)
             collector.add(annotations[item["image_id"]], found, file, place)
-    if count := sum(bool(item.get("keypoints")) for item in document["annotations"]):
-        collector.note(
-            file, "Skipped the keypoints in label files", f"{count:,} objects have some."
-        )
+    count = sum(any(item.get("keypoints") or ()) for item in document["annotations"])
+    if count and point_names is None:
+        collector.skipped_points += count
+        advice = f"{count:,} objects have some, which serve --problem=keypoints."
+        collector.note(file, "Skipped the keypoints in label files", advice)
     collector.annotations += annotations.values()
 
 
@@ -170,11 +206,46 @@ def _add_classes(collector: Collector, file: Path, document: dict[str, Any]) -> 
     return names
 
 
+def _add_skeletons(
+    collector: Collector, file: Path, document: dict[str, Any]
+) -> dict[Any, tuple[str, ...]]:
+    """Adds what the categories say of their keypoints. Returns those points' names by id."""
+    by_id = {}
+    for category in document["categories"]:
+        names = tuple(files.class_name(name, file) for name in category.get("keypoints") or ())
+        pairs = np.array(category.get("skeleton") or (), int).reshape(-1, 2)
+        pairs -= pairs.min(initial=1)  # COCO counts from 1, and some tools from 0.
+        collector.edges += [(names[a], names[b]) for a, b in pairs if max(a, b) < len(names)]
+        by_id[category["id"]] = names
+    return by_id
+
+
+def _keypoints(
+    item: dict[str, Any], names: tuple[str, ...], file: Path, place: str
+) -> NamedPoints | None:
+    if not (values := np.array(item.get("keypoints") or (), np.float64)).size:
+        return None
+    names = names or numbered_points(values.size // 3)
+    if values.size != 3 * len(names):
+        message = f"{file}, {place}: `keypoints` has {values.size} numbers, and needs x, y and"
+        raise DataError(f"{message} a visibility for each of {len(names)} points.", file=file)
+    return NamedPoints(names, values.reshape(-1, 3))
+
+
+def _box_of_points(item: dict[str, Any], image: ImageAnnotation) -> list[float] | None:
+    """A `bbox` for an object that has only keypoints."""
+    values = np.array(item.get("keypoints") or (), np.float64).reshape(-1, 3)
+    if item.get("segmentation") or not len(places := values[values[:, 2] > 0, :2]):
+        return None
+    x0, y0, x1, y1 = point_marks.box_around(places, image.size)
+    return [x0, y0, x1 - x0, y1 - y0]
+
+
 def _item(
     item: dict[str, Any], name: str, outlined: bool, file: Path, place: str
 ) -> ObjectAnnotation:
     """Among `outlined` objects, a rotated box is an outline too."""
-    outline, rotated = item.get("segmentation") or b"", False
+    outline, corners = item.get("segmentation") or b"", None
     if isinstance(outline, str):
         message = f"{file}, {place}: `segmentation` must be polygons or RLE ({outline})."
         raise DataError(message, file=file)
@@ -187,13 +258,13 @@ def _item(
             if not outline and (degrees := float(_attributes(item).get("rotation") or 0)):
                 corners = outlines.corners(box, math.radians(degrees))  # CVAT's rotated box.
                 box = (*corners.min(0).tolist(), *corners.max(0).tolist())
-                outline, rotated = outlines.of_polygons([corners] if outlined else []), True
+                outline = outlines.of_polygons([corners] if outlined else [])
         area = float(item.get("area") or 0)
     except MALFORMED as error:
         message = f"{file}, {place}: `bbox` must be [x, y, width, height]."
         raise DataError(message, file=file) from error
     stated = area if area > 0 else None
-    return ObjectAnnotation(name, box, outline, stated, _is_crowd(item), rotated=rotated)
+    return ObjectAnnotation(name, box, outline, stated, _is_crowd(item), corners=corners)
 
 
 def _is_crowd(item: dict[str, Any]) -> bool:
@@ -207,10 +278,14 @@ def _attributes(item: dict[str, Any]) -> dict[str, Any]:
 class CocoWriter(labelled.Writer):
     """One JSON file per split. Objects are polygons, as Label Studio needs, and crowds are RLE."""
 
-    def __init__(self, root: Path, classes: Sequence[Category]) -> None:
+    takes_keypoints = True
+
+    def __init__(
+        self, root: Path, classes: Sequence[Category], skeleton: Skeleton | None = None
+    ) -> None:
         # CVAT takes the id 0 for no label.
         shift = int(any(category.id == 0 for category in classes))
-        super().__init__(root, [Category(name, id + shift) for name, id in classes])
+        super().__init__(root, [Category(name, id + shift) for name, id in classes], skeleton)
         if shift:
             self.remarks.append(
                 "COCO's category ids count from 1, so each is its class's id plus 1."
@@ -234,6 +309,12 @@ class CocoWriter(labelled.Writer):
                 "iscrowd": int(objects.crowd[index]),
                 "segmentation": segmentation,
             }
+            if self.skeleton and objects.keypoints is not None:
+                item["area"] = float(objects.areas[index])  # OKS depends on it.
+                item["keypoints"] = [
+                    x for *xy, v in objects.keypoints[index].tolist() for x in (*xy, int(v))
+                ]
+                item["num_keypoints"] = int(np.count_nonzero(objects.keypoints[index, :, 2]))
             if objects.crowd[index]:  # Or a file with many would be read as painted objects.
                 item["attributes"] = {"is_crowd": True}
             if isinstance(segmentation, dict):
@@ -245,8 +326,17 @@ class CocoWriter(labelled.Writer):
 
     def finish(self) -> None:
         categories = [{"id": id, "name": name, "supercategory": ""} for name, id in self.classes]
+        kind = "person_keypoints" if self.skeleton else "instances"  # Importers go by these names.
+        if self.skeleton:
+            names, flip_idx, edges = self.skeleton
+            points = {"keypoints": names, "skeleton": [(a + 1, b + 1) for a, b in edges]}
+            categories = [category | points for category in categories]
+            if flip_idx != Skeleton.of(names).flip_idx:
+                self.remarks.append(
+                    f"COCO has no flip_idx, so train with data.flip_idx={flip_idx}."
+                )
         for split, document in self._documents.items():
-            file = self.root / "annotations" / f"instances_{split}.json"
+            file = self.root / "annotations" / f"{kind}_{split}.json"
             files.write(
                 file, json.dumps({"info": {}, "licenses": [], "categories": categories, **document})
             )

@@ -6,16 +6,27 @@ import dataclasses
 import math
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
+
+import numpy as np
 
 from input_pipelines.disk import limits
 from input_pipelines.errors import CLIPPED, DataError, DataIssue
-from input_pipelines.formats.objects import outlines
+from input_pipelines.formats.objects import quadrilaterals
 from input_pipelines.formats.pairing import ImageIndex
+from input_pipelines.skeleton import numbered_points
 
 # A box may pass its image's edge by this many pixels, as rounding often makes it.
 _SLACK = 1
 _MAX_ERRORS, _MAX_NAMED_FIELDS = 1000, 20
+
+#: What to read of each object besides its box and outline, as the field of `Objects` is called.
+Points = Literal["keypoints", "corners"] | None
+
+
+class NamedPoints(NamedTuple):
+    names: tuple[str, ...]
+    values: np.ndarray  # [P, 3] as (x, y, visibility).
 
 
 class ObjectAnnotation(NamedTuple):
@@ -27,7 +38,8 @@ class ObjectAnnotation(NamedTuple):
     area: float | None = None
     crowd: bool = False
     difficult: bool = False
-    rotated: bool = False  # Whether `box` is the upright one around a rotated box.
+    corners: np.ndarray | None = None  # [4, 2] of a rotated box, around which `box` is upright.
+    keypoints: NamedPoints | None = None
 
 
 @dataclasses.dataclass
@@ -45,7 +57,8 @@ class ImageAnnotation:
 class Collector:
     """Gathers annotations. It fixes or drops faulty objects, with a `DataIssue` for each."""
 
-    def __init__(self) -> None:
+    def __init__(self, points: Points = None) -> None:
+        self.points = points
         self.annotations: list[ImageAnnotation] = []
         self.classes: dict[str, int] = {}  # Name to id. If empty, sorted names are numbered.
         self.problems: list[DataIssue] = []
@@ -59,6 +72,13 @@ class Collector:
         #: The attributes and columns that hold something, and that nothing reads.
         self.skipped_fields: set[str] = set()
         self.remarks: list[str] = []  # On how the labels were read.
+        #: How many outlines are not about rectangular, and how many marks of keypoints were skipped.
+        self.shaped, self.skipped_points = 0, 0
+        #: By their names: the keypoints in order, what a file says mirrors each, and joined pairs.
+        self.point_names: dict[str, None] = {}
+        self.mirrors: dict[str, str] = {}
+        self.edges: list[Sequence[str]] = []
+        self._point_counts: dict[str | None, int] = {}  # By class, where points have no names.
 
     def notes(self) -> list[str]:
         skipped = ", ".join(sorted(self.skipped_fields)[:_MAX_NAMED_FIELDS])
@@ -107,6 +127,54 @@ class Collector:
         if len(annotation.items) == limits.OBJECTS:
             message = f"{file}: {annotation.name} is past the limit of {limits.OBJECTS:,} objects."
             raise DataError(message, file=file)
-        if item.rotated or outlines.is_rotated_box(item.outline):
+        is_rectangular, is_turned = quadrilaterals.judge(item.outline)
+        if is_turned or item.corners is not None:
             self.rotated[str(file)].append(bool(item.outline))
-        annotation.items.append(ObjectAnnotation(item.name, (x0, y0, x1, y1), *item[2:]))
+        elif item.outline and not is_rectangular:
+            self.shaped += 1
+        if self.points == "corners":
+            item = item._replace(corners=self._corners(annotation, item, file, place))
+        item = item._replace(box=(x0, y0, x1, y1))
+        if item.keypoints:
+            item = item._replace(keypoints=self._checked_points(annotation, item, file, place))
+        annotation.items.append(item)
+
+    def _corners(
+        self, annotation: ImageAnnotation, item: ObjectAnnotation, file: Path, place: str
+    ) -> np.ndarray:
+        if item.corners is not None:
+            return item.corners
+        if quadrilaterals.is_crossed(item.outline):
+            self.note(file, "Mended quadrilaterals whose sides cross", f"{place}: nothing to do.")
+        return quadrilaterals.corners_of(item.outline, item.box, annotation.size, file)
+
+    def _checked_points(
+        self, annotation: ImageAnnotation, item: ObjectAnnotation, file: Path, place: str
+    ) -> NamedPoints:
+        assert item.keypoints is not None
+        names, values = item.keypoints
+        if names == numbered_points(len(names)):
+            usual = self._point_counts.setdefault(item.name, len(names))
+            if len(names) != usual:
+                message = f"{file}, {place} has {len(names)} keypoints, and others have {usual}."
+                raise DataError(message, file=file)
+        if len(set(names)) < len(names):
+            raise DataError(f"{file}, {place}: two keypoints have the same name.", file=file)
+        self.point_names.update(dict.fromkeys(names))
+        if len(self.point_names) > limits.KEYPOINTS:
+            message = (
+                f"{file}, {place} is past the limit of {limits.KEYPOINTS:,} kinds of keypoint."
+            )
+            raise DataError(message, file=file)
+        places, box = values[:, :2], np.reshape(item.box, (2, 2))
+        labelled, size = values[:, 2] > 0, np.array(annotation.size or (math.inf, math.inf))
+        inside = ((places >= -_SLACK) & (places <= size + _SLACK)).all(1)
+        near = (np.abs(places - box.mean(0)) <= 1.5 * np.ptp(box, axis=0).max()).all(1)
+        for kept, where in ((inside, "outside their image"), (near, "far from their box")):
+            if (lost := labelled & ~kept).any():
+                advice = f"{place}: check {names[lost.argmax()]} at {places[lost][0].tolist()}."
+                self.note(file, f"Skipped keypoints that lie {where}", advice)
+                labelled &= kept
+        visibility = np.where(values[:, 2] == 1, 1, 2)
+        values = np.column_stack([places.clip(0, size), visibility])
+        return NamedPoints(names, np.where(labelled[:, None], values, 0))

@@ -14,7 +14,7 @@ from input_pipelines.disk import files
 from input_pipelines.errors import DataError, parsing
 from input_pipelines.formats import split_names
 from input_pipelines.formats.objects import outlines, records, shapes
-from input_pipelines.formats.objects.collector import Collector, ImageAnnotation
+from input_pipelines.formats.objects.collector import Collector, ImageAnnotation, Points
 from input_pipelines.formats.objects.shapes import Shape
 from input_pipelines.formats.objects.table import AnnotationTable
 from input_pipelines.formats.pairing import ImageIndex, folder_of
@@ -65,17 +65,23 @@ def _regions(results: list[dict[str, Any]]) -> list[dict[str, Any]]:
     return list(regions.values())
 
 
-def read(path: Path, masks: bool = False) -> Dataset | None:
+def read(path: Path, masks: bool = False, points: Points = None) -> Dataset | None:
     root, exports = path.parent if path.is_file() else path, exports_at(path)
     if not any(b"original_width" in files.head(x) + files.tail(x) for x in exports):
         return None
     found = files.find_files(root, files.IMAGE_SUFFIXES)
-    table = AnnotationTable.cached(path, exports + found, lambda: _collect(root, exports, found))
+    table = AnnotationTable.cached(
+        path, exports + found, lambda: _collect(root, exports, found, points), points
+    )
     return records.dataset_of(path, "Label Studio", table, masks)
 
 
-def _collect(root: Path, exports: list[Path], found: list[Path]) -> Collector:
-    collector, index, owners = Collector(), ImageIndex(root, found, exports), dict[Path, Path]()
+def _collect(root: Path, exports: list[Path], found: list[Path], points: Points) -> Collector:
+    collector, index, owners = (
+        Collector(points),
+        ImageIndex(root, found, exports),
+        dict[Path, Path](),
+    )
     for file in exports:
         for task in tasks(file):
             name = task.image.replace("\\", "/")

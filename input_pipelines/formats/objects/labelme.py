@@ -17,8 +17,9 @@ from input_pipelines.dataset import UNSPLIT, Dataset
 from input_pipelines.disk import files, images
 from input_pipelines.errors import DataError, parsing
 from input_pipelines.formats import labelled
-from input_pipelines.formats.objects import outlines, records, shapes
-from input_pipelines.formats.objects.collector import Collector, ImageAnnotation
+from input_pipelines.formats.objects import outlines, point_marks, records, shapes
+from input_pipelines.formats.objects.collector import Collector, ImageAnnotation, Points
+from input_pipelines.formats.objects.point_marks import Mark
 from input_pipelines.formats.objects.shapes import Shape
 from input_pipelines.formats.objects.table import AnnotationTable
 from input_pipelines.formats.pairing import ImageIndex, folder_of
@@ -26,20 +27,23 @@ from input_pipelines.formats.pairing import ImageIndex, folder_of
 _KEYS = re.compile(rb'"(shapes|imagePath|imageData)"\s*:')
 _POLYGONS = ("polygon", "rotation", "oriented_rectangle", "quadrilateral")
 _WITHOUT_AREA = ("line", "linestrip", "point", "points", "cuboid")
+_OCCLUDED = "occluded"  # The flag of a point that is labelled but not visible.
 
 
-def read(path: Path, masks: bool = False) -> Dataset | None:
+def read(path: Path, masks: bool = False, points: Points = None) -> Dataset | None:
     root = path.parent if path.is_file() else path
     candidates = (file for file in files.find_files(root, [".json"]) if path in (root, file))
     if not (labels := [file for file in candidates if _KEYS.search(files.head(file))]):
         return None
     found = files.find_files(root, [".json", *files.IMAGE_SUFFIXES])
-    table = AnnotationTable.cached(path, found, lambda: _collect(root, labels, found))
+    table = AnnotationTable.cached(
+        path, found, lambda: _collect(root, labels, found, points), points
+    )
     return records.dataset_of(path, "LabelMe", table, masks)
 
 
-def _collect(root: Path, labels: list[Path], found: list[Path]) -> Collector:
-    collector, index = Collector(), ImageIndex(root, files.images_in(found), labels)
+def _collect(root: Path, labels: list[Path], found: list[Path], points: Points) -> Collector:
+    collector, index = Collector(points), ImageIndex(root, files.images_in(found), labels)
     annotations = {}
     for file in labels:
         with collector.deferring_errors(file), parsing(file, "LabelMe"):
@@ -50,7 +54,8 @@ def _collect(root: Path, labels: list[Path], found: list[Path]) -> Collector:
                 size = files.declared_size(document.get("imageWidth"), document.get("imageHeight"))
                 split = folder_of(root, file).split or folder_of(root, image).split or UNSPLIT
                 annotations[file] = ImageAnnotation(name.as_posix(), image, size, [split])
-                shapes.add(collector, annotations[file], list(filter(None, drawn)), file)
+                outlined = point_marks.attached(drawn, size, collector, file)
+                shapes.add(collector, annotations[file], outlined, file)
                 if any((document.get("flags") or {}).values()):
                     collector.note(file, shapes.TAGS, "To learn them, use a folder per class.")
     kept = index.one_label_each({file: x.path for file, x in annotations.items()})
@@ -73,17 +78,23 @@ def _image_of(file: Path, document: dict[str, Any], index: ImageIndex) -> Path |
     return index.find(file, [file.stem, named.stem], given)
 
 
-def _shape(shape: dict[str, Any], number: int, collector: Collector, file: Path) -> Shape | None:
+def _shape(
+    shape: dict[str, Any], number: int, collector: Collector, file: Path
+) -> Shape | Mark | None:
     kind, place = (shape.get("shape_type") or "polygon").strip().lower(), f"shape {number}"
     label, group = files.class_name(shape["label"], file), shape.get("group_id")
     difficult = shape.get("difficult") is True  # X-AnyLabeling's.
     flags = [key for key, is_set in (shape.get("flags") or {}).items() if is_set]
     collector.skipped_fields.update(
-        flags, (x for x in ("description", "attributes") if shape.get(x))
+        set(flags) - {_OCCLUDED}, (x for x in ("description", "attributes") if shape.get(x))
     )
     if kind not in (*_POLYGONS, *_WITHOUT_AREA, "rectangle", "circle", "mask"):
         raise DataError(f"{file}, {place}: LabelMe has no shape_type {kind!r}.", file=file)
     points, outline = np.array(shape["points"], np.float64).reshape(-1, 2), b""
+    if kind in ("point", "points") and len(points):
+        return Mark.of(label, place, points, _OCCLUDED in flags, group)
+    if _OCCLUDED in flags:
+        collector.skipped_fields.add(_OCCLUDED)
     if kind == "rectangle" and len(points) > 1:
         box = [*points.min(0).tolist(), *points.max(0).tolist()]
         return Shape(label, place, box, b"", group, difficult)
@@ -103,7 +114,7 @@ def _shape(shape: dict[str, Any], number: int, collector: Collector, file: Path)
 class LabelMeWriter(labelled.Writer):
     """Each JSON file lies beside its image. What is no polygon becomes a shape of type `mask`."""
 
-    image_folder = "{split}"
+    image_folder, takes_keypoints = "{split}", True
 
     def add_labels(self, split: str, name: PurePosixPath, labels: labelled.Labels) -> None:
         objects, drawn = labels.objects, []
@@ -114,6 +125,8 @@ class LabelMeWriter(labelled.Writer):
                 "flags": {},
             }
             parts = _written_shapes(box, outline, labels.size, name)
+            if self.skeleton and objects.keypoints is not None:
+                parts += _written_points(self.skeleton.names, objects.keypoints[index])
             drawn += [about | x | {"group_id": index if len(parts) > 1 else None} for x in parts]
         self.lose("Crowds became `__ignore__` areas without a class", objects.crowd.sum())
         self.lose("Objects lost their mark as difficult", objects.difficult.sum())
@@ -125,6 +138,14 @@ class LabelMeWriter(labelled.Writer):
         }
         document |= {"imageData": None, "imageHeight": labels.size[0], "imageWidth": labels.size[1]}
         files.write(self.root / split / name.with_suffix(".json"), json.dumps(document))
+
+
+def _written_points(names: tuple[str, ...], keypoints: np.ndarray) -> list[dict[str, Any]]:
+    return [
+        {"label": name, "shape_type": "point", "points": [[x, y]], "flags": {_OCCLUDED: shown == 1}}
+        for name, (x, y, shown) in zip(names, keypoints.tolist(), strict=True)
+        if shown
+    ]
 
 
 def _written_shapes(

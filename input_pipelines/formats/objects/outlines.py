@@ -88,17 +88,11 @@ def polygons(outline: bytes) -> list[np.ndarray] | None:
     return [part[np.isfinite(part)].reshape(-1, 2) for part in parts]
 
 
-def is_rotated_box(outline: bytes) -> bool:
-    """Whether an outline is the four corners of a rectangle that is not upright."""
+def quadrilateral(outline: bytes) -> np.ndarray | None:
+    """The corners `[4, 2]` of an outline that is one polygon of four, and else None."""
     if len(outline) != 1 + 8 * len(_SEPARATOR) or not outline.startswith(_POLYGONS):
-        return False
-    points = np.frombuffer(outline[1:], np.complex128)
-    first, second, third = np.diff(points)
-    slack = 0.02 * max(abs(first), abs(second))
-    is_rectangle = abs(first + third) <= slack and abs((first * second.conj()).real) <= slack * abs(
-        first + second
-    )
-    return bool(is_rectangle and min(abs(first.real), abs(first.imag)) > 0.01 * abs(first))
+        return None
+    return np.frombuffer(outline[1:], np.float64).reshape(4, 2)
 
 
 def encloses(outer: np.ndarray, inner: np.ndarray) -> bool:

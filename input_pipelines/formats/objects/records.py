@@ -19,6 +19,7 @@ from input_pipelines.errors import DataError, DataIssue, UnreadableError, summar
 from input_pipelines.example import IGNORE, Example, Objects, RecordWrapper
 from input_pipelines.formats.objects import outlines
 from input_pipelines.formats.objects.table import AnnotationTable
+from input_pipelines.skeleton import Skeleton
 
 _NO_OUTLINE = "Images with objects that have no outline, and are neither trained on nor scored"
 
@@ -147,6 +148,12 @@ def as_class_masks(dataset: Dataset | None) -> Dataset | None:
     return dataclasses.replace(dataset, classes=classes, splits=dict(splits))
 
 
+def about_labels(dataset: Dataset | None) -> dict[str, Any]:
+    """`AnnotationTable.about` for a set as a reader made it. Empty for a set without a table."""
+    first = next((x for split in dataset.splits.values() for x in split), None) if dataset else None
+    return first.table.about() if isinstance(first, BoxRecord) else {}
+
+
 def dataset_of(source: Path, kind: str, table: AnnotationTable, masks: bool) -> Dataset:
     """Builds a `Dataset` from a table, with instance masks if `masks`, or else only boxes."""
     about = table.about()
@@ -159,6 +166,9 @@ def dataset_of(source: Path, kind: str, table: AnnotationTable, masks: bool) -> 
         raise DataError(f"{source} has {kind} labels, but no outlines in them. {reasons}".strip())
     if masks and about["without_outline"] == about["objects"]:
         raise DataError(f"{source} has boxes but no outlines, which suits only detection.")
+    skeleton = Skeleton.of_json(about["skeleton"]) if about["points"] == "keypoints" else None
+    if skeleton and not skeleton.names:
+        raise DataError(f"{source} has {kind} labels, but no keypoints in them. {reasons}".strip())
     make: Callable[[AnnotationTable, int], BoxRecord] = BoxRecord
     notes: tuple[str, ...] = ()
     if masks:
@@ -169,9 +179,12 @@ def dataset_of(source: Path, kind: str, table: AnnotationTable, masks: bool) -> 
         )
         if count := about["without_outline"] - sum(about["unknown"].values()):
             notes = (f"Rectangles that are filled as their objects' shapes: {count:,}.",)
+    elif about["points"] == "corners":
+        if count := about["shaped"]:
+            notes = (f"Outlines that are read as the rotated boxes around them: {count:,}.",)
     elif count := about["objects"] - about["without_outline"]:
         notes = (f"Outlines that are read as their boxes: {count:,}.",)
-    for file, count, with_outline in about["rotated"]:
+    for file, count, with_outline in about["rotated"] if about["points"] != "corners" else ():
         if lost := count - with_outline if masks else count:
             detail = f"{lost:,} became the upright boxes around them."
             problems += (
@@ -180,7 +193,9 @@ def dataset_of(source: Path, kind: str, table: AnnotationTable, masks: bool) -> 
     notes = (*summary(problems), *notes, *about["remarks"])
     splits = {name: [make(table, row) for row in rows] for name, rows in about["splits"].items()}
     classes = tuple(Category(*category) for category in about["classes"])
-    return Dataset(str(source), kind, classes, dict(splits), notes, problems=problems)
+    return Dataset(
+        str(source), kind, classes, dict(splits), notes, problems=problems, skeleton=skeleton
+    )
 
 
 def _image_bytes(path: Path) -> bytes:

@@ -9,7 +9,12 @@ import numpy as np
 
 from input_pipelines.boxes import box_intersections, box_iou
 from input_pipelines.formats.objects import outlines
-from input_pipelines.formats.objects.collector import Collector, ImageAnnotation, ObjectAnnotation
+from input_pipelines.formats.objects.collector import (
+    Collector,
+    ImageAnnotation,
+    NamedPoints,
+    ObjectAnnotation,
+)
 
 NO_AREA = "Skipped shapes that outline nothing"
 TAGS = "Skipped tags of whole images"
@@ -25,6 +30,8 @@ class Shape(NamedTuple):
     outline: bytes = b""  # Empty for an upright rectangle.
     group: Hashable = None  # Shapes of one label and one group are the parts of one object.
     difficult: bool = False
+    keypoints: NamedPoints | None = None
+    is_whole: bool = False  # An object of its own, whose group only tells its keypoints.
 
     @classmethod
     def of(cls, label: str | None, place: str, outline: bytes, group: Hashable = None) -> "Shape":
@@ -44,7 +51,8 @@ def add(
     collector.rectangles_are_shapes = True
     groups = collections.defaultdict(list)
     for index, shape in enumerate(shapes):
-        groups[shape.label, shape.group, index if shape.group is None else -1].append(index)
+        is_part = shape.group is not None and not shape.is_whole
+        groups[shape.label, shape.group, -1 if is_part else index].append(index)
     erasers = [index for index, shape in enumerate(shapes) if shape.label == BACKGROUND]
     outlined = [shape for shape in shapes if shape.outline]
     for (label, _, _), members in groups.items():
@@ -62,7 +70,8 @@ def add(
             collector.note(file, "Joined rectangles of one label and group into one object", advice)
         holes = [shapes[x] for x in erasers if _erases(shapes[x].box, box, x > members[0])]
         item = ObjectAnnotation(None if label == IGNORED else label, box, _outline(parts, holes))
-        item = item._replace(difficult=any(part.difficult for part in parts))
+        keypoints = next((part.keypoints for part in parts if part.keypoints), None)
+        item = item._replace(difficult=any(x.difficult for x in parts), keypoints=keypoints)
         collector.add(annotation, item, file, first.place)
 
 

@@ -19,9 +19,12 @@ import numpy as np
 from input_pipelines.disk import cache, files
 from input_pipelines.errors import DataError
 from input_pipelines.example import Objects
-from input_pipelines.formats.objects.collector import Collector
+from input_pipelines.formats.objects.collector import Collector, ObjectAnnotation, Points
+from input_pipelines.skeleton import Skeleton
 
-_ARRAYS = ("about", "rows", "row_ends", "object_ends", "numbers", "outlines", "outline_ends")
+_ARRAYS = (
+    "about", "rows", "row_ends", "object_ends", "numbers", "points", "outlines", "outline_ends",
+)  # fmt: skip
 _MIN_CACHED_BYTES = 2**20
 
 
@@ -41,10 +44,12 @@ class AnnotationTable:
 
     @classmethod
     def cached(
-        cls, root: Path, sources: Sequence[Path], collect: Callable[[], Collector], *keys: str
+        cls, root: Path, sources: Sequence[Path], collect: Callable[[], Collector], *keys: object
     ) -> "AnnotationTable":
         """The table of `collect()`, from the cache unless one of the files `sources` changed."""
-        folder = cache.place("labels", [str(root.absolute()), *keys, *map(cache.stamp, sources)])
+        folder = cache.place(
+            "labels", [str(root.absolute()), *map(str, keys), *map(cache.stamp, sources)]
+        )
         with contextlib.suppress(OSError, ValueError, EOFError):
             if (table := cls.open(folder))._finds_images():
                 return table
@@ -68,7 +73,8 @@ class AnnotationTable:
     def about(self) -> dict[str, Any]:
         """Metadata: `classes`, `splits` (of rows), `problems`, `remarks`, and counts of `objects`.
 
-        `files` are those that were read, and `rotated` those with rotated boxes.
+        `files` are those that were read, and `rotated` those with rotated boxes. `shaped` and
+        `skipped_points` are the `Collector`'s counts, and `points` is what it was asked for.
 
         Of the objects that are `without_outline`, those of the labels in `filled` are rectangles
         in shape. The others' shapes are `unknown`.
@@ -83,9 +89,11 @@ class AnnotationTable:
         return self._images[row]
 
     def objects(self, row: int) -> Objects:
-        x = self._arrays["numbers"][slice(*self._arrays["object_ends"][row : row + 2].tolist())]
+        rows = slice(*self._arrays["object_ends"][row : row + 2].tolist())
+        x, points = self._arrays["numbers"][rows], self._arrays["points"][rows].copy()
         labels, areas = x[:, 4].astype(np.int32), x[:, 5].copy()
-        return Objects(x[:, :4].copy(), labels, areas, x[:, 6] > 0, x[:, 7] > 0)
+        keypoints, corners = (points if points.shape[2] == size else None for size in (3, 2))
+        return Objects(x[:, :4].copy(), labels, areas, x[:, 6] > 0, x[:, 7] > 0, keypoints, corners)
 
     def outlines(self, row: int) -> list[bytes]:
         first, last = self._arrays["object_ends"][row : row + 2].tolist()
@@ -105,12 +113,13 @@ def _arrays(collected: Collector, read: set[str]) -> dict[str, np.ndarray]:
         for split in annotation.splits:
             splits.setdefault(split, []).append(row)
     numbers = np.zeros((len(items), 8))
-    for index, (name, (x0, y0, x1, y1), _, area, crowd, difficult, _) in enumerate(items):
+    for index, (name, (x0, y0, x1, y1), _, area, crowd, difficult, *_) in enumerate(items):
         area = area or (x1 - x0) * (y1 - y0)
         numbers[index] = x0, y0, x1, y1, labels.get(name, 0), area, crowd or name is None, difficult
     outlined = {item.name for item in items if item.outline} | collected.damaged
     filled = {*ids, None} if collected.rectangles_are_shapes else ids.keys() - outlined
     bare = [(x.name, item.name) for x in annotations for item in x.items if not item.outline]
+    skeleton = Skeleton.of(list(collected.point_names), collected.mirrors, collected.edges)
     about = {
         "classes": classes,
         "splits": splits,
@@ -118,6 +127,10 @@ def _arrays(collected: Collector, read: set[str]) -> dict[str, np.ndarray]:
         "files": sorted(read),
         "remarks": collected.notes(),
         "rotated": [(file, len(x), sum(x)) for file, x in collected.rotated.items()],
+        "shaped": collected.shaped,
+        "skipped_points": collected.skipped_points,
+        "points": collected.points,
+        "skeleton": skeleton,
         "objects": len(items),
         "without_outline": len(bare),
         "filled": sorted({labels.get(name, 0) for name in filled}),
@@ -132,6 +145,20 @@ def _arrays(collected: Collector, read: set[str]) -> dict[str, np.ndarray]:
         "row_ends": np.cumsum([0, *map(len, rows)]),
         "object_ends": np.cumsum([0, *(len(annotation.items) for annotation in annotations)]),
         "numbers": numbers,
+        "points": _points(items, collected.points, skeleton.names),
         "outlines": np.frombuffer(b"".join(outlines), np.uint8),
         "outline_ends": np.cumsum([0, *map(len, outlines)]),
     }
+
+
+def _points(items: Sequence[ObjectAnnotation], kind: Points, names: Sequence[str]) -> np.ndarray:
+    """The objects' corners `[M, 4, 2]` or keypoints `[M, P, 3]`, or else `[M, 0, 0]`."""
+    if kind == "corners":
+        return np.array([item.corners for item in items], np.float64).reshape(-1, 4, 2)
+    if kind is None:
+        return np.zeros((len(items), 0, 0))
+    points, column = np.zeros((len(items), len(names), 3)), {x: i for i, x in enumerate(names)}
+    for row, item in zip(points, items, strict=True):
+        if item.keypoints:
+            row[[column[name] for name in item.keypoints.names]] = item.keypoints.values
+    return points

@@ -15,26 +15,35 @@ from input_pipelines.disk import files
 from input_pipelines.errors import DataError, parsing
 from input_pipelines.formats import labelled
 from input_pipelines.formats.objects import outlines, records, shapes
-from input_pipelines.formats.objects.collector import Collector, ImageAnnotation, ObjectAnnotation
+from input_pipelines.formats.objects.collector import (
+    Collector,
+    ImageAnnotation,
+    ObjectAnnotation,
+    Points,
+)
 from input_pipelines.formats.objects.table import AnnotationTable
 from input_pipelines.formats.pairing import ImageIndex, folder_of
+from input_pipelines.skeleton import Skeleton
 
 _ROOT_TAG = re.compile(rb"<annotation[\s>/]")
 _SIDES = ("xmin", "ymin", "xmax", "ymax")
+_MAX_RADIANS = 6.3  # A whole turn, rounded up.
 
 
-def read(root: Path, masks: bool = False) -> Dataset | None:
+def read(root: Path, masks: bool = False, points: Points = None) -> Dataset | None:
     if not any(_ROOT_TAG.search(files.head(x)) for x in files.find_files(root, [".xml"])):
         return None
     found = files.find_files(root, [".xml", ".txt", *files.IMAGE_SUFFIXES])
-    table = AnnotationTable.cached(root, found, lambda: _collect(root, found, masks), str(masks))
+    table = AnnotationTable.cached(
+        root, found, lambda: _collect(root, found, masks, points), masks, points
+    )
     return records.dataset_of(root, "Pascal VOC", table, masks)
 
 
-def _collect(root: Path, found: list[Path], masks: bool) -> Collector:
+def _collect(root: Path, found: list[Path], masks: bool, points: Points) -> Collector:
     labels = [path for path in found if path.suffix.lower() == ".xml"]
     collector, index, annotations = (
-        Collector(),
+        Collector(points),
         ImageIndex(root, files.images_in(found), labels),
         {},
     )
@@ -74,8 +83,11 @@ def _annotation(
         elif (found := _object(item, path, place)) is None:
             collector.note(path, shapes.NO_AREA, f"{place}: draw it as a box.")
         else:
-            found = found._replace(rotated=found.rotated or outlines.is_rotated_box(found.outline))
-            collector.add(annotation, found if masks else found._replace(outline=b""), path, place)
+            if masks and not found.outline and found.corners is not None:
+                found = found._replace(outline=outlines.of_polygons([found.corners]))
+            collector.add(annotation, found, path, place)
+    if not masks:  # A stored run knows its boxes by a checksum without the outlines.
+        annotation.items = [item._replace(outline=b"") for item in annotation.items]
     return annotation
 
 
@@ -88,6 +100,9 @@ def _object(item: Element, path: Path, place: str) -> ObjectAnnotation | None:
     outline = outlines.of_polygons([corners])
     if (turned := item.find("robndbox")) is not None:  # roLabelImg's.
         x, y, w, h, angle = (float(turned.findtext(k, "")) for k in ("cx", "cy", "w", "h", "angle"))
+        if abs(angle) > _MAX_RADIANS:
+            message = f"{path}: the <angle> of {place} is {angle:g}, which seems to be in degrees."
+            raise DataError(f"{message} roLabelImg's are radians: convert them all.", file=path)
         upright = x - w / 2, y - h / 2, x + w / 2, y + h / 2
         outline = outlines.of_polygons([outlines.corners(upright, angle)])
     if item.find("bndbox") is None and item.find("segm") is not None:
@@ -104,10 +119,11 @@ def _object(item: Element, path: Path, place: str) -> ObjectAnnotation | None:
         raise DataError(message, file=path) from error
     # VOC counts pixels from 1 and includes both ends. Equal ends stay an empty box.
     box = (x0 - (x0 < x1), y0 - (y0 < y1), x1 - (x1 < x0), y1 - (y1 < y0))
+    points = None
     if degrees := float(item.findtext("attributes/attribute[name='rotation']/value") or 0):
         points = outlines.corners(box, math.radians(degrees))  # CVAT's.
         box = (*points.min(0).tolist(), *points.max(0).tolist())
-    return ObjectAnnotation(name, box, outline, difficult=difficult, rotated=bool(degrees))
+    return ObjectAnnotation(name, box, outline, difficult=difficult, corners=points)
 
 
 def _listed_splits(labels: list[Path], collector: Collector) -> dict[Path, list[str]]:
@@ -139,8 +155,10 @@ def _listed_splits(labels: list[Path], collector: Collector) -> dict[Path, list[
 class VocWriter(labelled.Writer):
     image_folder = "JPEGImages/{split}"
 
-    def __init__(self, root: Path, classes: Sequence[Category]) -> None:
-        super().__init__(root, classes)
+    def __init__(
+        self, root: Path, classes: Sequence[Category], skeleton: Skeleton | None = None
+    ) -> None:
+        super().__init__(root, classes, skeleton)
         self._listed: dict[str, list[str]] = collections.defaultdict(list)
 
     def add_labels(self, split: str, name: PurePosixPath, labels: labelled.Labels) -> None:

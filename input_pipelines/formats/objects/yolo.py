@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
+from typing import NamedTuple
 
 import numpy as np
 import yaml
@@ -15,9 +16,10 @@ from input_pipelines.disk import files, images
 from input_pipelines.errors import BACKGROUND, DataError, UnreadableError
 from input_pipelines.formats import image_lists, labelled, pairing
 from input_pipelines.formats.objects import outlines, records, tracing, yolo_config, yolo_lines
-from input_pipelines.formats.objects.collector import Collector, ImageAnnotation
+from input_pipelines.formats.objects.collector import Collector, ImageAnnotation, Points
 from input_pipelines.formats.objects.table import AnnotationTable
 from input_pipelines.formats.objects.yolo_config import YoloConfig
+from input_pipelines.skeleton import Skeleton
 
 _FIRST_LINE = re.compile(rb"\W*(#.*\s+)*\d+(\.0*)?([ \t,;]+[-+.,\deE]+){4}")
 _NUMBERING = (
@@ -25,7 +27,7 @@ _NUMBERING = (
 )
 
 
-def read(path: Path, masks: bool = False) -> Dataset | None:
+def read(path: Path, masks: bool = False, points: Points = None) -> Dataset | None:
     """Reads a YOLO data set. `path` is its folder or its YAML file."""
     if path.is_file() and path.suffix.lower() not in (".yaml", ".yml"):
         return None
@@ -67,10 +69,10 @@ def read(path: Path, masks: bool = False) -> Dataset | None:
             or x.stem in stems
             or _FIRST_LINE.match(files.head(x))
         ]
-        return _collect(root, pictures, labels, lists, configs)
+        return _collect(root, pictures, labels, lists, configs, points)
 
     sources = [*pictures, *texts, *lists, *(config.file for config in configs)]
-    table = AnnotationTable.cached(path, sources, collect)
+    table = AnnotationTable.cached(path, sources, collect, points)
     return records.dataset_of(path, "YOLO", table, masks)
 
 
@@ -86,17 +88,23 @@ def _collect(
     texts: list[Path],
     lists: list[Path],
     configs: list[YoloConfig],
+    points: Points,
 ) -> Collector:
     """`texts` are the label files, and `lists` those of class names."""
-    collector, index = Collector(), pairing.ImageIndex(root, pictures, texts)
+    collector, index = Collector(points), pairing.ImageIndex(root, pictures, texts)
     stems = ((text.stem, os.path.splitext(text.stem)[0]) for text in texts)
     pairs = index.one_label_each(dict(zip(texts, map(index.find, texts, stems), strict=True)))
     labels = {image: label for label, image in pairs.items()}
     listed, folders = _listed(root, configs, collector), {image.parent for image in labels}
     names_for = functools.cache(functools.partial(_names, lists, configs, collector))
-    keypoints = any("kpt_shape" in x.values for x in configs) or yolo_lines.have_keypoints(pairs)
-    if not keypoints:
-        yolo_lines.require_no_landmarks(pairs)
+    pose = (
+        next(filter(None, (config.pose() for config in configs)), None)
+        or yolo_lines.pose_of_triples(pairs)
+        or yolo_lines.pose_of_landmarks(pairs, points == "keypoints")
+    )
+    if pose and pose.flip_idx:
+        for own in map(pose.names_for, pose.names or [0]):
+            collector.mirrors |= {own[a]: own[b] for a, b in enumerate(pose.flip_idx)}
 
     @functools.cache
     def about(folder: Path) -> tuple[Path, list[str], str | None, bool]:
@@ -122,7 +130,7 @@ def _collect(
         with contextlib.suppress(UnreadableError):  # Data validation reports and skips it later.
             annotation.size = images.size(image)
         if label := labels.get(image):
-            yolo_lines.add(collector, annotation, label, names_for(label.parent), keypoints)
+            yolo_lines.add(collector, annotation, label, names_for(label.parent), pose)
     # A split without any label file would score 0.
     with_labels = {split for x in collector.annotations if x.path in labels for split in x.splits}
     for annotation in collector.annotations:
@@ -181,14 +189,37 @@ def _names(
     return names
 
 
-class YoloWriter(labelled.Writer):
-    """If any object has an outline, all are polygons, as ultralytics accepts no mixture."""
+class _Line(NamedTuple):
+    """An object, in shares of its image."""
 
-    def __init__(self, root: Path, classes: Sequence[Category]) -> None:
-        super().__init__(root, classes)
+    label: int
+    points: np.ndarray  # [n, 2]: a polygon, or the two corners of a box.
+    keypoints: np.ndarray  # [P, 3]
+
+    def text(self, as_polygon: bool) -> str:
+        points = self.points
+        if len(points) == 2 and as_polygon:
+            points = outlines.corners(points.ravel().tolist())
+        elif len(points) == 2:
+            points = np.array([points.mean(0), points[1] - points[0]])
+        numbers = (f"{x:.12g}" for x in (*points.ravel(), *self.keypoints.ravel()))
+        return f"{self.label} {' '.join(numbers)}\n"
+
+
+class YoloWriter(labelled.Writer):
+    """If any object has an outline, all are polygons, as ultralytics accepts no mixture.
+
+    So rotated boxes are its oriented boxes. With keypoints, all are boxes.
+    """
+
+    takes_keypoints = True
+
+    def __init__(
+        self, root: Path, classes: Sequence[Category], skeleton: Skeleton | None = None
+    ) -> None:
+        super().__init__(root, classes, skeleton)
         self._stems: set[tuple[str, str]] = set()
-        # By split and image, each object's label and its points as shares: two are a box's corners.
-        self._objects: dict[tuple[str, PurePosixPath], list[tuple[int, np.ndarray]]] = {}
+        self._objects: dict[tuple[str, PurePosixPath], list[_Line]] = {}  # By split and image.
 
     def add(self, split: str, name: str, image: bytes, labels: labelled.Labels) -> None:
         """Folders become part of the name: importers miss or mismatch what lies deeper."""
@@ -203,22 +234,32 @@ class YoloWriter(labelled.Writer):
         objects, kept = labels.objects, []
         for index in np.flatnonzero(~objects.crowd).tolist():
             points, outline = objects.boxes[index].reshape(2, 2), labels.outlines[index]
-            if len(parts := outlines.polygons(outline) or []) == 1:
+            keypoints = np.zeros((0, 3))
+            if self.skeleton and objects.keypoints is not None:
+                keypoints = objects.keypoints[index] / (*labels.size[::-1], 1)
+                self.lose("Outlines became boxes", bool(outline))
+            elif len(parts := outlines.polygons(outline) or []) == 1:
                 points = parts[0]
             elif outline:
                 points = tracing.polygon_of(outlines.to_mask(outline, labels.size, name))
             if len(points):  # ultralytics drops an image with any coordinate outside it.
-                kept.append((objects.labels[index], (points / labels.size[::-1]).clip(0, 1)))
+                shares = points / labels.size[::-1]
+                kept.append(_Line(objects.labels[index], shares.clip(0, 1), keypoints))
+                if objects.corners is not None:
+                    self.lose(
+                        "Rotated boxes had corners moved into the image",
+                        (shares != kept[-1].points).any(),
+                    )
         self.lose("Crowds and areas to ignore were left out", objects.crowd.sum())
         self.lose("Objects lost their mark as difficult", objects.difficult.sum())
         self._objects[split, name] = kept
 
     def finish(self) -> None:
-        boxes = [len(points) == 2 for objects in self._objects.values() for _, points in objects]
+        boxes = [len(line.points) == 2 for lines in self._objects.values() for line in lines]
         if as_polygons := not all(boxes):
             self.lose("Boxes without an outline became polygons of four corners", sum(boxes))
         for (split, name), objects in self._objects.items():
-            lines = [_line(label, points, as_polygons) for label, points in objects]
+            lines = [line.text(as_polygons) for line in objects]
             files.write(self.root / "labels" / split / name.with_suffix(".txt"), "".join(lines))
         splits = list(dict.fromkeys(split for split, _ in self._objects))
         train = next((x for x in ("train", "trainval", UNSPLIT) if x in splits), splits[0])
@@ -233,14 +274,11 @@ class YoloWriter(labelled.Writer):
         )
         config: dict[str, object] = {key: f"images/{split}" for key, split in folders.items()}
         config["names"] = dict(enumerate(category.name for category in self.classes))
+        if self.skeleton:
+            names, flip_idx, _ = self.skeleton
+            config["kpt_shape"] = [len(names), 3]
+            config["kpt_names"] = {label: list(names) for label in range(len(self.classes))}
+            config |= {"flip_idx": list(flip_idx)} if flip_idx else {}
         text = _NUMBERING + yaml.safe_dump(config, allow_unicode=True)
         files.write(self.root / "data.yaml", text)
         files.write(self.root / "classes.txt", "".join(f"{x.name}\n" for x in self.classes))
-
-
-def _line(label: int, points: np.ndarray, as_polygon: bool) -> str:
-    if len(points) == 2 and as_polygon:
-        points = outlines.corners(points.ravel().tolist())
-    elif len(points) == 2:
-        points = np.array([points.mean(0), points[1] - points[0]])
-    return f"{label} {' '.join(f'{x:.12g}' for x in points.ravel())}\n"

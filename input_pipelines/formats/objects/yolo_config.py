@@ -2,19 +2,34 @@
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import yaml
 
 from input_pipelines.dataset import UNSPLIT, split_named_in
-from input_pipelines.disk import files
-from input_pipelines.errors import DataError
+from input_pipelines.disk import files, limits
+from input_pipelines.errors import DataError, parsing
 from input_pipelines.formats import split_names
+from input_pipelines.skeleton import numbered_points
 
 _MAX_BYTES = 2**20
 _VALIDATION = ("val", "valid", "validation")
+
+
+class Pose(NamedTuple):
+    """How the lines of a pose set go on after the box."""
+
+    points: int
+    values: int  # Of a point: x and y, and perhaps its visibility.
+    names: Mapping[int, tuple[str, ...]] = {}  # Of the points, by the index of their class.
+    flip_idx: Sequence[int] = ()
+
+    def names_for(self, index: int) -> tuple[str, ...]:
+        return self.names.get(index) or next(
+            iter(self.names.values()), numbered_points(self.points)
+        )
 
 
 class YoloConfig(NamedTuple):
@@ -37,6 +52,26 @@ class YoloConfig(NamedTuple):
             message = f"{self.file}: `names` must be a list, or a mapping from numbers to names."
             raise DataError(message, file=self.file)
         return {int(number): files.class_name(name, self.file) for number, name in given.items()}
+
+    def pose(self) -> Pose | None:
+        if "kpt_shape" not in self.values:
+            return None
+        with parsing(self.file, "YOLO pose"):
+            points, values = map(int, self.values["kpt_shape"])
+            flip_idx = list(map(int, self.values.get("flip_idx") or ()))
+            given = self.values.get("kpt_names") or {}
+            named = given.items() if isinstance(given, dict) else [(0, given)]
+            names = {int(k): tuple(files.class_name(x, self.file) for x in own) for k, own in named}
+        fault = None
+        if not 0 < points <= limits.KEYPOINTS or values not in (2, 3):
+            fault = f"`kpt_shape` must be up to {limits.KEYPOINTS:,} points, and 2 or 3 values"
+        elif flip_idx and sorted(flip_idx) != list(range(points)):
+            fault = f"`flip_idx` must hold each of the numbers 0 to {points - 1} once"
+        elif any(len(own) != points for own in names.values()):
+            fault = f"`kpt_names` must name {points} points, as `kpt_shape` says"
+        if fault:
+            raise DataError(f"{self.file}: {fault}.", file=self.file)
+        return Pose(points, values, names, flip_idx)
 
     def entries(self) -> Iterator[tuple[str, str, Path | None]]:
         """Each split's entries, and the absolute path of the folder, image or list, if found."""

@@ -10,24 +10,34 @@ import numpy as np
 from input_pipelines.disk import files
 from input_pipelines.errors import DataError
 from input_pipelines.formats.objects import outlines
-from input_pipelines.formats.objects.collector import Collector, ImageAnnotation, ObjectAnnotation
+from input_pipelines.formats.objects.collector import (
+    Collector,
+    ImageAnnotation,
+    NamedPoints,
+    ObjectAnnotation,
+)
+from input_pipelines.formats.objects.yolo_config import Pose
 
 # A coordinate may pass 1 a little where an object leaves the image. Much more means pixels.
 _MAX_COORDINATE = 2
 _SAMPLED_FILES = 200
 
 
-def have_keypoints(labels: Iterable[Path]) -> bool:
-    """Whether a sample's lines are all a box and equally many triples of x, y and visibility."""
+def pose_of_triples(labels: Iterable[Path]) -> Pose | None:
+    """If a sample's lines are all a box and equally many triples of x, y and visibility."""
     texts = (files.head(label) for label in itertools.islice(labels, _SAMPLED_FILES))
     rows = [line.split() for text in texts for line in text.splitlines()[:20] if line.strip()]
     widths = set(map(len, rows))
     flags = {word.rstrip(b"0").rstrip(b".") for row in rows for word in row[7::3]}
-    return len(widths) == 1 and min(widths) % 3 == 2 and {b"", b"0", b"1", b"2"} >= flags > set()
+    fits = len(widths) == 1 and min(widths) % 3 == 2 and {b"", b"0", b"1", b"2"} >= flags > set()
+    return Pose((min(widths) - 5) // 3, 3) if fits else None
 
 
-def require_no_landmarks(labels: Iterable[Path]) -> None:
-    """Refuses lines that make more sense as a box with keypoints than as a polygon."""
+def pose_of_landmarks(labels: Iterable[Path], was_asked_for: bool) -> Pose | None:
+    """If the lines make more sense as a box with keypoints than as a polygon.
+
+    That is a guess, so it is refused unless reading keypoints `was_asked_for`.
+    """
     rows, first = [], None
     for label in itertools.islice(labels, _SAMPLED_FILES):
         for line in files.head(label).splitlines()[:20]:
@@ -36,18 +46,23 @@ def require_no_landmarks(labels: Iterable[Path]) -> None:
                     rows.append(values[1:])
                     first = first or label
     if len(set(map(len, rows))) != 1:
-        return
+        return None
     numbers = np.array(rows)
     for stride in (2, 3):
         count, spare = divmod(numbers.shape[1] - 4, stride)
         if not spare and _are_landmarks(
             numbers[:, :4], numbers[:, 4:].reshape(len(rows), count, stride)[..., :2]
         ):
-            raise DataError(
+            if was_asked_for:
+                return Pose(count, stride)
+            error = DataError(
                 f"The lines of {first} look like a box and {count} keypoints, not like a polygon. "
-                f"To read their boxes, add `kpt_shape: [{count}, {stride}]` to data.yaml.",
+                f"If so, add `kpt_shape: [{count}, {stride}]` to data.yaml.",
                 file=first,
             )
+            error.problem = "keypoints"
+            raise error
+    return None
 
 
 def _are_landmarks(boxes: np.ndarray, points: np.ndarray) -> bool:
@@ -66,7 +81,7 @@ def add(
     annotation: ImageAnnotation,
     label: Path,
     names: Mapping[int, str],
-    keypoints: bool,
+    pose: Pose | None,
 ) -> None:
     """Adds the objects in the file `label`. `names` are the classes by index, if known."""
     dropped = None
@@ -75,16 +90,42 @@ def add(
             continue
         words, place = line.split(), f"line {number}"
         with collector.deferring_errors(label):
-            if keypoints and len(words) > 5:
-                words, dropped = words[:5], "Skipped the keypoints in label files"
+            rest: list[str] = []
+            if pose and len(words) > 5:
+                words, rest = words[:5], words[5:]
             elif len(words) > 5 and len(words) % 2 == 0:
                 _require_confidence(words.pop(), f"{label}, {place}")
                 dropped = "Skipped the last column of label files, as a model's confidence"
             index, item = _item(words, names, annotation.size or (), f"{label}, {place}")
+            if pose and rest and collector.points == "keypoints":
+                keypoints = _keypoints(
+                    rest, pose, index, annotation.size or (), f"{label}, {place}"
+                )
+                item = item._replace(keypoints=keypoints)
+            elif rest:
+                collector.skipped_points += 1
+                dropped = "Skipped the keypoints in label files"
             collector.classes.setdefault(item.name or "", index)
             collector.add(annotation, item, label, place)
     if dropped:
         collector.note(label, dropped, "Every line is taken as a label.")
+
+
+def _keypoints(
+    words: list[str], pose: Pose, index: int, size: tuple[int, ...], place: str
+) -> NamedPoints:
+    try:
+        values = np.array(words, np.float64).reshape(pose.points, pose.values)
+    except ValueError as error:
+        message = f"{place}: expected {pose.points} keypoints of {pose.values} numbers each"
+        raise DataError(f"{message} after the box, and found {len(words)} words.") from error
+    places = values[:, :2]
+    if places.max() > _MAX_COORDINATE:
+        raise DataError(f"{place}: YOLO's keypoints run from 0 to 1, and these look like pixels.")
+    visibility = values[:, 2] if pose.values == 3 else np.full(pose.points, 2)
+    is_absent = (places <= 0).all(1)  # Tools write (0, 0) or (-1, -1) for those.
+    values = np.column_stack([places * size, np.where(is_absent, 0, visibility)])
+    return NamedPoints(pose.names_for(index), values)
 
 
 def _require_confidence(word: str, place: str) -> None:

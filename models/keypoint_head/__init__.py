@@ -1,0 +1,1 @@
+"""A head that finds the keypoints in each of a detector's boxes."""
