@@ -25,6 +25,7 @@ TOOLS = {
     "coco": ("pycocotools", "datumaro", "label_studio"),
     "yolo": ("ultralytics", "datumaro", "label_studio"),
     "voc": ("datumaro",),
+    "dota": ("datumaro",),
 }
 IMPORTERS = Path(__file__).parent / "peers/importers.py"
 
@@ -59,9 +60,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--python", required=True)
     parser.add_argument("--run", action="append", default=[], metavar="WORKDIR")
+    parser.add_argument("--formats", default=",".join(TOOLS))
     parser.add_argument("folders", nargs="+", metavar="FOLDER")
     options, verdicts = parser.parse_args(), []
-    for format in TOOLS:
+    for format in options.formats.split(","):
         for source in (*options.folders, *options.run):
             with tempfile.TemporaryDirectory() as scratch:
                 output = Path(scratch, "set")

@@ -31,10 +31,14 @@ CASES = {
     "scenes-centernet": Run("centernet", None, "ap"),
     "scenes-segmentation": Run("segmentation", None, "miou"),
     "scenes-classification": Run("classification", None, "accuracy"),
+    "scenes-keypoints": Run("keypoints", None, "keypoint_ap"),
+    "scenes-rotated": Run("rotated", None, "rotated_ap"),
     "folder-bccd": Run(None, "bccd", "ap"),
     "folder-kangaroo": Run(None, "kangaroo", "ap"),
     "folder-pennfudan": Run(None, "pennfudan", "coco_ap"),
     "folder-balloon": Run(None, "balloon", "coco_ap"),
+    "folder-tubes": Run(None, "tubes", "keypoint_ap"),
+    "folder-thermal": Run(None, "thermal", "rotated_ap"),
 }
 
 

@@ -18,6 +18,7 @@ COMMON = centernet.COMMON | {
     "loss.giou_weight": 5.0,
     "loss.keypoint_weight": 2.0,
     "augment.zoom": (0.75, 1.33),
+    "augment.colour": 0.4,  # The head reads pixels, and must not lean on their brightness.
     "augment.rotation": Measured(by_directions, usual=25, any_angle=180),
 }
 DINOV2 = COMMON | {
@@ -55,7 +56,7 @@ RECIPES = {
         ),
         "train.batch_size": 4,
         "train.steps": Measured(
-            steps_for, megapixels=700, overhead=0.08, epochs=10, max_images=50_000
+            steps_for, megapixels=1100, overhead=0.08, epochs=10, max_images=50_000
         ),
         "optimizer.learning_rate": 3e-3,
     },

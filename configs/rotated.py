@@ -12,7 +12,7 @@ from configs import centernet
 from configs.base import Families, Measured, default_config
 from trainers.methods.backbones import all_blocks
 from trainers.methods.measurements import by_object_side, size_for_objects
-from trainers.methods.turning import batch_of_windows, by_directions, window_for
+from trainers.methods.turning import batch_of_windows, by_directions, steps_of_windows, window_for
 
 COMMON = centernet.COMMON | {
     "loss.overlap_weight": 5.0,
@@ -20,7 +20,7 @@ COMMON = centernet.COMMON | {
     # Turns would hide that people in an oblique view, say, always stand upright.
     "augment.rotation": Measured(by_directions, usual=0, any_angle=180),
 }
-PRETRAINED = COMMON | {"model.pretrained": True, "augment.zoom": (0.75, 1.33), "test.flip": True}
+PRETRAINED = COMMON | {"model.pretrained": True, "test.flip": True}
 DINOV2 = PRETRAINED | {
     "model.name": "dinov2_small",
     "optimizer.backbone_rate": 0.05,
@@ -51,9 +51,10 @@ RECIPES = {
         "model.extent_attention": False,  # It would differ between a window and the whole input.
         "data.image_size": Measured(size_for_objects, tokens=(384, 1280), object_side=32),
         "augment.window": Measured(window_for, least=128),
-        "train.batch_size": Measured(batch_of_windows, pixels=200_000, least=4),
-        "train.steps": 1500,
+        "train.batch_size": Measured(batch_of_windows, pixels=160_000, least=4),
+        "train.steps": Measured(steps_of_windows, megapixels=360, epochs=20, max_images=200_000),
         "optimizer.learning_rate": 3e-3,
+        "optimizer.freeze": ("backbone/stem",),
         "optimizer.rate_multipliers": (("backbone", 0.3),),
     },
     "dinov2_cpu": {

@@ -96,6 +96,8 @@ DIRS = {
     "classification": classes,
     "see": lambda path: folders.write_lines(path, ["fog", "horn", "bell", "buoy"], listed=True),
     **dict.fromkeys(("detr", "fcis"), lambda path: folders.write_instance_maps(path, scenes(0))),
+    "keypoints": lambda path: folders.write_aircraft(path, "coco", keypoints=True),
+    "rotated": lambda path: folders.write_aircraft(path, "dota", keypoints=False),
     "segmentation": masks,
 }
 

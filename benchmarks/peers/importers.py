@@ -20,7 +20,14 @@ def ultralytics(format: str, root: Path) -> list[str]:
     data = utils.check_det_dataset(str(root / "data.yaml"), autodownload=False)
     names = []
     for folder in {data[split] for split in ("train", "val", "test") if data.get(split)}:
-        labels = YOLODataset(folder, data=data, augment=False).labels
+        rows = (x.split() for y in root.glob("labels/*/*.txt") for x in y.read_text().splitlines())
+        task = "obb" if set(map(len, rows)) == {9} else "detect"
+        task = "pose" if "kpt_shape" in data else task
+        loaded = YOLODataset(folder, data=data, augment=False, task=task)
+        labels = loaded.labels
+        if task != "detect":  # A sample shows that it has made angles or points of the lines.
+            sample = loaded[next(n for n, x in enumerate(labels) if len(x["cls"]))]
+            assert sample["bboxes"].shape[1] == 5 or sample["keypoints"].any()
         outlined = {len(x["segments"]) == len(x["cls"]) for x in labels if len(x["cls"])}
         assert len(outlined) == 1, "some images have lost their polygons"
         names += [data["names"][int(number)] for x in labels for number in x["cls"].ravel()]
@@ -31,7 +38,9 @@ def datumaro(format: str, root: Path) -> list[str]:
     """The library behind CVAT's importers."""
     import datumaro as dm
 
-    importer = {"coco": "coco_instances", "voc": "voc_detection", "yolo": "yolo"}[format]
+    importer = {"coco": "coco_instances", "voc": "voc_detection"}.get(format, format)
+    if any(root.glob("annotations/person_keypoints_*")):
+        importer = "coco_person_keypoints"
     dataset = dm.Dataset.import_from(str(root), importer)
     labels = dataset.categories()[dm.AnnotationType.label]
     names = []

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import optax
 
 from models.boxes import generalised_iou, iou, sides
-from models.centernet.boxes import Peaks, fast_nms, mirror_boxes
+from models.centernet.boxes import Overlap, Peaks, fast_nms, mirror_boxes
 from models.layers.ops import at_least_float32
 
 _GRID = 12  # Samples along each side of a RoI.
@@ -114,12 +114,17 @@ def jittered_proposals(
     return JitteredBoxes(moved, targets, jnp.take_along_axis(usable, index, 1))
 
 
-def losses(refined: Refined, proposals: JitteredBoxes) -> dict[str, jax.Array]:
+def losses(
+    refined: Refined,
+    proposals: JitteredBoxes,
+    fit: Overlap = generalised_iou,
+    overlap: Overlap = iou,
+) -> dict[str, jax.Array]:
     """The unweighted `refined_giou` and `refined_iou` terms, each per proposal."""
     weights = proposals.mask / jnp.maximum(proposals.mask.sum(), 1)
-    giou = generalised_iou(refined.boxes, proposals.targets)
+    giou = fit(refined.boxes, proposals.targets)
     quality = optax.sigmoid_binary_cross_entropy(
-        refined.iou, iou(proposals.boxes, proposals.targets)
+        refined.iou, overlap(proposals.boxes, proposals.targets)
     )
     return {"refined_giou": (weights * (1 - giou)).sum(), "refined_iou": (weights * quality).sum()}
 

@@ -1,4 +1,4 @@
-"""CenterNet for rotated boxes: the network, its targets, loss and decoding.
+"""CenterNet for rotated boxes: the dense head, its targets and its loss.
 
 An angle jumps where it wraps around, and a square has no longer side. So each cell predicts a code
 `[7]` that depends only on which pixels the rectangle covers, and smoothly: the centre (x, y), the log
@@ -10,20 +10,16 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import optax
-from jax.typing import DTypeLike
 
 from models import rotated_boxes
-from models.backbones.context_neck import ContextNeck
 from models.centernet import distances
 from models.centernet.distances import BoxMaps, BoxTargets
 from models.centernet.loss import focal_loss
-from models.layers import Conv, ConvNorm, standardise
-from models.layers.norm import IMAGENET_MEAN, IMAGENET_STD
+from models.layers import Conv, ConvNorm
 from models.layers.ops import at_least_float32
 
 _MIN_SIGMA = 0.5  # In cells.
 _MIN_SIDE, _MAX_LOG = 0.5, 6  # In pixels, and of a predicted side or aspect ratio.
-_SAME_OBJECT = 0.4  # Lower than for upright boxes, as rotated ones hardly overlap their neighbours.
 _LONG_WEIGHT = 4  # Of the angle that a long box's aspect tells, against the square's.
 
 
@@ -45,7 +41,7 @@ def rectangles_of(codes: jax.Array) -> jax.Array:
     return jnp.stack([x, y, jnp.exp(size + stretch), jnp.exp(size - stretch), angle], -1)
 
 
-def _iou(first: jax.Array, second: jax.Array) -> jax.Array:
+def iou_of_codes(first: jax.Array, second: jax.Array) -> jax.Array:
     return rotated_boxes.iou(rectangles_of(first), rectangles_of(second))
 
 
@@ -75,21 +71,6 @@ class RotatedHead(nn.Module):
         )  # It starts as an upright square.
         codes = jnp.concatenate([centres, size, shape], -1)
         return BoxMaps(at_least_float32(heatmap), codes, raw[..., 7])
-
-
-class RotatedCenterNet(nn.Module):
-    """RGB images `[N, H, W, 3]` in 0..255 to `BoxMaps`."""
-
-    backbone: nn.Module
-    neck: ContextNeck
-    head: RotatedHead
-    mean: tuple[float, ...] = IMAGENET_MEAN
-    std: tuple[float, ...] = IMAGENET_STD
-    dtype: DTypeLike = jnp.float32
-
-    def __call__(self, images: jax.Array) -> BoxMaps:
-        x = standardise(images, self.dtype, self.mean, self.std)
-        return self.head(self.neck(x, self.backbone(x))[0])
 
 
 def make_targets(
@@ -136,17 +117,13 @@ def losses(maps: BoxMaps, targets: BoxTargets) -> dict[str, jax.Array]:
     }
 
 
-def decode(maps: BoxMaps, k: int) -> dict[str, jax.Array]:
-    """The best `k` of each image, as `corners [N, k, 4, 2]`, upright `boxes`, `scores`, `labels`."""
-    codes, scores, labels = distances.decode(maps, k, _iou, _SAME_OBJECT)
-    corners = rotated_boxes.corners(rectangles_of(codes))
-    boxes = jnp.concatenate([corners.min(2), corners.max(2)], -1)
-    # The root keeps the ranking, and brings a product of two chances back to the usual range.
-    return {"boxes": boxes, "corners": corners, "scores": jnp.sqrt(scores), "labels": labels}
+def mirrored(codes: jax.Array, width: int) -> jax.Array:
+    """The `codes [..., 7]` in the left-right mirror of an image `width` pixels wide."""
+    return codes * jnp.array([-1, 1, 1, 1, -1, 1, -1]) + jnp.array([width, 0, 0, 0, 0, 0, 0])
 
 
-def with_mirror(maps: BoxMaps, mirrored: BoxMaps, width: int) -> BoxMaps:
+def with_mirror(maps: BoxMaps, other: BoxMaps, width: int) -> BoxMaps:
     """The flip test: the mean with the maps of the mirror image, which is `width` pixels wide."""
-    heatmap, codes, quality = (x[:, :, ::-1] for x in mirrored)
-    codes = codes * jnp.array([-1, 1, 1, 1, -1, 1, -1]) + jnp.array([width, 0, 0, 0, 0, 0, 0])
+    heatmap, codes, quality = (x[:, :, ::-1] for x in other)
+    codes = mirrored(codes, width)
     return BoxMaps((maps.heatmap + heatmap) / 2, (maps.boxes + codes) / 2, (maps.iou + quality) / 2)

@@ -20,6 +20,7 @@ SIZES = [(64, 96), (1, 1), (7, 300), (31, 20), (192, 288), (333, 250), (1201, 17
         ("detr", {}),
         ("detr", {"data.by_orientation": True, "data.whole_cells": False}),
         ("mask_detr", {}),
+        ("keypoints", {}),
         ("segmentation", {"data.long_side": (200, 300), "data.canvas": 320}),
     ],
 )

@@ -1,5 +1,6 @@
 """Small data sets on disk."""
 
+import dataclasses
 import itertools
 import json
 
@@ -7,7 +8,7 @@ import cv2
 import numpy as np
 
 from input_pipelines.example import Example, Objects
-from input_pipelines.synthetic import scenes
+from input_pipelines.synthetic import aircraft, scenes
 
 
 def save_image(path, image):
@@ -17,6 +18,28 @@ def save_image(path, image):
 
 def some_scenes(count, size=(48, 64), **options):
     return [scenes.Scene(2, index, size, **options).load() for index in range(count)]
+
+
+def some_aircraft(count, size=(48, 64)):
+    return [aircraft.Airfield(2, index, size).load() for index in range(count)]
+
+
+def write_aircraft(root, format, keypoints, count=8):
+    """With their keypoints, or else as rotated boxes."""
+    from input_pipelines.dataset import UNSPLIT
+    from input_pipelines.formats import labelled, registry
+
+    classes = aircraft.dataset((48, 64)).classes
+    writer = registry.WRITERS[format](root, classes, aircraft.SKELETON if keypoints else None)
+    for example in some_aircraft(count):
+        objects = dataclasses.replace(
+            example.objects, **{"corners" if keypoints else "keypoints": None}
+        )
+        labels = labelled.Labels.of(dataclasses.replace(example, objects=objects))
+        file = cv2.imencode(".png", example.image[..., ::-1])[1].tobytes()
+        writer.add(UNSPLIT, f"{example.name}.png", file, labels)
+    writer.finish()
+    return root
 
 
 def write_voc(root, examples):

@@ -95,6 +95,28 @@ _NARROWER |= {
         "test.max_detections": 5,
         "model.frozen_blocks": 2,
     },
+    "keypoints": _TRANSFORMER
+    | {
+        "model.name": "dinov2_small",
+        "model.widths": (4, 4),
+        "model.dilations": (1,),
+        "model.head_width": 4,
+        "model.heatmap_size": 8,
+        "model.keypoint_width": 8,
+        "model.frozen_blocks": 2,
+        "test.max_detections": 5,
+        "test.flip": True,
+    },
+    "rotated": {
+        "model.width": 4,
+        "model.stages": 3,
+        "model.widths": (4, 4),
+        "model.dilations": (1,),
+        "model.head_width": 4,
+        "test.max_detections": 5,
+        "test.flip": True,
+        "eval.max_batches": 1,
+    },
     "segmentation+dinov2": _TRANSFORMER
     | {"model.backbone": "dinov2_small", "model.widths": (4, 4)},
 }

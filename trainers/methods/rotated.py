@@ -14,9 +14,10 @@ from input_pipelines.transforms.turning import (
     TurningPreprocessor,
     rotated_targets,
 )
-from models.centernet import rotated
-from models.centernet.distances import BoxMaps
+from models.centernet import rotated_network
+from models.centernet.distance_network import DistanceOutputs
 from models.centernet.network import STRIDE
+from models.centernet.rotated import RotatedHead
 from trainers.config import rules
 from trainers.config.config import Config
 from trainers.config.keys import INFERENCE, Key
@@ -42,13 +43,18 @@ class RotatedCenterNet(RotatedProblem, name="rotated"):
         turning.check(config)
 
     @functools.cached_property
-    def model(self) -> rotated.RotatedCenterNet:
-        upright, model = DistanceHead(self.config), self.config.model
-        head = rotated.RotatedHead(
-            len(self.classes), upright.stride, model.head_width, STRIDE * model.size_prior
-        )
-        return rotated.RotatedCenterNet(
-            *upright.body(self.dtype), head, model.mean, model.std, self.dtype
+    def model(self) -> rotated_network.RotatedCenterNet:
+        upright, model, test = DistanceHead(self.config), self.config.model, self.config.test
+        return rotated_network.RotatedCenterNet(
+            *upright.body(self.dtype),
+            RotatedHead(
+                len(self.classes), upright.stride, model.head_width, STRIDE * model.size_prior
+            ),
+            test.max_detections,
+            test.flip,
+            model.mean,
+            model.std,
+            self.dtype,
         )
 
     @property
@@ -65,25 +71,27 @@ class RotatedCenterNet(RotatedProblem, name="rotated"):
     def bucket(self, record: Record) -> int:
         return 0  # Training has one canvas for both orientations.
 
-    def losses(self, outputs: BoxMaps, batch: Batch, key: jax.Array) -> dict[str, jax.Array]:
+    def inputs(self, batch: Batch) -> tuple[Any, ...]:
+        return batch["image"], batch["rectangles"], batch["crowd"]
+
+    def losses(
+        self, outputs: DistanceOutputs, batch: Batch, key: jax.Array
+    ) -> dict[str, jax.Array]:
         labels, loss = (batch["rectangles"], batch["labels"], batch["crowd"]), self.config.loss
-        targets = rotated.make_targets(*labels, outputs.heatmap.shape[1:], self.model.head.stride)
+        terms = rotated_network.losses(outputs, *labels, self.model.head.stride)
         weights = {"overlap": loss.overlap_weight, "code": loss.code_weight}
         return {
-            name: weights.get(name, 1) * x for name, x in rotated.losses(outputs, targets).items()
+            name: weights.get(name.removeprefix("refined_"), 1) * x for name, x in terms.items()
         }
 
     def view(self, example: Example, scale: float) -> View:
         return turning.view(self.preprocessor, example, scale)
 
-    def infer(self, network: Callable[..., BoxMaps], batch: Batch) -> BoxMaps:
-        images = batch["image"]
-        if not self.config.test.flip:
-            return network(images)
-        return rotated.with_mirror(network(images), network(images[:, :, ::-1]), images.shape[2])
+    def infer(self, network: Callable[..., DistanceOutputs], batch: Batch) -> DistanceOutputs:
+        return network(batch["image"])
 
-    def decode(self, outputs: BoxMaps) -> dict[str, jax.Array]:
-        return rotated.decode(outputs, self.config.test.max_detections)
+    def decode(self, outputs: DistanceOutputs) -> dict[str, jax.Array]:
+        return rotated_network.decode(outputs)
 
     def objects_in(self, example: Example, view: View, decoded: Any) -> RotatedBoxes:
         return RotatedBoxes(**turning.in_the_images_pixels(example, view, decoded, "corners"))

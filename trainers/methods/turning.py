@@ -85,17 +85,25 @@ def window_for(config: Config, data: TrainingSet, least: int) -> int:
     scale = preprocessor(config, turning.rotated_targets).scale
     sides = measurements.box_sides(examples, scale).max(1)
     side = (
-        max(least, 32 * math.ceil(1.5 * np.quantile(sides, 0.95) / 32)) if len(sides) else math.inf
+        max(least, 32 * math.ceil(1.2 * np.quantile(sides, 0.95) / 32)) if len(sides) else math.inf
     )
     return int(side) if side**2 < math.prod(size) / 2 else 0
 
 
+def _sample_pixels(config: Config) -> int:
+    """Of the recipe's own window, or else of its whole input."""
+    return config.untouched["augment.window"] ** 2 or math.prod(config.untouched["data.image_size"])
+
+
 def batch_of_windows(config: Config, data: TrainingSet, pixels: int, least: int) -> int:
-    """So many of the recipe's own windows, or whole inputs, that they have about `pixels`."""
-    own = config.untouched
-    return max(
-        least, round(pixels / (own["augment.window"] ** 2 or math.prod(own["data.image_size"])))
-    )
+    """So many samples that they have about `pixels`."""
+    return max(least, round(pixels / _sample_pixels(config)))
+
+
+def steps_of_windows(config: Config, data: TrainingSet, megapixels: float, **more: float) -> int:
+    """`steps_for` as many samples as have `megapixels`, or more by its other arguments."""
+    images = int(megapixels * 1e6 / _sample_pixels(config))
+    return measurements.steps_for(config, data, images, **more)
 
 
 def preprocessor(config: Config, targets: Any) -> turning.TurningPreprocessor:

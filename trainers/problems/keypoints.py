@@ -61,7 +61,7 @@ class KeypointProblem(ObjectProblem):
     """Training samples hold `image`, `boxes`, `labels` and `keypoints`. Unused slots are zero."""
 
     problem, score = "keypoints", "keypoint_ap"
-    usual_threshold = 0.3
+    usual_threshold = 0.25
     generated = staticmethod(aircraft.dataset)
     config_keys: ClassVar[Sequence[Key]] = (
         Key("data.keypoints", None, rules.many(rules.TEXT, least=1),

@@ -27,7 +27,7 @@ class RotatedProblem(ObjectProblem):
     """Training samples hold `image`, `rectangles` and `labels`. Unused slots are zero."""
 
     problem, score = "rotated", "rotated_ap"
-    usual_threshold = 0.4
+    usual_threshold = 0.3
     generated = staticmethod(aircraft.dataset)
     config_keys: ClassVar[Sequence[Key]] = (
         Key("test.nms_overlap", 0.4, rules.SHARE,

@@ -151,7 +151,9 @@ def _add(
             keypoints = None
             if point_names is not None:
                 keypoints = _keypoints(item, point_names[item["category_id"]], file, place)
-            if "bbox" not in item and (box := _box_of_points(item, annotations[item["image_id"]])):
+            if not any(item.get("bbox") or ()) and (
+                box := _box_of_points(item, annotations[item["image_id"]])
+            ):
                 item["bbox"] = box
             found = _item(item, name, outlined, file, place)._replace(keypoints=keypoints)
             # CVAT, which writes `occluded`, and others mark every painted mask as a crowd.

@@ -131,12 +131,12 @@ def test_finding_no_labels_names_the_nearest_miss(files, message, tmp_path):
             attempt(tmp_path)
 
 
-def test_a_few_rotated_boxes_and_unused_fields_are_reported(tmp_path):
+def test_lost_angles_and_unused_fields_are_reported(tmp_path):
     turned = "<robndbox><cx>20</cx><cy>20</cy><w>20</w><h>8</h><angle>0.5</angle></robndbox>"
     labels = each("{}.xml", voc()) | {"3.xml": voc(box=f"<truncated>1</truncated>{turned}")}
-    problem, dataset = bare(put(tmp_path, each("{}.png") | labels))
+    dataset = read("centernet", put(tmp_path, each("{}.png") | labels))
     [issue] = dataset.problems
-    assert (problem, issue.file) == ("detection", str(tmp_path / "3.xml"))
+    assert issue.file == str(tmp_path / "3.xml")
     assert "lose their angles" in issue.kind
     assert "not used: truncated" in dataset.notes[-1]
 

@@ -104,7 +104,6 @@ def test_coco_finds_its_images_in_any_folder_and_names_what_it_skips(tmp_path):
         ("train.csv", "ImageId,ClassId,EncodedPixels\na.jpg,1,5 3", "run lengths"),
         ("x.txt", 'ds/img/a.jpg\t[{"transcription": "a", "points": []}]', "text detection"),
         ("ds/label_2/a.txt", "Car 0.00 0 -1.5 1 2 3 4 1.6 1.6 3.6 -0.6 1.7 46.7 -1.5", "KITTI"),
-        ("ds/labelTxt/a.txt", "1 2 3 4 5 6 7 8 plane 0", "DOTA"),
     ],
 )
 def test_a_foreign_format_is_refused_by_name(name, content, known, tmp_path):
