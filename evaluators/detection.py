@@ -40,7 +40,7 @@ def box_overlaps(truth: Objects, prediction: Detections) -> Overlaps:
 def best_matches(
     iou: np.ndarray, found: Detections, truth: Objects
 ) -> tuple[np.ndarray, np.ndarray]:
-    """For each object that is found at an `iou [K, G]` of 0.5: its best detection, and its index."""
+    """The best detection and the index of each object found at an `iou [K, G]` of 0.5."""
     finds = (iou >= 0.5) & (found.labels[:, None] == truth.labels) & ~truth.crowd
     finds &= iou == iou.max(1, keepdims=True, initial=0)
     objects = np.flatnonzero(finds.any(0))

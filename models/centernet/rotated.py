@@ -1,9 +1,9 @@
 """CenterNet for rotated boxes: the dense head, its targets and its loss.
 
 An angle jumps where it wraps around, and a square has no longer side. So each cell predicts a code
-`[7]` that depends only on which pixels the rectangle covers, and smoothly: the centre (x, y), the log
-of the root of its area, half the log of its aspect ratio times (cos, sin) of twice the angle, and
-(cos, sin) of four times the angle, which tell a square's. Codes can be averaged.
+`[7]` that depends only on which pixels the rectangle covers, and smoothly: the centre (x, y), the
+log of the root of its area, half the log of its aspect ratio times (cos, sin) of twice the angle,
+and (cos, sin) of four times the angle, which tell a square's. Codes can be averaged.
 """
 
 import flax.linen as nn
@@ -34,7 +34,7 @@ def encode(rectangles: jax.Array) -> jax.Array:
 
 
 def rectangles_of(codes: jax.Array) -> jax.Array:
-    """The rectangles `[..., 5]` of `codes [..., 7]`, with angles within an eighth of a turn of 0."""
+    """The rectangles `[..., 5]` of `codes [..., 7]`, with angles within 45 degrees of 0."""
     x, y, size, a, b, cos, sin = jnp.unstack(codes, axis=-1)
     angle = jnp.arctan2(sin + _LONG_WEIGHT * 2 * a * b, cos + _LONG_WEIGHT * (a * a - b * b)) / 4
     stretch = jnp.clip(a * jnp.cos(2 * angle) + b * jnp.sin(2 * angle), -_MAX_LOG, _MAX_LOG)

@@ -32,8 +32,8 @@ def _sampled(x: jax.Array, across: jax.Array, down: jax.Array) -> jax.Array:
 class RotatedRefiner(nn.Module):
     """Standardised images, a neck's map and `rectangles [N, R, 5]` to `Refined` rectangles.
 
-    As in `BoxRefiner`, the four sides share their weights. Each reads two profiles, one along either
-    half of its length, whose difference tells its tilt.
+    As in `BoxRefiner`, the four sides share their weights. Each reads two profiles, one along
+    either half of its length, whose difference tells its tilt.
     """
 
     stride: int
@@ -93,7 +93,7 @@ class RotatedRefiner(nn.Module):
 def jittered_proposals(
     rectangles: jax.Array, crowd: jax.Array, key: jax.Array, count: int = 8
 ) -> JitteredBoxes:
-    """`count` noisy copies per image of the labelled `rectangles [N, K, 5]`, whose padding is zero."""
+    """`count` noisy copies per image of the labelled `rectangles [N, K, 5]`. Padding is zero."""
     usable = (rectangles[..., 2] > 0) & ~crowd
     pick, noise, strength = jax.random.split(key, 3)
     shape = (len(rectangles), count)

@@ -1,4 +1,4 @@
-"""Keypoints to the head's losses, and its heatmaps back to keypoints. Points are (x, y) in pixels."""
+"""The keypoint head's losses, and the decoding of its heatmaps. Points are (x, y) in pixels."""
 
 from collections.abc import Sequence
 
@@ -55,8 +55,8 @@ def losses(
 def decode(outputs: KeypointOutputs) -> dict[str, jax.Array]:
     """`keypoints [N, R, P, 3]` as (x, y, confidence), with `boxes`, `scores` and `labels`.
 
-    A point lies at its heatmap's mode, which mean shift finds between the cells. An object's score is
-    the detector's, times how much of its heatmaps lies near their modes.
+    A point lies at its heatmap's mode, which mean shift finds between the cells. An object's
+    score is the detector's, times how much of its heatmaps lies near their modes.
     """
     assert outputs.detector.peaks is not None
     size, (_, scores, labels) = outputs.heatmaps.shape[-1], outputs.detector.peaks

@@ -10,7 +10,7 @@ import numpy as np
 from input_pipelines import instance_masks
 from input_pipelines.boxes import box_areas, box_intersections, box_iou
 from input_pipelines.instance_masks import ROIMasks
-from input_pipelines.predictions import Detections, Instances
+from input_pipelines.predictions import Detections, Instances, Keypoints
 from trainers.inference.tiling import window_starts
 
 D = TypeVar("D", bound=Detections)
@@ -56,8 +56,12 @@ def joined(parts: Sequence[D], tiles: np.ndarray, size: tuple[int, ...]) -> D:
         boxes.append(box)
         whole.append(is_whole)
         scores.append(score if is_whole else score / 2)
-        # Points are not averaged, but come from the tile that shows the object best.
-        clearest.append(members[(shown[tile_of[members]] * found.scores[members]).argmax()])
+        # Corners and keypoints are not averaged, but come from the tile that shows them best.
+        clarity = shown[tile_of[members]] * found.scores[members]
+        clearest.append(members[clarity.argmax()])
+        if isinstance(found, Keypoints):
+            surest = members[(clarity[:, None] * found.keypoints[members, :, 2]).argmax(0)]
+            found.keypoints[clearest[-1]] = found.keypoints[surest, np.arange(len(surest))]
     merged = dataclasses.replace(
         found.select(clearest), boxes=np.array(boxes), scores=np.array(scores)
     )

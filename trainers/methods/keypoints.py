@@ -38,8 +38,10 @@ class KeypointCenterNet(KeypointProblem, name="keypoints"):
     config_keys: ClassVar[Sequence[Key]] = (
         *turning.KEYS,
         dataclasses.replace(common_keys.FLIP, default=0.0, applies=_MIRRORS),
-        Key("model.heatmap_size", 48, common_keys.BY_FOUR, "The side of a point's heatmap.", inherit=True),
-        Key("model.keypoint_width", 96, common_keys.BY_FOUR, "Channels of the keypoint head's coarsest stage."),
+        Key("model.heatmap_size", 48, common_keys.BY_FOUR, "The side of a point's heatmap.",
+            inherit=True),
+        Key("model.keypoint_width", 96, common_keys.BY_FOUR,
+            "Channels of the keypoint head's coarsest stage."),
         Key("loss.giou_weight", 5.0, rules.number(), "The weight of the boxes' GIoU loss."),
         Key("loss.keypoint_weight", 1.0, rules.number(), "The weight of the heatmaps' loss."),
         Key("loss.regions", 4, rules.whole(), "RoIs per image that train the keypoint head."),

@@ -65,19 +65,23 @@ class KeypointProblem(ObjectProblem):
     generated = staticmethod(aircraft.dataset)
     config_keys: ClassVar[Sequence[Key]] = (
         Key("data.keypoints", None, rules.many(rules.TEXT, least=1),
-            "The names of the points to learn, in order; by default the data's.", commands=("pack",)),
+            "The names of the points to learn, in order; by default the data's.",
+            commands=("pack",)),
         Key("data.flip_idx", Measured(_flip_idx), rules.many(rules.whole(0)),
             "For each point, the one that it becomes in a mirror image; by default from the data, "
             "and () if that is not known."),
-        Key("data.skeleton", Measured(_edges), rules.many(rules.row("two points", *[rules.whole(0)] * 2)),
+        Key("data.skeleton", Measured(_edges),
+            rules.many(rules.row("two points", *[rules.whole(0)] * 2)),
             "The pairs of points, counted from 0, that pictures join.", resume=True),
-        Key("data.sigmas", Measured(_sigmas), rules.either(rules.POSITIVE, rules.many(rules.POSITIVE)),
+        Key("data.sigmas", Measured(_sigmas),
+            rules.either(rules.POSITIVE, rules.many(rules.POSITIVE)),
             "The sigma of OKS, or one for each point; by default COCO's for its 17, else 0.05.",
             commands=("eval",)),
         dataclasses.replace(MAX_DETECTIONS, default=Measured(_max_detections),
                             help="Objects per image; by default 20, or more for crowded data."),
         Key("test.nms_overlap", 0.6, rules.SHARE,
-            "The IoU of boxes from which NMS drops an object, among several scales.", commands=NOT_EXPORT),
+            "The IoU of boxes from which NMS drops an object, among several scales.",
+            commands=NOT_EXPORT),
     )  # fmt: skip
 
     @classmethod

@@ -31,7 +31,8 @@ class RotatedProblem(ObjectProblem):
     generated = staticmethod(aircraft.dataset)
     config_keys: ClassVar[Sequence[Key]] = (
         Key("test.nms_overlap", 0.4, rules.SHARE,
-            "The IoU from which NMS drops a rotated box, among several scales.", commands=NOT_EXPORT),
+            "The IoU from which NMS drops a rotated box, among several scales.",
+            commands=NOT_EXPORT),
     )  # fmt: skip
 
     @classmethod

@@ -1,7 +1,6 @@
 """COCO JSON, as the COCO release, CVAT and Roboflow lay it out."""
 
 import collections
-import functools
 import json
 import math
 import re
@@ -45,9 +44,10 @@ def read(path: Path, masks: bool = False, points: Points = None) -> Dataset | No
         return None
 
     def table_of(outline_rotated: bool) -> AnnotationTable:
-        collect = functools.partial(_collect, path, found, nearby, points, outline_rotated)
         keys = (points, outline_rotated, *coco_files.images_of(path)[1])
-        return AnnotationTable.cached(path, nearby, collect, *keys)
+        return AnnotationTable.cached(
+            path, nearby, lambda: _collect(path, found, nearby, points, outline_rotated), *keys
+        )
 
     table = table_of(False)
     if masks and table.about()["rotated"]:

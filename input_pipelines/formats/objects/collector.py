@@ -72,7 +72,7 @@ class Collector:
         #: The attributes and columns that hold something, and that nothing reads.
         self.skipped_fields: set[str] = set()
         self.remarks: list[str] = []  # On how the labels were read.
-        #: How many outlines are not about rectangular, and how many marks of keypoints were skipped.
+        #: Counts of the outlines that are no rectangles, and of skipped marks of keypoints.
         self.shaped, self.skipped_points = 0, 0
         #: By their names: the keypoints in order, what a file says mirrors each, and joined pairs.
         self.point_names: dict[str, None] = {}

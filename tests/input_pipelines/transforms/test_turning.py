@@ -64,7 +64,8 @@ def test_keypoints_stay_on_their_dots_and_swap_in_a_mirror(window, crop):
         ):
             np.testing.assert_allclose(centre_of(dot.clip(0)), point[:2], atol=0.2)
         box = sample["boxes"][0]
-        assert (keypoints[:, :2] >= box[:2]).all() and (keypoints[:, :2] <= box[2:]).all()
+        assert (keypoints[:, :2] >= box[:2]).all()
+        assert (keypoints[:, :2] <= box[2:]).all()
     assert orders == {True, False}
 
 

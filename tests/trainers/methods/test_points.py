@@ -62,5 +62,5 @@ def test_points_without_sides_are_never_mirrored(tmp_path):
     one_sided = {"data.path": data, "data.keypoints": ("nose", "left_wing")}
     config = jobs.resolved("keypoints", one_sided)
     assert (config.data.flip_idx, config.augment.flip, config.test.flip) == ((), 0, False)
-    with pytest.raises(foveal.ConfigError, match="data.flip_idx"):
+    with pytest.raises(foveal.ConfigError, match="flip_idx"):
         jobs.resolved("keypoints", one_sided | {"augment.flip": 0.3})
