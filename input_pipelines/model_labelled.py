@@ -4,6 +4,7 @@ import dataclasses
 import io
 import zlib
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -79,7 +80,7 @@ def packed_labels(example: Example) -> bytes:
     arrays = {"mask": example.mask, "label": example.label, **example.objects.arrays()}
     if example.instances is not None:
         arrays["instances"] = instance_masks.to_bytes(example.instances)
-    present = {name: x for name, x in arrays.items() if x is not None}
+    present: dict[str, Any] = {name: x for name, x in arrays.items() if x is not None}
     np.savez_compressed(buffer := io.BytesIO(), **present)
     return buffer.getvalue()
 

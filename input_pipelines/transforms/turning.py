@@ -39,7 +39,7 @@ class KeypointTargets:
 
 
 def _within(points: np.ndarray, size: tuple[int, ...]) -> np.ndarray:
-    return ((points[..., :2] >= 0) & (points[..., :2] <= size[::-1])).all(-1)
+    return np.min(np.minimum(points[..., :2], size[::-1] - points[..., :2]), -1) >= 0
 
 
 def _turned(objects: Objects, keypoints: np.ndarray, matrix: np.ndarray) -> np.ndarray:

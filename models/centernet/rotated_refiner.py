@@ -1,5 +1,7 @@
 """A second pass that moves and tilts each side of a rotated box, from the features around it."""
 
+from typing import Any
+
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
@@ -42,9 +44,7 @@ class RotatedRefiner(nn.Module):
 
     @nn.compact
     def __call__(self, images: jax.Array, x: jax.Array, rectangles: jax.Array) -> Refined:
-        def dense(
-            x: jax.Array, features: int, name: str, **options: nn.initializers.Initializer
-        ) -> jax.Array:
+        def dense(x: jax.Array, features: int, name: str, **options: Any) -> jax.Array:
             layer = nn.Dense(features, precision="highest", name=name, **options)
             return layer(x.reshape(-1, x.shape[-1])).reshape(*x.shape[:-1], features)
 

@@ -62,9 +62,6 @@ class DetectionProblem(ObjectProblem):
             raise ConfigError("--labels=masks needs outlines, and this model finds boxes.")
         return super().prelabels(format, folder)
 
-    def truth(self, example: Example) -> Objects:
-        return example.objects
-
     def draw_truth(self, example: Example) -> np.ndarray:
         boxes, labels = example.objects.boxes, example.objects.labels
         return draw_objects.boxes(example.image, boxes, labels, self.captions(labels))
@@ -78,9 +75,6 @@ class DetectionProblem(ObjectProblem):
         shown = self.confident(prediction, threshold)
         captions = self.captions(shown.labels, shown.scores)
         return draw_objects.boxes(example.image, shown.boxes, shown.labels, captions)
-
-    def result(self, prediction: Detections, threshold: float | None) -> Detections:
-        return self.confident(prediction, threshold)
 
     def describe(
         self, prediction: Detections, threshold: float | None, folder: Path, stem: str

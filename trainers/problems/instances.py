@@ -17,7 +17,6 @@ from input_pipelines.transforms import instances
 from trainers.config import rules
 from trainers.config.config import Config
 from trainers.config.keys import NOT_EXPORT, Key
-from trainers.inference import nms
 from trainers.problems.objects import ObjectProblem
 from trainers.visualization import draw_objects
 
@@ -40,9 +39,6 @@ class InstanceProblem(ObjectProblem):
         if config["data.class_name"] not in dict(dataset.classes):
             config.refuse(("data.class_name",), "these data name their own classes")
         return dataset
-
-    def suppress(self, found: Instances, views: int) -> Instances:
-        return nms.nms(found, self.config.test.nms_overlap) if views > 1 else found
 
     def evaluator(self) -> InstanceEvaluator:
         return InstanceEvaluator(self.class_names, self.max_detections)

@@ -22,7 +22,6 @@ from trainers.config.config import Config
 from trainers.config.keys import NOT_EXPORT, Key
 from trainers.config.measurement import Measured, TrainingSet
 from trainers.errors import ConfigError
-from trainers.inference import nms
 from trainers.problems.objects import MAX_DETECTIONS, ObjectProblem, detections_for, object_counts
 from trainers.problems.prelabels import PreLabels
 from trainers.visualization import draw_objects
@@ -103,9 +102,6 @@ class KeypointProblem(ObjectProblem):
             raise ConfigError(f"data.skeleton must join the points 0 to {points[-1]}.")
         _sigma_of_each(config)
 
-    def suppress(self, found: Keypoints, views: int) -> Keypoints:
-        return nms.nms(found, self.config.test.nms_overlap) if views > 1 else found
-
     def evaluator(self) -> KeypointEvaluator:
         points, sigmas = self.config.data.keypoints, _sigma_of_each(self.config)
         return KeypointEvaluator(self.class_names, self.max_detections, points, sigmas)
@@ -125,9 +121,6 @@ class KeypointProblem(ObjectProblem):
         points = found.keypoints.astype(np.float64).round(2)
         points[..., 2] = 2
         return {"keypoints": np.where(found.keypoints[..., 2:] >= _SHOWN, points, 0)}
-
-    def truth(self, example: Example) -> Objects:
-        return example.objects
 
     def coco_shapes(self, found: Keypoints) -> list[dict[str, Any]]:
         return [{"keypoints": points.ravel().tolist()} for points in found.keypoints]

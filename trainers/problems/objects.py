@@ -4,7 +4,7 @@ import abc
 import dataclasses
 import itertools
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -114,7 +114,7 @@ class ObjectProblem(Task):
             commands=NOT_EXPORT),
     )  # fmt: skip
     label_stats = staticmethod(statistics.of_boxes)
-    generated: ClassVar[Callable[[tuple[int, int]], Dataset]] = staticmethod(scenes.dataset)
+    generated = staticmethod(scenes.dataset)
 
     @abc.abstractmethod
     def view(self, example: Example, scale: float) -> View:
@@ -124,9 +124,15 @@ class ObjectProblem(Task):
     def objects_in(self, example: Example, view: View, decoded: Any) -> Detections:
         """What `decode` gave for one view, as objects in the example's own pixels."""
 
-    @abc.abstractmethod
     def suppress(self, found: Any, views: int) -> Detections:
         """The objects that were pooled from so many `views`, without their duplicates."""
+        return nms.nms(found, self.config.test.nms_overlap) if views > 1 else found
+
+    def truth(self, example: Example) -> Any:
+        return example.objects
+
+    def result(self, prediction: Any, threshold: float | None) -> Detections:
+        return self.confident(prediction, threshold)
 
     @property
     def default_threshold(self) -> float:

@@ -11,14 +11,13 @@ from evaluators.review.objects import ObjectReview
 from evaluators.rotated import RotatedEvaluator, rotated_overlaps
 from input_pipelines import rotated_boxes
 from input_pipelines.dataset import Dataset
-from input_pipelines.example import Example, Objects, Sample
+from input_pipelines.example import Example, Sample
 from input_pipelines.formats import registry
 from input_pipelines.predictions import RotatedBoxes
 from input_pipelines.synthetic import aircraft
 from trainers.config import rules
 from trainers.config.config import Config
 from trainers.config.keys import NOT_EXPORT, Key
-from trainers.inference import nms
 from trainers.problems.objects import ObjectProblem
 from trainers.visualization import draw_objects
 
@@ -39,9 +38,6 @@ class RotatedProblem(ObjectProblem):
     def open_data(cls, config: Config) -> Dataset:
         return cls.open_objects(config, registry.for_rotated_boxes())
 
-    def suppress(self, found: RotatedBoxes, views: int) -> RotatedBoxes:
-        return nms.nms(found, self.config.test.nms_overlap) if views > 1 else found
-
     def evaluator(self) -> RotatedEvaluator:
         return RotatedEvaluator(self.class_names, self.max_detections)
 
@@ -53,9 +49,6 @@ class RotatedProblem(ObjectProblem):
 
     def points_of(self, found: RotatedBoxes) -> dict[str, Any]:
         return {"corners": found.corners.astype(np.float64).round(2)}
-
-    def truth(self, example: Example) -> Objects:
-        return example.objects
 
     def coco_shapes(self, found: RotatedBoxes) -> list[dict[str, Any]]:
         polygons = found.corners.reshape(-1, 1, 8).tolist()
@@ -83,9 +76,6 @@ class RotatedProblem(ObjectProblem):
         shown = self.confident(prediction, threshold)
         captions = self.captions(shown.labels, shown.scores)
         return draw_objects.rotated(example.image, shown.corners, shown.labels, captions)
-
-    def result(self, prediction: RotatedBoxes, threshold: float | None) -> RotatedBoxes:
-        return self.confident(prediction, threshold)
 
     def describe(
         self, prediction: RotatedBoxes, threshold: float | None, folder: Path, stem: str

@@ -56,7 +56,7 @@ def keypoints(
         places, shown = own[:, :2] * picture.width / width, own[:, 2] >= 0.5
         for edge in (list(pair) for pair in edges if shown[list(pair)].all()):
             pen.line(places[edge].ravel().tolist(), "white", int(radius / 2))
-        for index in np.flatnonzero(shown):
+        for index in np.flatnonzero(shown).tolist():
             pen.circle(places[index].tolist(), radius, colour_of(index + 1), "black")
     return np.asarray(picture)
 
