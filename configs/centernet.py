@@ -263,6 +263,14 @@ MINDSPORE_RESNET = {
     "optimizer.learning_rate": 4.8e-4,
     "schedule.milestones": (290, 320),
 }
+# How the presets differ from the originals:
+# - Crowds and boxes cropped to nothing are not trained as objects, images without objects are kept,
+#   the Hourglass has the heatmap's prior, and ImageNet weights get RGB.
+# - Colour changes saturate at 0 and 255, since images stay uint8.
+# - Fresh convolutions start uniform within 1/sqrt(fan in), and transposed and output layers normal
+#   at 0.01. ResNets pool with PyTorch's padding, and load timm's ImageNet weights.
+# - Boxes are clipped to the image, and test canvases grow in steps of 128 pixels or more.
+# - Parameter counts equal the originals', but DLA-34 leaves out 41,728 that never reach its output.
 PRESETS = {
     "coco_hourglass": {
         **MINDSPORE,

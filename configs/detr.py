@@ -146,6 +146,12 @@ FAMILIES: Families = [
     ({"model.name": "*"}, "backbone"),
 ]
 
+# How the preset differs from the original:
+# - The backbone starts from timm's weights, not from torchvision's.
+# - Images are zoomed, cropped by a shift, and padded to one of two canvases. The original draws
+#   from eleven sizes, and crops half of the images at random.
+# - Attention weights have no dropout, and the transformer starts from a normal distribution.
+# - The class head has no rows for the ids that COCO leaves unused.
 PRESETS = {
     # The authors' recipe for 16 GPUs, from an ImageNet backbone.
     "coco": {

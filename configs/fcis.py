@@ -111,6 +111,16 @@ PUBLISHED = FINE_TUNING | {
     "test.max_detections": 100,
     "test.shown_score": 0.7,
 }
+# How the presets differ from the original:
+# - The backbone starts from timm's weights, which stride in a block's 3x3 convolution and expect
+#   standardised RGB. For Caffe's, under timm's names and in RGB order, set `model.caffe=True`,
+#   `model.pretrained=FILE`, `model.mean=(0.483, 0.4545, 0.404)` and a `model.std` of three times
+#   0.003922. No such file has been tried, and the stem's epsilon stays 1e-5.
+# - Images are padded to 608x1008 or 1008x608, and each batch holds one of the two shapes. Anchors
+#   and pooling leave the padding out, but the convolutions see it.
+# - A mask reaches the device on a grid of `data.mask_size` over its box.
+# - An object that no anchor overlaps makes none positive, an image without objects trains as
+#   background, and a decoded box can grow a thousandfold at most.
 PRESETS = {
     "sbd": {
         **PUBLISHED,

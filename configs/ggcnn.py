@@ -104,6 +104,12 @@ PUBLISHED = COMMON | {
     "test.blur": 2,
     "test.peak_distance": 20,
 }
+# How the presets differ from the original:
+# - Validation is the same each time, on whole images, and GraspNet's is on held-out scenes.
+# - Cos and sin are blurred, not the angle, and grasps may lie near the border.
+# - Corners are never truncated, better GraspNet grasps cover worse ones, and holes are filled.
+# - An image is resampled once, and repeats its edge where a turn leaves it.
+# - Biases start at zero, and GGCNN3's kernels uniform within 1/sqrt(fan in).
 PRESETS = {
     "cornell": {
         **PUBLISHED,

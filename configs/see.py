@@ -134,6 +134,11 @@ PUBLISHED = {
     "loss.height": 0,
     "loss.outside": 0,
 }
+# How the presets differ from the original, which names no batch size:
+# - `svhn` takes the images as they are, and does not crop them to the labelled digits.
+# - The area's weight follows this batch's word accuracy, not the previous one's.
+# - Refinement starts as the identity, and the recogniser's unused layer is left out.
+# - Images are resized by area or bilinearly, not by Lanczos, and forget gates start open.
 PRESETS = {
     "house_numbers": {
         **COMMON,

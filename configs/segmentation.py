@@ -234,6 +234,11 @@ PADDLESEG_DEEPLAB = {
     "model.max_stride": 8,
     "model.widths": (256,),
 }
+# How the presets differ from PaddleSeg's:
+# - They train from scratch, as Foveal cannot load its ImageNet weights for STDC and ResNet-50-vd.
+# - It states four devices for PP-LiteSeg only, and the other batches assume the same.
+# - OHEM keeps `min_kept` pixels and not one fewer, and balanced BCE neither counts ignored pixels
+#   nor vanishes on a batch without positives.
 PRESETS = {
     "cityscapes_ppliteseg": {
         **PADDLESEG,

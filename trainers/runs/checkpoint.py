@@ -2,6 +2,13 @@
 
 The checksums are written last, so a checkpoint that has them was written in full. Frozen
 weights lie once in the run's `frozen/`, in the same form, and each checkpoint names that folder.
+
+- `arrays/` is a flat tree: `step`, `weights/params/...`, `weights/batch_stats/...`, `average/...`,
+  `optimizer/...` and `loss_scale/...`.
+- `progress.json` has the step, images seen, elapsed time, best score, skip counts, the curriculum's
+  state, and the sums for the next log line.
+- `frozen.json` names the folder in `frozen/`, and `checksums.json` has a CRC-32 of each file.
+- `threshold.json`, the best F1's, and the empty `keep` are added later, and have no checksum.
 """
 
 import contextlib
