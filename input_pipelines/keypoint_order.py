@@ -13,19 +13,29 @@ from input_pipelines.example import Example, Objects, Record, RecordWrapper
 from input_pipelines.skeleton import numbered_points
 
 
-def with_points(dataset: Dataset, names: tuple[str, ...]) -> Dataset:
+def with_all_points(sets: Sequence[Dataset]) -> list[Dataset]:
+    """The sets, each with the keypoints of all, and with what the first to know says of flips."""
+    names: tuple[str, ...] = ()
+    for own in (dataset.skeleton.names for dataset in sets if dataset.skeleton):
+        names += () if _match_by_place(own, names) else tuple(x for x in own if x not in names)
+    sets = [with_points(dataset, names) for dataset in sets]
+    skeletons = [dataset.skeleton for dataset in sets if dataset.skeleton]
+    skeleton = next((x for x in skeletons if x.flip_idx), sets[0].skeleton)
+    return [dataclasses.replace(dataset, skeleton=skeleton) for dataset in sets]
+
+
+def _match_by_place(one: tuple[str, ...], other: tuple[str, ...]) -> bool:
+    is_unnamed = numbered_points(len(one)) in (one, other)
+    return is_unnamed and len(one) == len(other) and not set(one) & set(other)
+
+
+def with_points(dataset: Dataset, names: tuple[str, ...] | None) -> Dataset:
     """The set with just these points, matched by name, or by place where one side has no names."""
-    assert dataset.skeleton is not None
-    if len(own := dataset.skeleton.names) == len(names) and numbered_points(len(own)) in (
-        own,
-        names,
-    ):
-        return dataclasses.replace(dataset, skeleton=dataset.skeleton._replace(names=names))
-    if own == names:
+    if not (dataset.skeleton and names) or (own := dataset.skeleton.names) == names:
         return dataset
-    if not set(own) & set(names) or (
-        own == numbered_points(len(own)) and not set(names) <= set(own)
-    ):
+    if _match_by_place(own, names):
+        return dataclasses.replace(dataset, skeleton=dataset.skeleton._replace(names=names))
+    if not set(own) & set(names):
         raise DataError(
             f"The {len(own)} keypoints of {dataset.source} ({', '.join(own)}) are not the run's "
             f"{len(names)} ({', '.join(names)})."

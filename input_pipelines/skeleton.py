@@ -52,4 +52,8 @@ def _mirrors_by_name(names: Sequence[str]) -> dict[str, str]:
     by_words = {tuple(word.lower() for word in _WORD.findall(name)): name for name in names}
     others = {name: tuple(_OTHER_SIDE.get(x, x) for x in words) for words, name in by_words.items()}
     mirrors = {name: by_words[words] for name, words in others.items() if words in by_words}
-    return mirrors if any(name != other for name, other in mirrors.items()) else {}
+    # Two names such as `leftear` and `rightear` may be sides in a way that the words do not show.
+    middle = [
+        re.sub("left|right|l|r", "|", x.lower()) for x, other in mirrors.items() if x == other
+    ]
+    return mirrors if len(set(middle)) == len(middle) < len(mirrors) else {}

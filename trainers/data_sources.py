@@ -2,7 +2,7 @@
 
 import functools
 
-from input_pipelines import combining
+from input_pipelines import combining, keypoint_order
 from input_pipelines.dataset import Dataset
 from input_pipelines.disk.files import tidy_name
 from input_pipelines.formats import tfds
@@ -42,7 +42,7 @@ def _opened(config: Config) -> list[Dataset]:
         raise ConfigError(
             f"{levelled.source} has several levels, so it must be the only data.path."
         )
-    return combining.with_all_classes(folders)
+    return combining.with_all_classes(keypoint_order.with_all_points(folders))
 
 
 def _renamed(folders: list[Dataset], config: Config) -> list[Dataset]:

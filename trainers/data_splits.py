@@ -5,7 +5,7 @@ import itertools
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol, runtime_checkable
 
-from input_pipelines import combining, value_range
+from input_pipelines import combining, keypoint_order, value_range
 from input_pipelines.dataset import Dataset
 from input_pipelines.disk import bands
 from input_pipelines.disk.fingerprint import Fingerprint
@@ -83,7 +83,9 @@ def levels_up_to(
     levels = [scaled(level, config) for level in levels]
     if isinstance(task := find_task(config["task"]), ShapesLevels):
         return task.fit_levels(config, levels)
-    return [level.with_classes(levels[-1].classes) for level in levels]
+    return [
+        level.with_classes(levels[-1].classes) for level in keypoint_order.with_all_points(levels)
+    ]
 
 
 def split_rule(config: Config) -> SplitRule:

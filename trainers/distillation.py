@@ -53,7 +53,7 @@ def training_data(
             f"distill.teacher does not know the class {unknown[0]!r} of {level.source}, and would "
             "teach the student to miss it."
         )
-    if teacher.config.get("data.keypoints") != config.get("data.keypoints"):
+    if level.skeleton and teacher.config["data.keypoints"] != level.skeleton.names:
         raise ConfigError(f"distill.teacher has other keypoints than {level.source}.")
     images = _images(config, level)
     records, notes = _usable(config, [*easier, level], images)

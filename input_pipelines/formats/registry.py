@@ -1,5 +1,6 @@
 """Which formats serve which labels: a reader for each `data.format`, in the order of preference."""
 
+import dataclasses
 import functools
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -49,8 +50,9 @@ def _or_of_points(read: Callable[..., Dataset | None]) -> Reader:
 
     def boxes(path: Path) -> Dataset | None:
         about = records.about_labels(dataset := read(path))
-        only_points = about and about["skipped_points"] and not about["objects"]
-        return read(path, points="keypoints") if only_points else dataset
+        if about and about["skipped_points"] and not about["objects"]:
+            dataset = read(path, points="keypoints")
+        return dataset and dataclasses.replace(dataset, skeleton=None)
 
     return boxes
 

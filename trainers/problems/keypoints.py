@@ -30,14 +30,21 @@ _USUAL_SIGMA, _COCO_DETECTIONS = 0.05, 20
 _SHOWN = 0.5  # The confidence from which a predicted point is a label.
 
 
-def _flip_idx(config: Config, data: TrainingSet) -> tuple[int, ...]:
+def _skeleton(data: TrainingSet) -> Skeleton:
     assert data.dataset.skeleton is not None
-    return data.dataset.skeleton.flip_idx or Skeleton.of(config["data.keypoints"]).flip_idx or ()
+    return data.dataset.skeleton
+
+
+def _names(config: Config, data: TrainingSet) -> tuple[str, ...]:
+    return _skeleton(data).names
+
+
+def _flip_idx(config: Config, data: TrainingSet) -> tuple[int, ...]:
+    return _skeleton(data).flip_idx or Skeleton.of(config["data.keypoints"]).flip_idx or ()
 
 
 def _edges(config: Config, data: TrainingSet) -> tuple[tuple[int, int], ...]:
-    assert data.dataset.skeleton is not None
-    return data.dataset.skeleton.edges
+    return _skeleton(data).edges
 
 
 def _sigmas(config: Config, data: TrainingSet) -> float | tuple[float, ...]:
@@ -63,7 +70,7 @@ class KeypointProblem(ObjectProblem):
     usual_threshold = 0.25
     generated = staticmethod(aircraft.dataset)
     config_keys: ClassVar[Sequence[Key]] = (
-        Key("data.keypoints", None, rules.many(rules.TEXT, least=1),
+        Key("data.keypoints", Measured(_names), rules.many(rules.TEXT, least=1),
             "The names of the points to learn, in order; by default the data's.",
             commands=("pack",)),
         Key("data.flip_idx", Measured(_flip_idx), rules.many(rules.whole(0)),
@@ -85,17 +92,14 @@ class KeypointProblem(ObjectProblem):
 
     @classmethod
     def open_data(cls, config: Config) -> Dataset:
-        """The first folder settles the points, unless the config has them."""
         dataset = cls.open_objects(config, registry.for_keypoints())
-        assert dataset.skeleton is not None
-        names = config.suggest("data.keypoints", dataset.skeleton.names)
-        if len(set(names)) < len(names):
-            raise ConfigError("data.keypoints names a point twice.")
-        return keypoint_order.with_points(dataset, names)
+        return keypoint_order.with_points(dataset, config["data.keypoints"])
 
     @classmethod
     def check(cls, config: Config) -> None:
         points = list(range(len(config["data.keypoints"])))
+        if len(set(config["data.keypoints"])) < len(points):
+            raise ConfigError("data.keypoints names a point twice.")
         if config["data.flip_idx"] and sorted(config["data.flip_idx"]) != points:
             raise ConfigError(f"data.flip_idx must hold each of 0 to {points[-1]} once.")
         if any(max(pair) not in points for pair in config["data.skeleton"]):

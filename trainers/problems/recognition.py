@@ -103,7 +103,7 @@ def _with_points(dataset: Dataset) -> str:
     """`keypoints` or `rotated` if a set that was read as boxes has enough of those."""
     if not (about := about_labels(dataset)):
         return ""
-    if dataset.skeleton or about["skipped_points"] > _MIN_WITH_POINTS * about["objects"]:
+    if about["points"] or about["skipped_points"] > _MIN_WITH_POINTS * about["objects"]:
         return "keypoints"
     turned = sum(count for _, count, _ in about["rotated"])
     is_rotated = turned > max(about["shaped"], _MIN_TURNED * about["objects"])

@@ -25,7 +25,7 @@ from input_pipelines.formats.objects.collector import (
 )
 from input_pipelines.formats.objects.table import AnnotationTable
 from input_pipelines.formats.pairing import ImageIndex
-from input_pipelines.skeleton import Skeleton, numbered_points
+from input_pipelines.skeleton import Skeleton
 
 # The COCO release and CVAT put these beside the instances, for the same images.
 _OTHER_TASKS = re.compile(
@@ -36,8 +36,9 @@ _OTHER_TASKS = re.compile(
 def read(path: Path, masks: bool = False, points: Points = None) -> Dataset | None:
     nearby = coco_files.near(path)
     found = [x for x in nearby if coco_files.is_coco(x) and not coco_files.is_panoptic(x)]
-    if points == "keypoints" and (own := [x for x in found if "keypoints" in x.name]):
-        found = own
+    if points == "keypoints" and any("keypoints" in x.name for x in found):
+        others = [x for x in found if x.name.startswith("instances_") or _OTHER_TASKS.match(x.name)]
+        found = [x for x in found if "keypoints" in x.name or x not in others]
     elif any(x.name.startswith("instances_") for x in found):
         found = [x for x in found if not _OTHER_TASKS.match(x.name)]
     if not found:
@@ -151,7 +152,7 @@ def _add(
             keypoints = None
             if point_names is not None:
                 keypoints = _keypoints(item, point_names[item["category_id"]], file, place)
-            if not any(item.get("bbox") or ()) and (
+            if not all((item.get("bbox") or [0] * 4)[2:]) and (
                 box := _box_of_points(item, annotations[item["image_id"]])
             ):
                 item["bbox"] = box
@@ -218,6 +219,7 @@ def _add_skeletons(
         pairs = np.array(category.get("skeleton") or (), int).reshape(-1, 2)
         pairs -= pairs.min(initial=1)  # COCO counts from 1, and some tools from 0.
         collector.edges += [(names[a], names[b]) for a, b in pairs if max(a, b) < len(names)]
+        collector.name_points(names, file)
         by_id[category["id"]] = names
     return by_id
 
@@ -227,11 +229,12 @@ def _keypoints(
 ) -> NamedPoints | None:
     if not (values := np.array(item.get("keypoints") or (), np.float64)).size:
         return None
-    names = names or numbered_points(values.size // 3)
-    if values.size != 3 * len(names):
+    count = len(names) or values.size // 3
+    if values.size != 3 * count:
         message = f"{file}, {place}: `keypoints` has {values.size} numbers, and needs x, y and"
-        raise DataError(f"{message} a visibility for each of {len(names)} points.", file=file)
-    return NamedPoints(names, values.reshape(-1, 3))
+        raise DataError(f"{message} a visibility for each of {count} points.", file=file)
+    values = values.reshape(-1, 3)
+    return NamedPoints(names, values) if names else NamedPoints.in_order(values)
 
 
 def _box_of_points(item: dict[str, Any], image: ImageAnnotation) -> list[float] | None:

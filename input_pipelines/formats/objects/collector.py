@@ -27,6 +27,11 @@ Points = Literal["keypoints", "corners"] | None
 class NamedPoints(NamedTuple):
     names: tuple[str, ...]
     values: np.ndarray  # [P, 3] as (x, y, visibility).
+    by_place: bool = False  # Whether only their order tells which they are.
+
+    @classmethod
+    def in_order(cls, values: np.ndarray) -> "NamedPoints":
+        return cls(numbered_points(len(values)), values, True)
 
 
 class ObjectAnnotation(NamedTuple):
@@ -72,7 +77,7 @@ class Collector:
         #: The attributes and columns that hold something, and that nothing reads.
         self.skipped_fields: set[str] = set()
         self.remarks: list[str] = []  # On how the labels were read.
-        #: Counts of the outlines that are no rectangles, and of skipped marks of keypoints.
+        #: Counts of the outlines that are no rectangles, and of objects with skipped keypoints.
         self.shaped, self.skipped_points = 0, 0
         #: By their names: the keypoints in order, what a file says mirrors each, and joined pairs.
         self.point_names: dict[str, None] = {}
@@ -139,6 +144,15 @@ class Collector:
             item = item._replace(keypoints=self._checked_points(annotation, item, file, place))
         annotation.items.append(item)
 
+    def name_points(self, names: Sequence[str], file: Path) -> None:
+        """Adds an object's or a class's kinds of keypoint."""
+        if len(set(names)) < len(names):
+            raise DataError(f"{file} gives two of an object's keypoints one name.", file=file)
+        self.point_names.update(dict.fromkeys(names))
+        if len(self.point_names) > limits.KEYPOINTS:
+            message = f"{file} is past the limit of {limits.KEYPOINTS:,} kinds of keypoint."
+            raise DataError(message, file=file)
+
     def _corners(
         self, annotation: ImageAnnotation, item: ObjectAnnotation, file: Path, place: str
     ) -> np.ndarray:
@@ -152,20 +166,13 @@ class Collector:
         self, annotation: ImageAnnotation, item: ObjectAnnotation, file: Path, place: str
     ) -> NamedPoints:
         assert item.keypoints is not None
-        names, values = item.keypoints
-        if names == numbered_points(len(names)):
+        names, values, by_place = item.keypoints
+        if by_place:
             usual = self._point_counts.setdefault(item.name, len(names))
             if len(names) != usual:
                 message = f"{file}, {place} has {len(names)} keypoints, and others have {usual}."
                 raise DataError(message, file=file)
-        if len(set(names)) < len(names):
-            raise DataError(f"{file}, {place}: two keypoints have the same name.", file=file)
-        self.point_names.update(dict.fromkeys(names))
-        if len(self.point_names) > limits.KEYPOINTS:
-            message = (
-                f"{file}, {place} is past the limit of {limits.KEYPOINTS:,} kinds of keypoint."
-            )
-            raise DataError(message, file=file)
+        self.name_points(names, file)
         places, box = values[:, :2], np.reshape(item.box, (2, 2))
         labelled, size = values[:, 2] > 0, np.array(annotation.size or (math.inf, math.inf))
         inside = ((places >= -_SLACK) & (places <= size + _SLACK)).all(1)

@@ -88,6 +88,7 @@ def _frames(xml: Element) -> Iterator[_Frame]:
     for track in xml.findall("track"):
         for shape in track:
             visible = by_frame[track.get("subset", ""), int(shape.attrib["frame"])]
+            shape.set("group_id", track.get("group_id", "0"))
             if shape.get("outside") != "1":
                 visible.append((track.attrib["label"], shape))
     for (subset, number), drawn in sorted(by_frame.items()):

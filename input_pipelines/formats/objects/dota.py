@@ -21,7 +21,7 @@ from input_pipelines.formats.objects.table import AnnotationTable
 from input_pipelines.formats.pairing import ImageIndex, folder_of
 
 FORMAT = "DOTA"
-_FIRST_LINE = re.compile(rb"\W*?(\w+:.*\s+)*(-?[\d.]+(e[-+]?\d+)?[ \t]+){8}[^-\d\s.]")
+_FIRST_LINE = re.compile(rb"\W*?(\w+:[^\n]*\n\s*)*(-?[\d.]+(e[-+]?\d+)?[ \t]+){8}([^-\s.])")
 # A class may have spaces. The flag after it is 1 for a difficult object, and 2 for a cut one.
 _LINE = re.compile(r"((?:\S+\s+){8})(.+?)(?:\s+([012]))?")
 _HEADER = re.compile(r"\w+:")  # Such as `gsd:0.15`.
@@ -29,20 +29,22 @@ _HEADER = re.compile(r"\w+:")  # Such as `gsd:0.15`.
 
 def read(root: Path, masks: bool = False, points: Points = None) -> Dataset | None:
     texts = files.find_files(root, [".txt"])
-    folders = {file.parent for file in texts if _FIRST_LINE.match(files.head(file))}
+    folders = {file.parent for file in texts if _is_dota(file)}
     if not folders:
         return None
     pictures = files.find_files(root, files.IMAGE_SUFFIXES)
     stems = {image.stem for image in pictures}
-    labels = [
-        x
-        for x in texts
-        if x.parent in folders and (x.stem in stems or _FIRST_LINE.match(files.head(x)))
-    ]
+    labels = [x for x in texts if x.parent in folders and (x.stem in stems or _is_dota(x))]
     table = AnnotationTable.cached(
         root, labels + pictures, lambda: _collect(root, labels, pictures, points), FORMAT, points
     )
     return records.dataset_of(root, FORMAT, table, masks)
+
+
+def _is_dota(file: Path) -> bool:
+    """A class that is a number could be YOLO's last coordinate, so its folder must tell."""
+    match = _FIRST_LINE.match(files.head(file))
+    return bool(match and (not match[4].isdigit() or file.parent.name.lower() == "labeltxt"))
 
 
 def _collect(root: Path, labels: list[Path], pictures: list[Path], points: Points) -> Collector:

@@ -1,6 +1,5 @@
 """From the points that a person marked, in LabelMe or CVAT, to the keypoints of objects."""
 
-import collections
 from collections.abc import Hashable, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -11,7 +10,6 @@ from input_pipelines.errors import DataError
 from input_pipelines.formats.objects import shapes
 from input_pipelines.formats.objects.collector import Collector, NamedPoints
 from input_pipelines.formats.objects.shapes import Shape
-from input_pipelines.skeleton import numbered_points
 
 _NO_CLASS = "object"
 # A box that is made for points passes them by this share of their span, and by so many pixels.
@@ -34,7 +32,7 @@ class Mark(NamedTuple):
         values = np.column_stack([points, np.full(len(points), 1 if occluded else 2)])
         if len(points) == 1:
             return cls(None, place, NamedPoints((label,), values), group)
-        return cls(label, place, NamedPoints(numbered_points(len(points)), values), group)
+        return cls(label, place, NamedPoints.in_order(values), group)
 
 
 def attached(
@@ -49,28 +47,37 @@ def attached(
     """
     outlined = [x for x in drawn if isinstance(x, Shape)]
     marks = [x for x in drawn if isinstance(x, Mark)]
+    owned, alone, lost = _owners(marks, outlined)
     if collector.points != "keypoints":
-        collector.skipped_points += len(marks)
+        collector.skipped_points += len(owned) + len(alone)
         for mark in marks:
             collector.note(file, shapes.NO_AREA, f"{mark.place}: it serves --problem=keypoints.")
         return outlined
-    owned: dict[int, list[Mark]] = collections.defaultdict(list)
-    alone: dict[Hashable, list[Mark]] = collections.defaultdict(list)
+    for mark in lost:
+        advice = f"{mark.place}: give it the group of its object, which has one of each name."
+        collector.note(file, "Skipped points that belong to no single object", advice)
+    for index, own in owned.items():
+        outlined[index] = outlined[index]._replace(keypoints=_joined(own))
+    return outlined + [x for own in alone if (x := _boxed(own, size, file))]
+
+
+def _owners(
+    marks: Sequence[Mark], outlined: Sequence[Shape]
+) -> tuple[dict[int, list[Mark]], list[list[Mark]], list[Mark]]:
+    """The marks by the index of their shape, those of each object without one, and the rest."""
+    owned, alone, lost = dict[int, list[Mark]](), dict[Hashable, list[Mark]](), []
     # Marks with one possible owner go first, since they rule that one out for others of their name.
     possible = [_in_group(mark, outlined) or _around(mark, outlined) for mark in marks]
     for mark, around in sorted(zip(marks, possible, strict=True), key=lambda x: len(x[1])):
-        free = [x for x in around if not _names(owned[x]) & set(mark.points.names)]
+        free = [x for x in around if not _names(owned.get(x, ())) & set(mark.points.names)]
         if len(free) == 1:
-            owned[free[0]].append(mark)
+            owned.setdefault(free[0], []).append(mark)
         elif not around and (mark.label or mark.group is not None or not outlined):
-            alone[id(mark) if mark.label and mark.group is None else mark.group].append(mark)
+            key = id(mark) if mark.label and mark.group is None else mark.group
+            alone.setdefault(key, []).append(mark)
         else:
-            advice = f"{mark.place}: give it the group of its object, which has one of each name."
-            collector.note(file, "Skipped points that belong to no single object", advice)
-    given = [
-        x._replace(keypoints=_joined(owned[i])) if owned[i] else x for i, x in enumerate(outlined)
-    ]
-    return given + [x for own in alone.values() if (x := _boxed(own, size, file))]
+            lost.append(mark)
+    return owned, list(alone.values()), lost
 
 
 def _names(marks: Sequence[Mark]) -> set[str]:
@@ -78,8 +85,10 @@ def _names(marks: Sequence[Mark]) -> set[str]:
 
 
 def _joined(marks: Sequence[Mark]) -> NamedPoints:
-    names, values = zip(*(mark.points for mark in marks), strict=True)
-    return NamedPoints(tuple(name for own in names for name in own), np.concatenate(values))
+    names, values, by_place = zip(*(mark.points for mark in marks), strict=True)
+    return NamedPoints(
+        tuple(name for own in names for name in own), np.concatenate(values), all(by_place)
+    )
 
 
 def _labelled(points: NamedPoints) -> np.ndarray:
@@ -95,14 +104,17 @@ def _in_group(mark: Mark, outlined: Sequence[Shape]) -> list[int]:
 
 
 def _around(mark: Mark, outlined: Sequence[Shape]) -> list[int]:
-    """The shapes whose boxes hold the mark, unless their class or group is another."""
+    """The shapes whose boxes hold the mark. One of another class must be about filled by it."""
+    if not len(places := _labelled(mark.points)):
+        return []
     boxes = np.reshape([shape.box for shape in outlined], (-1, 1, 2, 2))
-    reach = (0.5 + _MARGIN) * np.ptp(boxes, axis=2)
-    holds = (np.abs(_labelled(mark.points) - boxes.mean(2)) <= reach).all((1, 2))
+    sides = np.ptp(boxes, axis=2)
+    holds = (np.abs(places - boxes.mean(2)) <= (0.5 + _MARGIN) * sides).all((1, 2))
+    fills = 2 * np.ptp(places, axis=0).max() > sides.max((1, 2), initial=0)
     return [
         index
         for index in np.flatnonzero(holds).tolist()
-        if mark.label in (None, outlined[index].label)
+        if (mark.label in (None, outlined[index].label) or fills[index])
         and None in (mark.group, outlined[index].group)
         and outlined[index].label not in (shapes.BACKGROUND, shapes.IGNORED)
     ]

@@ -20,7 +20,7 @@ from input_pipelines.disk import cache, files
 from input_pipelines.errors import DataError
 from input_pipelines.example import Objects
 from input_pipelines.formats.objects.collector import Collector, ObjectAnnotation, Points
-from input_pipelines.skeleton import Skeleton
+from input_pipelines.skeleton import Skeleton, numbered_points
 
 _ARRAYS = (
     "about", "rows", "row_ends", "object_ends", "numbers", "points", "outlines", "outline_ends",
@@ -119,7 +119,10 @@ def _arrays(collected: Collector, read: set[str]) -> dict[str, np.ndarray]:
     outlined = {item.name for item in items if item.outline} | collected.damaged
     filled = {*ids, None} if collected.rectangles_are_shapes else ids.keys() - outlined
     bare = [(x.name, item.name) for x in annotations for item in x.items if not item.outline]
-    skeleton = Skeleton.of(list(collected.point_names), collected.mirrors, collected.edges)
+    points = tuple(collected.point_names)
+    if set(points) == set(numbered := numbered_points(len(points))):
+        points = numbered
+    skeleton = Skeleton.of(points, collected.mirrors, collected.edges)
     about = {
         "classes": classes,
         "splits": splits,

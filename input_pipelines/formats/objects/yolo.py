@@ -98,7 +98,7 @@ def _collect(
     listed, folders = _listed(root, configs, collector), {image.parent for image in labels}
     names_for = functools.cache(functools.partial(_names, lists, configs, collector))
     pose = (
-        next(filter(None, (config.pose() for config in configs)), None)
+        next(filter(None, (config.pose(points == "keypoints") for config in configs)), None)
         or yolo_lines.pose_of_triples(pairs)
         or yolo_lines.pose_of_landmarks(pairs, points == "keypoints")
     )

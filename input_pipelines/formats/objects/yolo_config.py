@@ -53,15 +53,21 @@ class YoloConfig(NamedTuple):
             raise DataError(message, file=self.file)
         return {int(number): files.class_name(name, self.file) for number, name in given.items()}
 
-    def pose(self) -> Pose | None:
+    def pose(self, in_full: bool) -> Pose | None:
+        """Unless it is read `in_full`, only that lines go on after their box matters."""
         if "kpt_shape" not in self.values:
             return None
+        if not in_full:
+            return Pose(0, 0)
+        indices = {name: index for index, name in self.names().items()}
         with parsing(self.file, "YOLO pose"):
             points, values = map(int, self.values["kpt_shape"])
             flip_idx = list(map(int, self.values.get("flip_idx") or ()))
             given = self.values.get("kpt_names") or {}
-            named = given.items() if isinstance(given, dict) else [(0, given)]
-            names = {int(k): tuple(files.class_name(x, self.file) for x in own) for k, own in named}
+            names = {
+                int(indices.get(key, key)): tuple(files.class_name(x, self.file) for x in own)
+                for key, own in (given if isinstance(given, dict) else {"0": given}).items()
+            }
         fault = None
         if not 0 < points <= limits.KEYPOINTS or values not in (2, 3):
             fault = f"`kpt_shape` must be up to {limits.KEYPOINTS:,} points, and 2 or 3 values"

@@ -119,13 +119,12 @@ def _keypoints(
     except ValueError as error:
         message = f"{place}: expected {pose.points} keypoints of {pose.values} numbers each"
         raise DataError(f"{message} after the box, and found {len(words)} words.") from error
-    places = values[:, :2]
-    if places.max() > _MAX_COORDINATE:
+    places, visibility = values[:, :2], values[:, 2] if pose.values == 3 else 2
+    # Tools write (0, 0) or (-1, -1) for a point that is absent.
+    visibility = np.where((places <= 0).all(1), 0, visibility)
+    if places[visibility > 0].max(initial=0) > _MAX_COORDINATE:
         raise DataError(f"{place}: YOLO's keypoints run from 0 to 1, and these look like pixels.")
-    visibility = values[:, 2] if pose.values == 3 else np.full(pose.points, 2)
-    is_absent = (places <= 0).all(1)  # Tools write (0, 0) or (-1, -1) for those.
-    values = np.column_stack([places * size, np.where(is_absent, 0, visibility)])
-    return NamedPoints(pose.names_for(index), values)
+    return NamedPoints(pose.names_for(index), np.column_stack([places * size, visibility]))
 
 
 def _require_confidence(word: str, place: str) -> None:

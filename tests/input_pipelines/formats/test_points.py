@@ -55,6 +55,10 @@ SKELETON_XML = (
 )
 KEYPOINTS = {
     "coco": {"x.json": coco([6, 8, 2, 30, 20, 2])},
+    "coco with a flat box": {"x.json": coco([6, 8, 2, 30, 20, 2], bbox=[6, 8, 24, 0])},
+    "cvat box of another name": {
+        "x.xml": CVAT.format(f'{SKELETON_XML}<box label="b" xtl="5" ytl="5" xbr="35" ybr="25"/>')
+    },
     "coco without a box": {"x.json": coco([6, 8, 2, 30, 20, 2], bbox=None)},
     "yolo": {"a.txt": "0 .3 .4 .5 .5 .1 .2 2 .5 .5 2", "data.yaml": POSE_YAML},
     "yolo pairs": {"a.txt": "0 .3 .4 .5 .5 .1 .2 .5 .5", "data.yaml": POSE_YAML.replace("3", "2")},
@@ -86,6 +90,7 @@ def label_studio(**value):
 DEGREES = np.degrees(TURN)
 ROTATED = {
     "dota": {"labelTxt/a.txt": "gsd:0.1\n25 10 41 22 35 30 19 18 small car 0\n"},
+    "dota's numbered class": {"labelTxt/a.txt": "25 10 41 22 35 30 19 18 747 0"},
     "crossed dota": {"labelTxt/a.txt": "25 10 35 30 41 22 19 18 a"},
     "yolo": {"a.txt": " ".join(map(str, [0, *(CORNERS / (60, 40)).ravel()]))},
     "voc": {"a.xml": VOC.format(TURN)},
@@ -236,6 +241,7 @@ def test_cocos_people_are_read_from_beside_its_instances(tmp_path):
         ("LShoulder RShoulder", (1, 0)),
         ("TOP_LEFT TOP_RIGHT", (1, 0)),
         ("head tail", None),
+        ("L_eye R_eye LF_paw RF_paw", None),
         ("point_0 point_1", None),
         ("left_eye right_eye left_ear", None),
     ],
@@ -250,3 +256,36 @@ def test_yolos_flip_idx_is_read(tmp_path):
         {"a.png": None} | KEYPOINTS["yolo"] | {"data.yaml": POSE_YAML + "flip_idx: [1, 0]"},
     )
     assert read("keypoints", tmp_path).skeleton.flip_idx == (1, 0)
+
+
+def test_numbered_points_keep_their_numbers_through_labelme(tmp_path):
+    lines = "0 .3 .4 .5 .5 0 0 0 .5 .5 2\n0 .3 .4 .5 .5 .1 .2 2 0 0 0"
+    put(tmp_path / "a", {"a.png": None, "a.txt": lines, "data.yaml": POSE_YAML})
+    foveal.convert(tmp_path / "a", tmp_path / "b", format="labelme")
+    first, second = (only("keypoints", tmp_path / x).keypoints for x in "ab")
+    np.testing.assert_allclose(first, second)
+    turned = only("keypoints", tmp_path / "a", {"data.keypoints": ("point_1", "point_0")})
+    np.testing.assert_allclose(turned.keypoints, first[:, ::-1])
+
+
+def test_a_later_folder_adds_its_points(tmp_path):
+    put(tmp_path / "a", {"a.png": None} | KEYPOINTS["coco"])
+    put(tmp_path / "b", {"a.png": None, "x.json": coco([9, 9, 2, 6, 8, 2], ("cap", "head"))})
+    dataset = read("keypoints", [tmp_path / "a", tmp_path / "b"])
+    assert dataset.skeleton.names == ("head", "tail", "cap")
+    assert examples(dataset)[1].objects.keypoints.tolist() == [[[6, 8, 2], [0, 0, 0], [9, 9, 2]]]
+
+
+def test_stray_points_and_text_files_change_no_problem(tmp_path):
+    triangle = ("a", "polygon", [[40, 2], [58, 2], [50, 30]])
+    colours = "".join(f"class{number}:128,0,0::\r\n" for number in range(60))
+    put(tmp_path, {"a.png": None, "a.json": labelme(triangle, HEAD, TAIL), "colours.txt": colours})
+    assert recognition.recognise(str(tmp_path))[0] == "instances"
+
+
+def test_the_group_of_cvats_tracks_joins_a_box_and_its_point(tmp_path):
+    box = '<box frame="0" xtl="5" ytl="5" xbr="35" ybr="25"/>'
+    tracks = (("a", 1, box), ("a", 2, box), ("head", 2, '<points frame="0" points="6,8"/>'))
+    xml = "".join(f'<track label="{x}" group_id="{n}">{shape}</track>' for x, n, shape in tracks)
+    put(tmp_path, {"frame_000000.png": None, "x.xml": f"<annotations>{xml}</annotations>"})
+    assert only("keypoints", tmp_path).keypoints.tolist() == [[[0, 0, 0]], [[6, 8, 2]]]
