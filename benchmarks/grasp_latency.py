@@ -31,7 +31,7 @@ if __name__ == "__main__":
         began, example = time.perf_counter(), depth.example("frame", array, None)
         views = task.views(example)
         decoded = jax.device_get(forward(weights, stack([views[0].sample])))
-        assert len(task.merge(example, views, [jax.tree.map(lambda x: x[0], decoded)]).grasps)
+        assert len(task.merge(example, views, [jax.tree.map(lambda x: x[0], decoded)]))
         return 1000 * (time.perf_counter() - began)
 
     low, median, high = np.quantile([milliseconds() for _ in range(ROUNDS)][20:], (0.25, 0.5, 0.75))

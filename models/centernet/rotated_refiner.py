@@ -1,5 +1,6 @@
 """A second pass that moves and tilts each side of a rotated box, from the features around it."""
 
+import operator
 from typing import Any
 
 import flax.linen as nn
@@ -22,12 +23,13 @@ def _sampled(x: jax.Array, across: jax.Array, down: jax.Array) -> jax.Array:
         low = jnp.floor(places)
         return [(low, 1 - (places - low)), (jnp.minimum(low + 1, length - 1), places - low)]
 
-    images = jnp.arange(n).reshape(n, *[1] * (across.ndim - 1))
-    values = 0 * across[..., None]
+    flat, values = x.reshape(n, -1, channels), jnp.zeros((*across.shape, channels), x.dtype)
     for row, row_weight in taps(down, height):
         for column, column_weight in taps(across, width):
-            cells = (images * height + row.astype(int)) * width + column.astype(int)
-            values += (row_weight * column_weight)[..., None] * x.reshape(-1, channels)[cells]
+            cells = row.astype(int) * width + column.astype(int)
+            values += (row_weight * column_weight)[..., None] * jax.vmap(operator.getitem)(
+                flat, cells
+            )
     return values
 
 

@@ -37,13 +37,15 @@ KEYS = (
     *backbones.KEYS,
     *(dataclasses.replace(x, applies=x.applies[1:]) for x in centernet.HEAD_KEYS),  # Its only head.
     Key("data.by_orientation", Measured(_is_mixed), rules.FLAG,
-        "Swap the sides of `data.image_size` for upright images; by default if some are."),
+        "Swap the sides of `data.image_size` for upright images; by default if some are.",
+        follows=("data.crop_size",)),
     common_keys.ZOOM, common_keys.COLOUR,
     Key("augment.shift", 0.0, rules.FRACTION, "The largest shift, as a share of the image."),
     Key("augment.rotation", 0.0, rules.number(0, 180), "The largest turn, in degrees."),
     Key("augment.window", 0, rules.whole(0),
         "Train on squares of so many input pixels, mostly around objects, or with 0 on the whole "
-        "input. Unlike with `data.crop_size`, images are predicted whole."),
+        "input. Unlike with `data.crop_size`, images are predicted whole.",
+        follows=("data.image_size", "data.by_orientation")),
 )  # fmt: skip
 
 

@@ -27,6 +27,7 @@ from trainers.problems.prelabels import PreLabels
 from trainers.visualization import draw_objects
 
 _USUAL_SIGMA, _COCO_DETECTIONS = 0.05, 20
+_NAMES = ("data.keypoints",)
 _SHOWN = 0.5  # The confidence from which a predicted point is a label.
 
 
@@ -75,14 +76,15 @@ class KeypointProblem(ObjectProblem):
             commands=("pack",)),
         Key("data.flip_idx", Measured(_flip_idx), rules.many(rules.whole(0)),
             "For each point, the one that it becomes in a mirror image; by default from the data, "
-            "and () if that is not known."),
+            "and () if that is not known.", follows=_NAMES),
         Key("data.skeleton", Measured(_edges),
             rules.many(rules.row("two points", *[rules.whole(0)] * 2)),
-            "The pairs of points, counted from 0, that pictures join.", resume=True),
+            "The pairs of points, counted from 0, that pictures join.", resume=True,
+            follows=_NAMES),
         Key("data.sigmas", Measured(_sigmas),
             rules.either(rules.POSITIVE, rules.many(rules.POSITIVE)),
             "The sigma of OKS, or one for each point; by default COCO's for its 17, else 0.05.",
-            commands=("eval",)),
+            commands=("eval",), follows=_NAMES),
         dataclasses.replace(MAX_DETECTIONS, default=Measured(_max_detections),
                             help="Objects per image; by default 20, or more for crowded data."),
         Key("test.nms_overlap", 0.6, rules.SHARE,

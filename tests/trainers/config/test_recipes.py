@@ -57,7 +57,9 @@ class Resolver:
     @staticmethod
     def few(level, count):
         splits = {name: records[:count] for name, records in level.splits.items()}
-        return type(level)(level.source, level.format, level.classes, splits)
+        return type(level)(
+            level.source, level.format, level.classes, splits, skeleton=level.skeleton
+        )
 
 
 def followers(config, name):
