@@ -19,7 +19,7 @@ _BATCHES_ON_DEVICE = 2
 class DeviceLoader:
     def __init__(self, experiment: Experiment, programs: Programs, weights: Weights) -> None:
         """`weights` are host arrays, for the frozen layers of the feature cache."""
-        self._experiment, self._programs = experiment, programs
+        self._experiment = experiment
         self._cache: FeatureCache | None = None
         if experiment.caches_features:
             self._cache = FeatureCache(experiment, programs.features, weights)
@@ -33,9 +33,6 @@ class DeviceLoader:
             return
         self.close()
         experiment, start, cache = self._experiment, progress.level_starts[-1], self._cache
-        if cache and experiment.config.train.steps_per_dispatch == 1:
-            # The step compiles while the frozen layers do, and while they run on the first batch.
-            self._programs.start_compiling([experiment.step_batch_shapes])
         steps = range(progress.step - start, experiment.config.train.steps - start)
         source = cache.source_steps(steps) if cache else steps
         stream, workers = experiment.stream_of(progress.level), experiment.config.data.workers

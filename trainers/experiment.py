@@ -28,6 +28,8 @@ from trainers.state import TrainState, Weights
 from trainers.step import TrainStep
 from trainers.task import Task
 
+_HEAD_TENSORS = 150  # A neck with its heads has up to so many, and a transformer more.
+
 
 @runtime_checkable
 class HasLevels(Protocol):
@@ -147,12 +149,14 @@ class Experiment:
         """The traced `TrainStep.several` for such batches, by default one. It donates the state."""
         state, mesh = self.mesh.state_shardings(self.state_shapes), self.mesh
         batches = list(batches) or [self.step_batch_shapes]
+        tensors = len(self.step.trainable(self.state_shapes.weights.params))
+        is_head = self.caches_features and tensors <= _HEAD_TENSORS
         return jax.jit(
             self.step.several,
             in_shardings=(state, mesh.batches, mesh.replicated),
             out_shardings=(state, mesh.replicated),
             donate_argnums=0,
-            compiler_options=backend.compiler_options(self.config.train),
+            compiler_options=backend.compiler_options(self.config.train, is_head=is_head),
         ).lower(self.state_shapes, batches, [self.schedule.shapes] * len(batches))
 
     def _check_optimizer(self) -> None:

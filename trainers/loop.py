@@ -82,7 +82,8 @@ class Loop:
     def run(self) -> bool:
         """Returns True after the last step, or False after saving on a request to stop."""
         intervals, progress = self._intervals, self.progress
-        console.say("Compiling, which can take a minute the first time.")
+        if progress.step or not self._config.train.minutes:  # Timing the steps has compiled them.
+            console.say("Compiling, which can take a minute the first time.")
         with self._services(), self._saving_if_data_fail():
             while True:
                 # A save comes before its step's report, so a resumed run begins with that report.

@@ -20,9 +20,15 @@ class Programs:
 
     def train_step(self, batches: Sequence[Mapping[str, Any]]) -> Any:
         """The step for a dispatch of these shapes: one for each size bucket or level."""
-        return self.start_compiling(batches).result()
+        return self._start_compiling(batches).result()
 
-    def start_compiling(self, batches: Sequence[Mapping[str, Any]]) -> Future[Any]:
+    def start_early(self) -> None:
+        """On the feature cache, compiles the step while weights load and frozen layers run."""
+        experiment = self._experiment
+        if experiment.caches_features and experiment.config.train.steps_per_dispatch == 1:
+            self._start_compiling([experiment.step_batch_shapes])
+
+    def _start_compiling(self, batches: Sequence[Mapping[str, Any]]) -> Future[Any]:
         """XLA compiles in a thread, without Python's lock."""
         if (key := (len(batches), shapes_of(batches[0]))) not in self._steps:
             thread = ThreadPoolExecutor(1, thread_name_prefix="compiler")

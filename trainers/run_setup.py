@@ -136,6 +136,7 @@ class RunSetup:
         experiment, folder = self.experiment, self._folder
         programs, state = Programs(experiment), None
         if self._budget:
+            programs.start_early()
             state = fresh_state(experiment)
             self._budget.fit(experiment, programs, state)
         console.say(overview.introduction(experiment))
@@ -151,6 +152,8 @@ class RunSetup:
             raise ConfigError(
                 f"train.steps={experiment.config.train.steps} is behind the saved step {step}."
             )
+        if step < experiment.config.train.steps:
+            programs.start_early()
         if state is None:
             state = (
                 restored_state(experiment, checkpoint) if checkpoint else fresh_state(experiment)

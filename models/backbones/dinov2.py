@@ -1,7 +1,7 @@
 """The DINOv2 vision transformer (Oquab et al., 2023), and its registers (Darcet et al., 2024)."""
 
 import functools
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import flax.linen as nn
 import jax
@@ -10,7 +10,7 @@ import numpy as np
 from jax.typing import DTypeLike
 
 from models.layers.feature_cache import cached
-from models.layers.ops import at_least_float32
+from models.layers.ops import at_least_float32, is_portable
 from models.layers.transformer import Linear, attend, gelu, matmul
 
 #: Input pixels per token. The image is resampled so that these make one 14-pixel patch.
@@ -148,13 +148,20 @@ class DinoV2(nn.Module):
         block = nn.remat(TransformerBlock) if self.remat else TransformerBlock
         taps = {max(1, self.depth * quarters // 4) for quarters in (2, 3, 4)}
 
+        @jax.jit
+        def traced_once(params: Any, x: jax.Array) -> Any:
+            return block(self.matmul_dtype, parent=None).apply({"params": params}, x)
+
         def run(x: jax.Array, blocks: range) -> list[jax.Array]:
             """The tokens at each tap before the end of `blocks`, and at their end."""
             outputs = []
             for index in blocks:
                 if index in taps:
                     outputs.append(x)
-                x = block(self.matmul_dtype, name=f"block{index}")(x)
+                if self.is_initializing() or is_portable():
+                    x = block(self.matmul_dtype, name=f"block{index}")(x)
+                else:
+                    x = traced_once(self.get_variable("params", f"block{index}"), x)
             return [*outputs, x]
 
         def run_frozen() -> jax.Array:

@@ -20,6 +20,8 @@ from jax.experimental.compilation_cache import compilation_cache
 from input_pipelines.allocator import keep_freed_memory
 from input_pipelines.disk import cache
 
+_HAS_OLDER_EMITTERS = jax.__version_info__ < (0, 11)
+
 
 def prepare(values: Mapping[str, Any], tune_process: bool = True) -> None:
     """Applies a config's `train.compile_cache`, and tunes the process for training.
@@ -44,8 +46,11 @@ def prepare(values: Mapping[str, Any], tune_process: bool = True) -> None:
     cv2.setNumThreads(0)  # Its idle threads spin, on cores that the network needs.
 
 
-def compiler_options(train: Any, runs_once: bool = False) -> dict[str, Any]:
-    """XLA's options for a config's `train` section. Unlike flags, they work after JAX starts."""
+def compiler_options(train: Any, runs_once: bool = False, is_head: bool = False) -> dict[str, Any]:
+    """XLA's options for a config's `train` section. Unlike flags, they work after JAX starts.
+
+    `is_head` says that the program has few layers, and so few equal kernels.
+    """
     options: dict[str, Any] = {}
     if train.deterministic:
         options |= {"xla_gpu_deterministic_ops": True, "xla_gpu_autotune_level": 0}
@@ -59,6 +64,10 @@ def compiler_options(train: Any, runs_once: bool = False) -> dict[str, Any]:
     key = "xla_backend_optimization_level"
     if jax.default_backend() == "cpu" and key not in os.environ.get("XLA_FLAGS", ""):
         options[key] = 0 if runs_once else 1
+    # The older emitters compile a kernel in half the time, but compile equal kernels anew, and
+    # are slow at a transformer's GELU.
+    if jax.default_backend() == "cpu" and _HAS_OLDER_EMITTERS and (runs_once or is_head):
+        options["xla_cpu_use_fusion_emitters"] = False
     if jax.default_backend() == "cpu" and (train.remat or train.accumulate > 1):
         # Without their barriers, XLA's scheduler holds all that these two are meant to free.
         options["xla_disable_hlo_passes"] = "cse_barrier_expander"

@@ -18,7 +18,6 @@ from trainers.config.values import Values, data_paths
 from trainers.data_sources import open_folders
 from trainers.data_splits import split_rule
 from trainers.errors import ConfigError
-from trainers.inference.batching import Inference
 from trainers.methods import measurements
 from trainers.problems import recognition
 from trainers.reporting import console
@@ -44,6 +43,7 @@ _TRIAL_IMAGES, _TRIAL_PIXELS = 16, 384 * 512
 # DETR adapts quickly to objects that it already finds, and slowly to any others. In photos like
 # COCO's, where it is sure of people or furniture, it is enough that some query boxes them.
 _MIN_TRIAL_AP, _MIN_TRIAL_RECALL, _MIN_FAMILIAR = 0.1, 0.3, 0.9
+_ENOUGH_OBJECTS, _HOPELESS_RECALL = 30, 0.1  # To end the trial after a quarter of its images.
 _MAX_DETR_OBJECTS = 50  # Half of its queries.
 
 
@@ -101,7 +101,7 @@ def _choose_detector(file: ConfigFile, overrides: Values) -> tuple[str, str]:
     ap, recall = scores.get("ap", 0.0), scores.get("ar", 0.0)
     measured = (
         f"With classes ignored, the COCO detector has AP {ap:.2f} and recall {recall:.2f} on "
-        f"{len(examples)} images"
+        f"{scores.get('images', 0):.0f} images"
     )
     if ap >= _MIN_TRIAL_AP:
         return "detr", f"{measured}, so it is fine-tuned."
@@ -113,20 +113,24 @@ def _choose_detector(file: ConfigFile, overrides: Values) -> tuple[str, str]:
 def _published_scores(examples: Sequence[Example], compile_cache: bool | str) -> dict[str, float]:
     """The untouched DETR's scores with classes ignored, on one small canvas, to compile once.
 
-    `familiar` is how sure it typically is of some object besides the labelled ones.
+    `familiar` is how sure it typically is of some object besides the labelled ones, and `images`
+    is how many it has seen.
     """
     size = measurements.size_like(examples, _TRIAL_PIXELS)
     small = {"data.image_size": size, "train.compile_cache": compile_cache}
     run = SavedRun.published(load_file("detr"), "predict", small)
-    evaluator, inputs = run.task.evaluator(), [_letterboxed(x, size) for x in examples]
-    outputs = Inference(run.task, run.mesh, 1, with_losses=False)(run.weights(), inputs)
-    familiar = []
-    for index, (example, found, *_) in enumerate(outputs):
-        unlabelled = box_iou(found.boxes, example.objects.boxes).max(1, initial=0) < 0.3
-        familiar.append(found.scores[unlabelled].max(initial=0))
-        found = dataclasses.replace(found, labels=np.zeros_like(found.labels))
-        evaluator.add(index, example.objects, found)
-    return evaluator.compute() | {"familiar": float(np.median(familiar))}
+    infer, evaluator, familiar, objects = run.inference(1), run.task.evaluator(), list[float](), 0
+    for part in (examples[::4], [x for index, x in enumerate(examples) if index % 4]):
+        for example, found, *_ in infer(_letterboxed(x, size) for x in part):
+            unlabelled = box_iou(found.boxes, example.objects.boxes).max(1, initial=0) < 0.3
+            found = dataclasses.replace(found, labels=np.zeros_like(found.labels))
+            evaluator.add(len(familiar), example.objects, found)
+            familiar.append(found.scores[unlabelled].max(initial=0))
+            objects += len(example.objects)
+        scores = evaluator.compute()
+        if objects >= _ENOUGH_OBJECTS and scores.get("ar", 0) < _HOPELESS_RECALL:
+            break
+    return scores | {"familiar": float(np.median(familiar)), "images": len(familiar)}
 
 
 def _letterboxed(example: Example, size: tuple[int, int]) -> Example:
