@@ -82,6 +82,10 @@ def test_notebook(name, tmp_path):
     """Without the cells that are for Colab, and with other values after the cell of parameters."""
     data = folders.write_voc(tmp_path / "data", folders.some_scenes(6))
     small = jobs.tiny_overrides("centernet") | {"model.pretrained": False, "log.report": True}
+    fast = {"recipe": "fastest_cpu", "model.pretrained": False, "model.width": 4, "train.steps": 2}
+    fast |= {"data.pixels": 32 * 48, "log.tensorboard": False, "log.report": False}
+    if name == "own_data":
+        pytest.importorskip("jax2onnx", reason="needs foveal[onnx]")
     code = ["display = print"]
     for cell in json.loads((jobs.ROOT / f"notebooks/{name}.ipynb").read_text())["cells"]:
         tags = cell["metadata"].get("tags", [])
@@ -89,6 +93,7 @@ def test_notebook(name, tmp_path):
             code.append("".join(cell["source"]))
         if "parameters" in tags:
             code.append(f"DATA, WORKDIR, SETTINGS = {str(data)!r}, 'run', {small!r}")
+            code.append(f"FAST_SETTINGS = {fast!r}")
     environment = os.environ | {"PYTHONPATH": str(jobs.ROOT)}
     done = subprocess.run(
         [sys.executable, "-c", "\n".join(code)],
@@ -100,6 +105,7 @@ def test_notebook(name, tmp_path):
     )
     assert done.returncode == 0, done.stderr
     assert "Detections(boxes=" in done.stdout
+    assert ("boxes (1, " in done.stdout) == (name == "own_data")
     assert "Precision" in (tmp_path / "run/report.html").read_text()
 
 

@@ -51,7 +51,7 @@ def keypoints(
     They are (x, y, visibility or confidence), and shown from 0.5 up. Each point has its own colour.
     """
     picture = Image.fromarray(boxed)
-    pen, radius = ImageDraw.Draw(picture), max(2, max(picture.size) / 160)
+    pen, radius = ImageDraw.Draw(picture), max(4, max(picture.size) / 160)
     for own in points[::-1]:
         places, shown = own[:, :2] * picture.width / width, own[:, 2] >= 0.5
         for edge in (list(pair) for pair in edges if shown[list(pair)].all()):
