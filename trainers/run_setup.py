@@ -232,7 +232,7 @@ class RunSetup:
             )
         if table := display.class_table(loop.scores):
             console.say(table)
-        console.say(f"Finished after {progress.images_seen:,} images. This job took {took}.")
+        console.say(f"Finished after {progress.images_seen:,} samples. This job took {took}.")
         if progress.best:
             key = f"val/{self.experiment.best_score}"
             console.say(
@@ -245,4 +245,6 @@ class RunSetup:
                 )
             shown = "report.html" if self.experiment.config.log.report else "pictures"
             console.say(f"To see the predictions, open {self._folder}/{shown}.")
+            if self.experiment.config.checkpoint.enabled:
+                console.say(f"`predict`, `eval` and `export` take --workdir={self._folder}.")
         return summary

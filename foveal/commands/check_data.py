@@ -101,7 +101,8 @@ def _conclude(result: dict[str, Any], problems: list[DataIssue]) -> dict[str, An
     result["trainable"] = not any(problem.kind in (STOPS, IN_CONFIG) for problem in problems)
     if result["trainable"]:
         console.say(
-            f"It can be trained on. Samples with their targets are in {result['contact_sheet']}."
+            "It can be trained on. Augmented samples with their labels are in "
+            f"{result['contact_sheet']}."
         )
     listed = [{"file": file, "message": f"{kind}: {detail}"} for file, kind, detail in problems]
     return result | {"problems": listed}

@@ -99,9 +99,18 @@ def _predictions(
 
 def _summary(result: dict[str, Any]) -> str:
     lines = [display.headline(result["scores"], "")]
+    if result["threshold"] is not None:
+        lines.append(f"Counts are from a score of {result['threshold']:.2f} up, gains over all.")
+    lines.append(f"  {'mistake':<12}{'count':>7}   gain without it")
     for kind, error in result["errors"].items():
-        costs = ", ".join(f"{name} {gain:.3f}" for name, gain in error["cost"].items())
-        lines.append(f"  {kind:<12}{error['count']:>7,}   costs {costs}")
-    lines.append(f"Images with likely label errors: {len(result['suspects']):,}")
-    lines += [f"  {x['file']}: {x['kind']}" for x in result["suspects"][:_PRINTED_SUSPECTS]]
+        gains = ", ".join(f"{name} {gain:.3f}" for name, gain in error["cost"].items())
+        lines.append(f"  {kind:<12}{error['count']:>7,}   {gains}")
+    suspects = result["suspects"]
+    lines.append(f"Images with likely label errors: {len(suspects):,}")
+    for suspect in suspects[:_PRINTED_SUSPECTS]:
+        place = f" at {[round(x) for x in suspect['box']]}" if suspect["box"] else ""
+        name = console.one_line(suspect["class"])
+        lines.append(f"  {suspect['file']}: {suspect['kind']}, {name}{place}")
+    if len(suspects) > _PRINTED_SUSPECTS:
+        lines.append(f"  and {len(suspects) - _PRINTED_SUSPECTS:,} more")
     return "\n".join([*lines, f"To see them, open {result['page']}."])

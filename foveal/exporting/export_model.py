@@ -79,8 +79,8 @@ def export(
     storage.write_output(output, file)
     storage.write_output(f"{output}.json", storage.to_json(contract, indent=2))
     console.say(
-        f"Wrote {output}, of {len(file) / 1e6:.1f} MB, and {output}.json. In float32 its outputs "
-        f"are within {contract['difference']:.1g} of the checkpoint's."
+        f"Wrote {output}, of {len(file) / 1e6:.1f} MB, and {output}.json, with its classes and "
+        f"usage. In float32 its outputs are within {contract['difference']:.1g} of the run's."
     )
     return contract
 
@@ -177,6 +177,8 @@ def _shipped(
         record.about["problem"] = problem
         file = dataclasses.replace(file, metadata=onnx_model.metadata(record, run.seen_images()))
         usage = _ANY_SIZE + _ANY_SIZE_USAGE[problem]
+        if "scores" in contract["outputs"]:
+            usage += " Keep the objects whose `scores` reach `threshold`."
         contract = contract | onnx_files.signature(file.session()) | {"usage": usage}
         if images:
             score = run.config.get("eval.score") or run.task.score

@@ -136,7 +136,8 @@ def _held_out(folder: Dataset, images: ScannedImages, rule: SplitRule, reason: s
     else:
         sides, how = hold_out.by_group(images, rule.val_share), "chosen by group"
     _, held, gap = np.bincount(sides, minlength=len(Side)).tolist()
-    notes = [f"{folder.source}: {reason}, so {held:,} images, {how}, validate."]
+    count = f"1 image, {how}, validates" if held == 1 else f"{held:,} images, {how}, validate"
+    notes = [f"{folder.source}: {reason}, so {count}."]
     if not held:
         notes = [f"{folder.source}: {reason}, and its images are all of one group, so all train."]
     if gap:

@@ -57,7 +57,7 @@ def by_pixels(dataset):
 
 
 @pytest.mark.parametrize("seed", range(6))
-@pytest.mark.parametrize("format", WRITERS)
+@pytest.mark.parametrize("format", [x for x in WRITERS if x != "dota"])  # It holds no outlines.
 def test_what_is_written_reads_back_the_same(format, seed, tmp_path):
     source = random_set(tmp_path / "source", seed)
     foveal.convert(source, tmp_path / "copy", format=format)

@@ -1,11 +1,13 @@
 """`train DIR` and `check DIR`."""
 
 import json
+import types
 
 import numpy as np
 import pytest
 
 import foveal
+from evaluators.detection import DetectionEvaluator
 from input_pipelines.synthetic import grasp_scenes
 from tests.support import exports, folders, jobs
 from trainers.methods import selection
@@ -79,12 +81,30 @@ def test_the_published_detectors_scores_on_training_images_pick_the_method(
 ):
     for split, count in (("train", 3), ("val", 5)):
         folders.write_voc(tmp_path / split, folders.some_scenes(count))
-    seen, scores = [], {"ap": ap, "ar": recall, "familiar": familiar}
+    seen, scores = [], {"ap": ap, "ar": recall, "familiar": familiar, "images": 3}
     monkeypatch.setattr(selection, "_published_scores", lambda x, _: seen.extend(x) or scores)
     choice = selection.choose(None, {"data.path": str(tmp_path)})
     assert choice.file.assigned["task"] == method
     assert f"AP {ap:.2f} and recall {recall:.2f} on 3" in choice.reason
     assert all(example.name.startswith("train/") for example in seen)
+
+
+@pytest.mark.parametrize(
+    ("objects", "finds", "seen"), [(8, False, 4), (8, True, 16), (2, False, 16)]
+)
+def test_the_trial_ends_early_only_if_many_objects_are_all_missed(
+    objects, finds, seen, monkeypatch
+):
+    def infer(examples):
+        for example in examples:
+            boxes = example.objects.boxes if finds else example.objects.boxes + 500
+            yield example, foveal.Detections(boxes, np.ones(objects), np.zeros(objects, int))
+
+    task = types.SimpleNamespace(evaluator=lambda: DetectionEvaluator(["a"]))
+    run = types.SimpleNamespace(task=task, inference=lambda _: infer)
+    monkeypatch.setattr(selection.SavedRun, "published", lambda *_: run)
+    scores = selection._published_scores([folders.crowded(objects)] * 16, False)
+    assert (scores["images"], scores["ar"]) == (seen, float(finds))
 
 
 def test_a_folder_alone_trains_and_resumes_without_choosing_again(tmp_path, monkeypatch, capsys):

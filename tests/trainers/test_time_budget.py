@@ -30,9 +30,9 @@ def train(workdir, minutes=1, callbacks=(), **overrides):
 
 def test_the_steps_fill_the_time_and_give_the_run_of_that_length(paced, tmp_path, monkeypatch):
     paced(step=2.0)
-    compiled, start = set(), Programs.start_compiling
+    compiled, step_for = set(), Programs.train_step
     monkeypatch.setattr(
-        Programs, "train_step", lambda *x: compiled.add(start(*x)) or start(*x).result()
+        Programs, "train_step", lambda *x: compiled.add(step_for(*x)) or step_for(*x)
     )
     timed = train(tmp_path / "timed")
     assert (timed["step"], len(compiled)) == ((60 - 6) // 2, 1)

@@ -99,15 +99,13 @@ def _choose_detector(file: ConfigFile, overrides: Values) -> tuple[str, str]:
         return "centernet", f"With {most} objects in an image, DETR would run short of queries."
     scores = _published_scores(examples, config["train.compile_cache"]) if most else {}
     ap, recall = scores.get("ap", 0.0), scores.get("ar", 0.0)
-    measured = (
-        f"With classes ignored, the COCO detector has AP {ap:.2f} and recall {recall:.2f} on "
-        f"{scores.get('images', 0):.0f} images"
-    )
+    measured = f"(AP {ap:.2f} and recall {recall:.2f} on {scores.get('images', 0):.0f} images)"
+    start = "DETR, as it comes,"
     if ap >= _MIN_TRIAL_AP:
-        return "detr", f"{measured}, so it is fine-tuned."
+        return "detr", f"{start} already finds such objects {measured}, so it is fine-tuned."
     if recall >= _MIN_TRIAL_RECALL and scores["familiar"] >= _MIN_FAMILIAR:
-        return "detr", f"{measured}, and it knows other objects in them, so it is fine-tuned."
-    return "centernet", f"{measured}, so CenterNet on DINOv2 finds the objects."
+        return "detr", f"{start} knows photos like these {measured}, so it is fine-tuned."
+    return "centernet", f"{start} does not know such objects {measured}, so CenterNet learns them."
 
 
 def _published_scores(examples: Sequence[Example], compile_cache: bool | str) -> dict[str, float]:

@@ -114,7 +114,6 @@ class ObjectProblem(Task):
             commands=NOT_EXPORT),
     )  # fmt: skip
     label_stats = staticmethod(statistics.of_boxes)
-    generated = staticmethod(scenes.dataset)
 
     @abc.abstractmethod
     def view(self, example: Example, scale: float) -> View:
@@ -139,6 +138,11 @@ class ObjectProblem(Task):
         """`test.shown_score`, or else that of the best F1, or else the problem's usual one."""
         choices = self.config.test.shown_score, self.tuned_threshold, self.usual_threshold
         return next(choice for choice in choices if choice is not None)
+
+    @staticmethod
+    def generated(size: tuple[int, int]) -> Dataset:
+        """The scenes of `size` (height, width) that train when no data is named."""
+        return scenes.dataset(size)
 
     @classmethod
     def open_objects(cls, config: Config, readers: Mapping[str, formats.Reader]) -> Dataset:

@@ -78,10 +78,12 @@ class PreLabels:
 
     def finish(self) -> list[str]:
         self._writer.finish()
-        start = (
-            f"{self._writer.root} is now a model-labelled data set in the {self._format} format."
-        )
-        return [f"{start} Correct it before you train on it.", *self._writer.notes()]
+        root, images = self._writer.root, self._writer.image_folder.format(split=UNSPLIT)
+        return [
+            f"{root} is now a model-labelled data set in the {self._format} format, whose images "
+            f"are in {root / images}. Correct it all before training, as a part will validate.",
+            *self._writer.notes(),
+        ]
 
 
 def _painted(labels: Labels) -> Labels:

@@ -67,8 +67,9 @@ def require_same_data(
         raise ConfigError(
             f"The data are not those that the run in {folder} began on:\n  "
             + "\n  ".join(lines)
-            + "\nRestore them, or start afresh with another --workdir or with --restart. "
-            f"To go on with the data as they are, use a new --workdir with --resume_from={folder}."
+            + "\nRestore them, or train anew on these with --restart, which keeps the old run in a "
+            "subfolder, or with another --workdir. To go on from its last step with the data as "
+            f"they are, use a new --workdir with --resume_from={folder}."
         )
 
 
