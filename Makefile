@@ -2,16 +2,20 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
+PYTEST := $(BIN)/python -m pytest --numprocesses=2 --dist=worksteal
 TORCH := .venv-torch
 PADDLE := .venv-paddle
 
-.PHONY: run test lint setup bench
+.PHONY: run test test-slow lint setup bench
 
 run: $(READY)
 	$(BIN)/python main.py --config=configs/centernet.py
 
 test: $(READY)
-	$(BIN)/python -m pytest --numprocesses=2 --dist=worksteal
+	$(PYTEST) -m 'not slow'
+
+test-slow: $(READY)
+	$(PYTEST) -m slow
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -216,6 +216,7 @@ def run_snippet(code, page, scope, given):
         describe_config.dry_run(files.load_file(config), {})
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("tiny")
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if BLOCK.search(page.read_text())], ids=lambda page: page.stem

@@ -15,6 +15,7 @@ needs_onnx = pytest.mark.skipif(
 )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("task", jobs.default_paths())
 @pytest.mark.parametrize("kind", ["stablehlo", pytest.param("onnx", marks=needs_onnx)])
 def test_every_task_exports_with_its_decoding(kind, task, tiny_run, tmp_path):

@@ -61,6 +61,7 @@ def test_a_config_without_small_networks_is_refused(data, tmp_path):
         foveal.train("detr", tmp_path, data=data, latency_ms=50)
 
 
+@pytest.mark.slow
 def test_a_run_is_exported_and_int8_is_kept_only_if_faster(data, tmp_path, monkeypatch, capsys):
     small = {"recipe": "fastest_cpu", "data.pixels": 32 * 48, "model.pretrained": False}
     small |= {"model.width": 16, "train.steps": 2, "log.report": False, "log.tensorboard": False}

@@ -96,6 +96,7 @@ def test_a_browser_shows_the_worst_first_and_filters(tmp_path):
     assert seen["colours"] > 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("task", ["centernet", "fcis", "segmentation", "classification", "see"])
 def test_every_problem_is_reviewed(task, tiny_run, tmp_path, capsys):
     workdir = shutil.copytree(tiny_run(task), tmp_path / "run")
@@ -114,6 +115,7 @@ def test_every_problem_is_reviewed(task, tiny_run, tmp_path, capsys):
         assert browse(workdir)["first"]["files"] == result["worst"][:24]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("task", ["centernet", "fcis", "segmentation", "classification", "see"])
 def test_review_reuses_the_predictions_of_training(task, tiny_run, tmp_path, monkeypatch):
     workdir, predicted, start = (

@@ -65,6 +65,7 @@ def test_an_old_run_scores_what_it_did(task, tmp_path):
     assert_same_values(scores, observe.released(task)["eval"])
 
 
+@pytest.mark.slow
 @every_task
 def test_the_old_command_resumes_an_old_run_to_the_same_end(task, tmp_path):
     workdir, released = observe.unpack(task, tmp_path), observe.released(task)
@@ -84,6 +85,7 @@ def test_an_old_run_exports_with_the_same_inputs_and_outputs(task, tmp_path):
         assert list(contract[side].items()) == list(SURFACE[task][side].items())
 
 
+@pytest.mark.slow
 @every_task
 def test_a_new_run_writes_the_released_keys(task, tiny_run):
     workdir = tiny_run(task)
@@ -91,6 +93,7 @@ def test_a_new_run_writes_the_released_keys(task, tiny_run):
     assert_keeps_keys(task, "summary.json", jobs.summary(workdir))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", observe.CASES[2])
 def test_a_run_and_a_weights_file_of_format_2_predict_score_and_resume(case, tmp_path):
     workdir, released = observe.unpack(case, tmp_path, 2), observe.released(case, 2)

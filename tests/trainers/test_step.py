@@ -116,6 +116,7 @@ def test_groups_have_their_own_batch_norm():
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("task", [*jobs.default_paths(), "centernet", "segmentation", "detr"])
 def test_each_task_traces_as_on_an_accelerator(task):
     """In bfloat16 with the stock layers, and yet with float32 losses."""

@@ -81,6 +81,7 @@ def relative(box, example):
     )
 
 
+@pytest.mark.slow
 def test_tfds_with_cocos_features_trains(store, tmp_path):
     names = [*scenes.SHAPES, *map(str, range(74))]
 

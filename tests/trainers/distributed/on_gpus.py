@@ -15,7 +15,6 @@ from tests.trainers.distributed import cudnn
 from trainers.distributed import backend
 from trainers.distributed.mesh import DeviceMesh
 from trainers.inference.batching import Inference
-from trainers.methods import BUILT_IN
 from trainers.reporting import overview
 
 
@@ -24,9 +23,7 @@ def compile_method(task, overrides=None):
     experiment = cudnn.experiment(task, overrides)
     mesh, size = experiment.mesh, experiment.config.train.batch_size
     assert (mesh.size, experiment.config.train.precision) == (jax.device_count(), "bfloat16")
-    is_fused = "by cuDNN" in overview.introduction(experiment)
-    # A cached program would not reach the attention kernel's partitioner.
-    backend.prepare({"train.compile_cache": not is_fused})
+    assert "by cuDNN" in overview.introduction(experiment)
 
     def placed(shapes, sharding):
         return jax.tree.map(lambda x: x.update(sharding=sharding), shapes)
@@ -36,7 +33,7 @@ def compile_method(task, overrides=None):
             calls.clear()
         lowered.compile()
         found = {kind: {x[0] for x in calls} for kind, calls in cudnn.CALLS.items() if calls}
-        assert found == {kind: {images} for kind in kinds if is_fused}, (task, found)
+        assert found == {kind: {images} for kind in kinds}, (task, found)
 
     images = size // mesh.size
     parts = experiment.config.train.accumulate
@@ -47,22 +44,18 @@ def compile_method(task, overrides=None):
     batch = {key: jax.ShapeDtypeStruct((size, *x.shape), x.dtype) for key, x in view.items()}
     batch = placed(batch, mesh.batches)
     require_kernels(inference._compiled.lower(weights, batch), ("forward",), images)
-    return is_fused
 
 
 def methods():
-    fused = {task for task in BUILT_IN if compile_method(task)}
-    assert fused >= {"centernet", "classification", "detr", "mask_detr", "segmentation"}
-
-
-def attention_methods():
-    assert all(map(compile_method, ("classification", "detr")))
+    """Those with attention. The first two hold CenterNet and DETR."""
+    for task in ("keypoints", "mask_detr", "segmentation", "classification"):
+        compile_method(task)
 
 
 def memory_options():
     options = {"shard_state": True, "remat": True, "accumulate": 2, "group_size": 2}
     overrides = {f"train.{key}": x for key, x in options.items()}
-    assert compile_method("classification", overrides | {"train.batch_size": 16, "model.width": 64})
+    compile_method("classification", overrides | {"train.batch_size": 16, "model.width": 64})
 
 
 def values():

@@ -32,6 +32,7 @@ from trainers.methods import BUILT_IN
 from trainers.reporting import overview
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("task", BUILT_IN)
 def test_the_default_step_lowers_for_cuda_and_tpu(task, monkeypatch):
     with cudnn.gpus():
@@ -71,9 +72,10 @@ def test_float32_layers_and_their_gradients_keep_every_bit():
     assert rounded_products(jax.jit(jnp.matmul).lower(x, x).as_text())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("devices", "checks"),
-    [(2, "methods"), (4, "attention_methods memory_options values compile_cache")],
+    [(2, "methods"), (4, "memory_options values compile_cache")],
 )
 def test_on_several_gpus(devices, checks):
     program = ("-m", "tests.trainers.distributed.on_gpus")

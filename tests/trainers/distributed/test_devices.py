@@ -10,6 +10,7 @@ import pytest
 from tests.support import jobs, probe
 from tests.trainers.distributed import pod
 
+pytestmark = pytest.mark.slow
 PROBE = ("-m", "tests.support.probe")
 
 

@@ -74,6 +74,7 @@ def test_layers_nearer_the_input_learn_more_slowly():
     assert task.fine_tuning.layer_rates()[-1][0] == "backbone/embedding"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("task", "overrides"),
     [

@@ -161,6 +161,7 @@ def test_splits_keep_their_names_after_validating_on_another(tiny_run, tmp_path)
         assert (split, len(dataset.split(split))) == expected
 
 
+@pytest.mark.slow
 def test_centernet_learns_through_the_trainer(tmp_path):
     data = folders.write_voc(tmp_path / "data", folders.some_scenes(1, (32, 32)))
     longer = {"data.path": data, "train.steps": 200, "optimizer.learning_rate": 0.02}

@@ -120,6 +120,7 @@ def test_with_kept_features_the_frozen_layers_are_not_run(frozen, kept):
     assert jax.eval_shape(experiment.step.gradients, without, batch).grads.keys() == trained.keys()
 
 
+@pytest.mark.slow
 def test_the_mask_head_trains_and_predicts_on_centernet(tmp_path):
     of_detr = ("token_width", "heads", "feedforward", "decoder_layers", "frozen")
     tiny = {k: x for k, x in jobs.tiny_overrides("mask_detr").items() if not k.endswith(of_detr)}

@@ -39,6 +39,7 @@ def test_a_perfect_network_scores_perfectly_through_any_views(task, overrides):
     assert evaluator.compute()[own.score] > 0.99
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("task", "format"), [("keypoints", "labelme"), ("rotated", "dota")])
 def test_predictions_become_labels_and_a_review(task, format, tiny_run, tmp_path):
     data = folders.write_aircraft(tmp_path / "data", "coco", task == "keypoints", count=2)

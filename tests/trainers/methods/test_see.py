@@ -16,6 +16,7 @@ from trainers.runs import checkpoint_manager
 from trainers.state import inference_weights
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("preset", "overrides", "localiser", "recogniser"),
     [

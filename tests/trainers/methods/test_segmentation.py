@@ -21,7 +21,7 @@ from trainers.reporting import overview
     ],
 )
 def test_published_parameter_counts(preset, overrides, count, backbone):
-    experiment = dry_run(load_file(f"segmentation:{preset}"), overrides)
+    experiment = dry_run(load_file(f"segmentation:{preset}"), overrides | {"data.image_size": 64})
     params = experiment.state_shapes.weights.params
     assert overview.count(params) == count
     if backbone:

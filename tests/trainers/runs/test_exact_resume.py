@@ -9,6 +9,7 @@ from tests.support import jobs
 KILLED, STOPPED = -signal.SIGKILL, 75
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("task", jobs.default_paths())
 def test_a_killed_run_ends_with_the_same_bits(task, tiny_run, tmp_path, capsys):
     unbroken = tiny_run(task)
@@ -82,6 +83,7 @@ def test_resume_from_takes_a_new_loss_scale(toy_run, tmp_path):
     assert jobs.log(tmp_path)[-1]["train/loss_scale"] > 1000
 
 
+@pytest.mark.slow
 def test_tensorboard_shows_each_step_once(tmp_path):
     pytest.importorskip("tensorboard")
     from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
