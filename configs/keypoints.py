@@ -56,7 +56,7 @@ RECIPES = {
         ),
         "train.batch_size": 4,
         "train.steps": Measured(
-            steps_for, megapixels=1100, overhead=0.08, epochs=10, max_images=50_000
+            steps_for, megapixels=1680, overhead=0.2, epochs=10, max_images=50_000
         ),
         "optimizer.learning_rate": 3e-3,
     },

@@ -22,19 +22,23 @@ class Peaks(NamedTuple):
     labels: jax.Array  # [N, K]
 
 
-def fast_nms(peaks: Peaks, threshold: float = SAME_OBJECT, overlap: Overlap = iou) -> Peaks:
-    """Zeroes the score of each box that a better one of its class overlaps, and sorts by score.
+def suppressed(scores: jax.Array, labels: jax.Array, alike: jax.Array) -> jax.Array:
+    """`scores [N, K]`, with 0 for each object that is `alike [N, K, K]` a better one of its class.
 
-    Unlike in plain NMS, a suppressed box still suppresses others, so no loop is needed.
+    Unlike in plain NMS, a suppressed object still suppresses others, so no loop is needed.
     """
-    boxes, scores, labels = peaks
     rank = jnp.arange(scores.shape[1])
     own, other = scores[:, :, None], scores[:, None]
     better = (other > own) | ((other == own) & (rank < rank[:, None]))
     rivals = better & (labels[:, :, None] == labels[:, None])
-    overlaps = overlap(boxes[:, :, None], boxes[:, None])
-    scores = jnp.where((rivals & (overlaps > threshold)).any(-1), 0, scores)
-    scores, order = jax.lax.top_k(scores, len(rank))
+    return jnp.where((rivals & alike).any(-1), 0, scores)
+
+
+def fast_nms(peaks: Peaks, threshold: float = SAME_OBJECT, overlap: Overlap = iou) -> Peaks:
+    """Zeroes the score of each box that a better one of its class overlaps, and sorts by score."""
+    boxes, scores, labels = peaks
+    scores = suppressed(scores, labels, overlap(boxes[:, :, None], boxes[:, None]) > threshold)
+    scores, order = jax.lax.top_k(scores, scores.shape[1])
     boxes = jnp.take_along_axis(boxes, order[..., None], 1)
     return Peaks(boxes, scores, jnp.take_along_axis(labels, order, 1))
 

@@ -7,11 +7,13 @@ import jax.numpy as jnp
 import optax
 
 from models.boxes import iou, sides
+from models.centernet.boxes import suppressed
 from models.keypoint_head.network import KeypointOutputs, regions_of
 
 _LEAST_IOU = 0.4
 _SIGMA = 0.9  # Of a target, in cells.
 _BANDWIDTH, _SHIFTS = 0.05, 4  # Of mean shift, as a share of the RoI.
+_SAME_POSE, _OKS_SIGMA = 0.8, 0.05  # Poses with a higher OKS are taken for one object.
 
 
 def _bell(places: jax.Array, size: int, sigma: float) -> tuple[jax.Array, jax.Array]:
@@ -52,11 +54,22 @@ def losses(
     }
 
 
+def _pairwise_oks(places: jax.Array, shown: jax.Array, boxes: jax.Array) -> jax.Array:
+    """`[N, R, R]`, over the points that both objects show, and by the smaller one's area."""
+    areas = jnp.maximum(sides(boxes)[..., 0] * sides(boxes)[..., 1], 1)
+    variances = jnp.minimum(areas[:, :, None], areas[:, None]) * (2 * _OKS_SIGMA) ** 2
+    distances = ((places[:, :, None] - places[:, None]) ** 2).sum(-1)
+    weights = shown[:, :, None] * shown[:, None]
+    similarities = jnp.exp(-0.5 * distances / variances[..., None])
+    return (weights * similarities).sum(-1) / (weights.sum(-1) + 1e-6)
+
+
 def decode(outputs: KeypointOutputs) -> dict[str, jax.Array]:
     """`keypoints [N, R, P, 3]` as (x, y, confidence), with `boxes`, `scores` and `labels`.
 
     A point lies at its heatmap's mode, which mean shift finds between the cells. An object's
-    score is the detector's, times how much of its heatmaps lies near their modes.
+    score is the detector's, times how much of its heatmaps lies near their modes. It is 0 where
+    a better object has the same points, as unlike boxes may lead to one pose.
     """
     assert outputs.detector.peaks is not None
     size, (_, scores, labels) = outputs.heatmaps.shape[-1], outputs.detector.peaks
@@ -71,10 +84,11 @@ def decode(outputs: KeypointOutputs) -> dict[str, jax.Array]:
     regions, shown = regions_of(outputs.boxes)[:, :, None], jax.nn.sigmoid(outputs.shown)
     places = regions[..., :2] + places / size * sides(regions)
     sharpness = (mass * shown).sum(-1) / (shown.sum(-1) + 1e-6)
+    alike = _pairwise_oks(places, shown, outputs.boxes) > _SAME_POSE
     return {
         "boxes": outputs.boxes,
         "keypoints": jnp.concatenate([places, shown[..., None]], -1),
-        "scores": scores * sharpness,
+        "scores": suppressed(scores * sharpness, labels, alike),
         "labels": labels,
     }
 

@@ -37,3 +37,12 @@ def test_the_flip_test_swaps_the_sides_back():
     )
     both = heatmaps.with_mirror(outputs, mirrored, (1, 0, 2))
     np.testing.assert_allclose(both.heatmaps[:, :, :2], outputs.heatmaps[:, :, :2], atol=1e-2)
+
+
+def test_two_boxes_that_lead_to_the_same_points_are_one_object():
+    taller, beside = np.add(BOXES, (0, 0, 0, 60)), np.add(POINTS, (0, 15, 0))
+    parts = [peaked_at(POINTS, BOXES), peaked_at(POINTS, taller), peaked_at(beside, taller)]
+    outputs = jax.tree.map(lambda *x: np.concatenate(x, 1), *parts)
+    peaks = outputs.detector.peaks._replace(scores=np.array([[0.5, 0.9, 0.4]]))
+    found = heatmaps.decode(outputs._replace(detector=outputs.detector._replace(peaks=peaks)))
+    assert (found["scores"][0] > 0).tolist() == [False, True, True]
