@@ -63,7 +63,7 @@ def real(data: Path) -> Path:
 
 def against_pytorch(options: argparse.Namespace, precision: str, compiled: bool) -> None:
     peer = functools.partial(steps.pytorch, options.torch, compiled=compiled)
-    against = f"{precision}, against PyTorch" + " with torch.compile" * compiled
+    against = f"{precision}, against {'torch.compile' if compiled else 'PyTorch'}"
     if "loop" in options.parts:
         with attempt(f"CenterNet's whole loop, batch 8 at 256x256, {against}'s bare step") as name:
             apart(commands.whole_loop, name, real(options.data), precision, peer)
