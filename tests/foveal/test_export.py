@@ -26,6 +26,7 @@ def test_every_task_exports_with_its_decoding(kind, task, tiny_run, tmp_path):
     assert [x["name"] for x in contract["classes"]] == foveal.load(tiny_run(task)).classes
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("task", jobs.default_paths())
 def test_every_tasks_weights_file_opens(task, tiny_run, tmp_path):
     contract = foveal.export(tiny_run(task), tmp_path / "model.safetensors", format="weights")
@@ -33,6 +34,7 @@ def test_every_tasks_weights_file_opens(task, tiny_run, tmp_path):
     assert opened.classes == [x["name"] for x in contract["classes"]]
 
 
+@pytest.mark.slow
 def test_the_exported_detector_gives_the_predictors_boxes(tiny_run, tmp_path):
     image = folders.some_scenes(1, (32, 32))[0].image
     contract = foveal.export(tiny_run("centernet"), tmp_path / "model", format="stablehlo")

@@ -36,6 +36,7 @@ def commands(tiny_run, toy_run, data, tmp_path):
     }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name", ["check", "eval", "compare", "weights", "stablehlo", "predict", "masks"]
 )

@@ -88,6 +88,7 @@ def test_a_video_gives_a_video_and_a_line_per_frame(task, tiny_run, clip, tmp_pa
     assert "detections" in rows[0] if task == "centernet" else (out / rows[4]["mask"]).is_file()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("task", "format"),
     [

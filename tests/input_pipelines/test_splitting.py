@@ -226,6 +226,7 @@ def trained(tmp_path_factory):
     return root
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", ["run", "weights"])
 def test_eval_leaves_out_what_the_model_was_trained_on(model, trained, tmp_path):
     train, val = sides(trained / "data")

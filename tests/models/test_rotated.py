@@ -38,7 +38,7 @@ def test_a_code_depends_only_on_the_pixels_that_a_rectangle_covers():
 @pytest.mark.parametrize("height", [8, 19.9, 20])
 def test_the_loss_has_no_jump_as_a_label_turns(height):
     codes = np.broadcast_to(rotated.encode(np.array([18.0, 18, 22, 12, 0.3])), (1, 8, 8, 7))
-    maps = BoxMaps(np.zeros((1, 8, 8, 1)), codes, np.zeros((1, 8, 8)))
+    maps = BoxMaps(jax.numpy.zeros((1, 8, 8, 1)), codes, jax.numpy.zeros((1, 8, 8)))
 
     def loss(angle):
         label = jax.numpy.array([[[18, 18, 20, height, angle]]])

@@ -75,6 +75,7 @@ def test_the_old_command_resumes_an_old_run_to_the_same_end(task, tmp_path):
     assert_keeps_keys(task, "summary.json", jobs.summary(workdir))  # `best` names its score.
 
 
+@pytest.mark.slow
 @every_task
 def test_an_old_run_exports_with_the_same_inputs_and_outputs(task, tmp_path):
     contract = observe.export(observe.unpack(task, tmp_path), tmp_path)
@@ -107,6 +108,7 @@ def test_a_run_and_a_weights_file_of_format_2_predict_score_and_resume(case, tmp
     assert_same_log(jobs.log(workdir), released["log"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("case", "version"), [("segmentation", 1), ("mask_detr", 2)])
 def test_an_old_run_resumes_from_its_workdir_alone(case, version, tmp_path):
     workdir = observe.unpack(case, tmp_path, version)

@@ -89,6 +89,7 @@ def changed(before, after):
     return {name for name in before if before[name] != after[name]}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("task", BUILT_IN)
 @pytest.mark.parametrize("recipe", ["generated", "cpu", "accelerator"])
 def test_a_key_changes_only_itself_and_its_declared_followers(task, recipe):

@@ -43,6 +43,7 @@ def test_every_way_of_stopping(toy_run, tmp_path):
     assert jobs.steps_in(tmp_path / "best") == jobs.steps_in(toy_run / "best")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "overrides",
     [{"train.precision": "float16"}, {"train.steps_per_dispatch": 2, "train.accumulate": 2}],
