@@ -11,7 +11,7 @@ from ml_collections import ConfigDict
 from configs import centernet, detr
 from configs.base import Families, Measured, default_config
 from trainers.methods.detr_keys import canvas_for
-from trainers.methods.measurements import by_budget, steps_for
+from trainers.methods.measurements import by_budget, has_both_orientations, steps_for
 
 COMMON = {
     "optimizer.weight_decay": 1e-4,
@@ -44,6 +44,7 @@ RECIPES = {
 CANVAS = Measured(canvas_for, pixels=(480 * 640, 608 * 800), object_side=48)
 for name in ("cpu", "scratch_cpu", "backbone_cpu", "dinov2_cpu"):
     RECIPES[name] |= {
+        "data.by_orientation": Measured(has_both_orientations),
         "data.image_size": Measured(by_budget, size=CANVAS, teraflops=45),
         "train.batch_size": 2,
         "optimizer.learning_rate": 1e-4,

@@ -79,7 +79,7 @@ BACKBONE_KEYS = (
     shared("train.view_repeats", applies=(_CACHED,), recipe_needs=backbones.TRAINED),
     shared("train.matmul_precision", default=defaults.matmul_precision),
     Key("data.by_orientation", False, FLAG, "Turn `data.image_size` to each image's shape.",
-        commands=INFERENCE),
+        commands=INFERENCE, follows=("data.crop_size",)),
     Key("data.whole_cells", False, FLAG, "Stretch each image's sides to multiples of 32 pixels.",
         inherit=True),
     Key("loss.giou_weight", 2.0, number(), "The weight of the boxes' generalised IoU."),

@@ -11,6 +11,8 @@ from models.backbones import dinov2
 from trainers.config.config import Config
 from trainers.config.measurement import Measured, TrainingSet
 
+_MIN_MINORITY = 0.1  # The share of images in the rarer orientation that gets it its own canvas.
+
 
 def steps_for(
     config: Config,
@@ -57,6 +59,13 @@ def by_budget(
 def examples_of(config: Config, data: TrainingSet, count: int = 32) -> list[Example]:
     """Training examples as the network gets them: windows of the images, under `data.crop_size`."""
     return data.examples(count, config.get("data.crop_size") or 0)
+
+
+def has_both_orientations(config: Config, data: TrainingSet) -> bool:
+    """Whether the network gets enough tall and wide images to compile a canvas for each."""
+    shapes = np.array([example.image.shape[:2] for example in data.examples()])
+    tall, wide = (shapes[:, 0] > shapes[:, 1]).mean(), (shapes[:, 0] < shapes[:, 1]).mean()
+    return bool(min(tall, wide) >= _MIN_MINORITY) and not config["data.crop_size"]
 
 
 def size_by_pixels(

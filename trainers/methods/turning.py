@@ -23,20 +23,12 @@ from trainers.task import View
 
 # Directions that agree less than this, as the length of their mean unit vector, have no usual one.
 _MAX_AGREEMENT = 0.4
-_MIN_MINORITY = 0.1  # The share of images in the rarer orientation that gets it its own canvas.
-
-
-def _is_mixed(config: Config, data: TrainingSet) -> bool:
-    shapes = np.array([example.image.shape[:2] for example in data.examples()])
-    tall, wide = (shapes[:, 0] > shapes[:, 1]).mean(), (shapes[:, 0] < shapes[:, 1]).mean()
-    return bool(min(tall, wide) >= _MIN_MINORITY) and not config["data.crop_size"]
-
 
 KEYS = (
     shared("model.name", rule=backbones.with_strides(4, 8, 16, 32), help="The backbone."),
     *backbones.KEYS,
     *(dataclasses.replace(x, applies=x.applies[1:]) for x in centernet.HEAD_KEYS),  # Its only head.
-    Key("data.by_orientation", Measured(_is_mixed), rules.FLAG,
+    Key("data.by_orientation", Measured(measurements.has_both_orientations), rules.FLAG,
         "Swap the sides of `data.image_size` for upright images; by default if some are.",
         follows=("data.crop_size",)),
     common_keys.ZOOM, common_keys.COLOUR,

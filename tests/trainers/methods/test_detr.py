@@ -108,6 +108,13 @@ def test_a_cpu_keeps_features_and_an_accelerator_tunes_everything(tmp_path):
         suggested("detr", folder, other | {"model.pretrained_part": "detector"})
 
 
+@pytest.mark.parametrize(("tall", "turned"), [(0, False), (6, True), (12, False)])
+def test_masks_get_a_canvas_for_each_orientation_that_is_common(tall, turned, tmp_path):
+    scenes = folders.some_scenes(tall, (96, 64)) + folders.some_scenes(12, (64, 96))[tall:]
+    folder = folders.write_instance_maps(tmp_path, scenes)
+    assert suggested("mask_detr", folder)["data.by_orientation"] == turned
+
+
 @pytest.mark.parametrize(("frozen", "kept"), [("backbone", "map1"), ("encoder", "memory")])
 def test_with_kept_features_the_frozen_layers_are_not_run(frozen, kept):
     experiment = jobs.experiment("mask_detr", {"model.frozen": frozen})
