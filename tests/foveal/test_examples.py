@@ -21,11 +21,12 @@ from trainers.config.files import load_file
 from trainers.methods import BUILT_IN, find_task
 from trainers.task import declared_keys
 
+pytestmark = pytest.mark.slow
+
 EXAMPLES = jobs.ROOT / "examples"
 NASTY = "<img src=x> $\\oops$"
 
 
-@pytest.mark.slow
 def test_the_sixth_task_gets_resume_devices_and_a_report_that_keeps_names_as_text(tmp_path):
     for number in range(24):
         image = np.random.default_rng(number).integers(99, size=(12, 12, 3), dtype=np.uint8)
@@ -78,7 +79,6 @@ def test_a_backbone_of_ones_own(task, key, monkeypatch):
     assert params["backbone/ConvNorm_0/conv/kernel"].shape == (3, 3, 3, 4)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("name", ["quick_start", "own_data"])
 def test_notebook(name, tmp_path):
     """Without the cells that are for Colab, and with other values after the cell of parameters."""

@@ -11,6 +11,8 @@ import foveal
 from input_pipelines.synthetic import scenes
 from tests.support import exports, jobs
 
+pytestmark = pytest.mark.slow
+
 onnx = pytest.importorskip("onnx", reason="needs foveal[onnx]")
 onnxruntime = pytest.importorskip("onnxruntime")
 
@@ -41,7 +43,6 @@ def test_a_detector_gives_the_runs_boxes_on_any_size(tiny_run, exported):
         assert np.abs(found.boxes - expected.boxes[0]).max(1).min() < 1
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(("task", "field"), [("keypoints", "keypoints"), ("rotated", "corners")])
 def test_points_come_out_in_the_images_pixels(task, field, tiny_run, exported):
     expected, found = (foveal.load(x(task))(PHOTOS[2], 0) for x in (tiny_run, exported))
@@ -50,7 +51,6 @@ def test_points_come_out_in_the_images_pixels(task, field, tiny_run, exported):
     assert found.scores.max() == pytest.approx(best.score, abs=5e-3)
 
 
-@pytest.mark.slow
 def test_a_mask_model_gives_the_runs_instances(tiny_run, exported):
     expected, found = (foveal.load(x("mask_detr"))(PHOTOS[2], 0) for x in (tiny_run, exported))
     np.testing.assert_allclose(found.scores, expected.scores, atol=5e-3)

@@ -11,6 +11,8 @@ import pytest
 from tests.release import observe
 from tests.support import jobs
 
+pytestmark = pytest.mark.slow
+
 SURFACE = observe.read_json(observe.SURFACE)["tasks"]
 # Demands the same bits, which needs the kind of processor and the libraries that made the record.
 EXACT = bool(os.environ.get("FOVEAL_TEST_EXACT"))
@@ -65,7 +67,6 @@ def test_an_old_run_scores_what_it_did(task, tmp_path):
     assert_same_values(scores, observe.released(task)["eval"])
 
 
-@pytest.mark.slow
 @every_task
 def test_the_old_command_resumes_an_old_run_to_the_same_end(task, tmp_path):
     workdir, released = observe.unpack(task, tmp_path), observe.released(task)
@@ -75,7 +76,6 @@ def test_the_old_command_resumes_an_old_run_to_the_same_end(task, tmp_path):
     assert_keeps_keys(task, "summary.json", jobs.summary(workdir))  # `best` names its score.
 
 
-@pytest.mark.slow
 @every_task
 def test_an_old_run_exports_with_the_same_inputs_and_outputs(task, tmp_path):
     contract = observe.export(observe.unpack(task, tmp_path), tmp_path)
@@ -86,7 +86,6 @@ def test_an_old_run_exports_with_the_same_inputs_and_outputs(task, tmp_path):
         assert list(contract[side].items()) == list(SURFACE[task][side].items())
 
 
-@pytest.mark.slow
 @every_task
 def test_a_new_run_writes_the_released_keys(task, tiny_run):
     workdir = tiny_run(task)
@@ -94,7 +93,6 @@ def test_a_new_run_writes_the_released_keys(task, tiny_run):
     assert_keeps_keys(task, "summary.json", jobs.summary(workdir))
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("case", observe.CASES[2])
 def test_a_run_and_a_weights_file_of_format_2_predict_score_and_resume(case, tmp_path):
     workdir, released = observe.unpack(case, tmp_path, 2), observe.released(case, 2)
@@ -108,7 +106,6 @@ def test_a_run_and_a_weights_file_of_format_2_predict_score_and_resume(case, tmp
     assert_same_log(jobs.log(workdir), released["log"])
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(("case", "version"), [("segmentation", 1), ("mask_detr", 2)])
 def test_an_old_run_resumes_from_its_workdir_alone(case, version, tmp_path):
     workdir = observe.unpack(case, tmp_path, version)

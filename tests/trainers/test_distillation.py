@@ -19,6 +19,8 @@ from trainers import distillation
 from trainers.data_validation import scanned
 from trainers.saved_run import SavedRun
 
+pytestmark = pytest.mark.slow
+
 SCENES = folders.some_scenes(30, (32, 32))
 
 
@@ -45,7 +47,6 @@ def test_only_new_images_are_added(data, tiny_run):
     assert not pixels(level.splits["train"]) & pixels(level.splits["val"])
 
 
-@pytest.mark.slow
 def test_a_student_resumes_exactly_without_its_teacher(data, tiny_run, tmp_path):
     teacher = shutil.copytree(tiny_run("centernet"), tmp_path / "teacher")
     overrides = jobs.tiny_overrides("centernet") | data | {"distill.teacher": teacher}

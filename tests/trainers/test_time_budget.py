@@ -10,6 +10,8 @@ from trainers.distributed import backend
 from trainers.pace import Pace, PaceMeter
 from trainers.programs import Programs
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def paced(monkeypatch):

@@ -9,6 +9,8 @@ from tests.support import jobs
 from trainers.experiment import Experiment
 from trainers.runs.curriculum import has_settled
 
+pytestmark = pytest.mark.slow
+
 LEVELS = {"curriculum.paths": ("a", "bb"), "eval.fast_every": 2, "eval.fast_batches": 1}
 SETTLING = LEVELS | {"curriculum.window": 2, "curriculum.tolerance": 9, "curriculum.min_score": 0}
 NEVER = LEVELS | {"curriculum.tolerance": 0, "curriculum.steps": 99}
@@ -65,7 +67,6 @@ def test_a_model_that_has_learnt_nothing_is_not_settled(tmp_path, capsys):
     assert "ended in level 1 of 3" in capsys.readouterr().err
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("step", [3, 4, 5])
 def test_a_kill_around_a_level_change_leaves_the_same_bits(step, settled_run, tmp_path):
     """The first level ends with step 4."""
@@ -100,7 +101,6 @@ def test_a_request_advances_at_once_and_is_saved(tmp_path):
     assert not (tmp_path / "next_level").exists()
 
 
-@pytest.mark.slow
 def test_on_two_hosts_a_request_advances_once(tmp_path):
     command = [*jobs.TOY_FLAGS, *jobs.flags(NEVER), f"--workdir={tmp_path}"]
     for host in jobs.start_two(*command, sabotage=("ask:7:", "")):

@@ -13,6 +13,8 @@ from trainers.reporting import metrics_log, tensorboard
 from trainers.runs.folder import RunFolder
 from trainers.runs.intervals import completes
 
+pytestmark = pytest.mark.slow
+
 NO_STEP_INTERVAL = {"checkpoint.every": None}
 
 
